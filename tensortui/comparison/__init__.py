@@ -1,0 +1,1 @@
+"""Pairing, alignment, metrics and verdicts."""

@@ -1,0 +1,1 @@
+"""Tensors, boxes, lazy views and errors. No I/O."""

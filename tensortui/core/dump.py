@@ -1,0 +1,51 @@
+"""One side of a comparison: the tensors found at a path, and what stood in the way."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from tensortui.core.errors import UsageError
+from tensortui.core.names import suggestion
+from tensortui.core.tensor import Tensor
+
+
+class Problem(NamedTuple):
+    """A file and what is the matter with it."""
+
+    path: str
+    message: str
+
+    def __str__(self) -> str:
+        return f"{self.path}: {self.message}"
+
+
+class UnknownName(UsageError, KeyError):
+    __str__ = UsageError.__str__  # KeyError's would add quotes
+
+
+@dataclass(frozen=True, eq=False)
+class Dump(Mapping[str, Tensor]):
+    """A mapping of names to lazy tensors, in execution order."""
+
+    label: str
+    tensors: dict[str, Tensor] = field(repr=False)
+    order: str = field(default="as given", repr=False)  # where the order comes from
+    single: bool = field(default=False, repr=False)  # one file or array with one tensor
+    problems: tuple[Problem, ...] = field(default=(), repr=False)
+    skipped: tuple[Problem, ...] = field(default=(), repr=False)  # files that are no tensors
+    notes: tuple[str, ...] = field(default=(), repr=False)
+
+    def __getitem__(self, name: str) -> Tensor:
+        if name not in self.tensors:
+            hint = suggestion(str(name), self.tensors)
+            raise UnknownName(f"{self.label} has no tensor named {name!r}{hint}")
+        return self.tensors[name]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self.tensors
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.tensors)
+
+    def __len__(self) -> int:
+        return len(self.tensors)

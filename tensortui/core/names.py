@@ -1,0 +1,69 @@
+"""What can be read from tensor names: repeats, order and layer numbers."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from typing import NamedTuple
+
+_NUMBER = re.compile(r"([0-9]{1,18})")
+_REPEAT = re.compile(r"__[0-9]{1,18}$")
+
+
+class Namer:
+    """Hands out `NAME`, `NAME__2`, `NAME__3` as a name repeats."""
+
+    def __init__(self) -> None:
+        self._seen: Counter[str] = Counter()
+        self._taken: set[str] = set()
+
+    def unique(self, name: str) -> str:
+        while True:
+            self._seen[name] += 1
+            candidate = name if self._seen[name] == 1 else f"{name}__{self._seen[name]}"
+            if candidate not in self._taken:
+                self._taken.add(candidate)
+                return candidate
+
+
+def base_name(name: str) -> str:
+    """Without the mark of a repeat."""
+    return _REPEAT.sub("", name)
+
+
+def natural_key(name: str) -> list[str | int]:
+    """Sorts `l2` before `l10`."""
+    return [int(part) if i % 2 else part for i, part in enumerate(_NUMBER.split(name))]
+
+
+class Template(NamedTuple):
+    """A name with its layer number taken out: `ffn_out-{n}` and 1."""
+
+    pattern: str
+    layer: int | None
+
+
+def templates(names: Iterable[str]) -> dict[str, Template]:
+    """The layer number of each name is the one that takes most values after the same prefix."""
+    slots = {name: list(_NUMBER.finditer(base_name(name))) for name in names}
+    values: defaultdict[str, set[str]] = defaultdict(set)
+    for name, numbers in slots.items():
+        for number in numbers:
+            values[name[: number.start()]].add(number[0])
+
+    def template(name: str) -> Template:
+        counts = [len(values[name[: number.start()]]) for number in slots[name]]
+        if max(counts, default=0) < 2:
+            return Template(name, None)
+        number = slots[name][counts.index(max(counts))]
+        return Template(f"{name[: number.start()]}{{n}}{name[number.end() :]}", int(number[0]))
+
+    return {name: template(name) for name in slots}
+
+
+def suggestion(typed: str, choices: Iterable[str]) -> str:
+    """A sentence to append to an error, or nothing."""
+    from difflib import get_close_matches
+
+    by_lower = {choice.lower(): choice for choice in choices}
+    close = get_close_matches(typed.lower(), by_lower, n=1)
+    return f"; did you mean {by_lower[close[0]]!r}?" if close else ""

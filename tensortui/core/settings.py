@@ -1,0 +1,64 @@
+"""What the user chose, from flags, a config file or keyword arguments."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from typing import NamedTuple
+
+from tensortui.core.errors import UsageError
+
+PRECISIONS = ("auto", "f32", "f16", "bf16", "q8", "q4")
+
+
+class Tolerance(NamedTuple):
+    rtol: float = 0.0
+    atol: float = 0.0
+
+
+def name_matches(name: str, glob: str) -> bool:
+    """A name matches itself even if it has brackets; `{n}` in a glob is a number."""
+    return name == glob or fnmatchcase(name, glob.replace("{n}", "[0-9]*"))
+
+
+@dataclass(frozen=True)
+class Settings:
+    precision: str = "auto"
+    rtol: float | None = None
+    atol: float | None = None
+    equal_nan: bool = False
+    include: tuple[str, ...] = ()
+    exclude: tuple[str, ...] = ()
+    require_all: bool = False
+    order: str | None = None
+    raw: str | None = None
+    pairs: Mapping[str, str] = field(default_factory=dict)  # reference name to test name
+    unpaired: tuple[str, ...] = ()  # globs of tensors that are listed but never paired
+    layouts: Mapping[str, str] = field(default_factory=dict)  # glob to layout
+    tolerances: Mapping[str, Tolerance] = field(default_factory=dict)  # glob to tolerance
+
+    def __post_init__(self) -> None:
+        if self.precision not in PRECISIONS:
+            raise UsageError(f"precision is one of {', '.join(PRECISIONS)}, not {self.precision!r}")
+        for rtol, atol in [(self.rtol or 0, self.atol or 0), *self.tolerances.values()]:
+            if not (rtol >= 0 and atol >= 0):
+                raise UsageError("rtol and atol must be numbers, and not negative")
+
+    def tolerance_for(self, *names: str) -> Tolerance | None:
+        """The explicit tolerance for a pair with these names, if there is one."""
+        for name in names:
+            if name in self.tolerances:
+                return self.tolerances[name]
+        for glob, tolerance in self.tolerances.items():
+            if any(name_matches(name, glob) for name in names):
+                return tolerance
+        if self.rtol is None and self.atol is None:
+            return None
+        return Tolerance(self.rtol or 0.0, self.atol or 0.0)
+
+    def excludes(self, *names: str) -> bool:
+        return any(name_matches(name, glob) for glob in self.exclude for name in names)
+
+    def includes(self, *names: str) -> bool:
+        return not self.include or any(
+            name_matches(name, glob) for glob in self.include for name in names
+        )

@@ -1,0 +1,90 @@
+"""Where a tensor's values come from. `read(box)` is the only way to them."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from tensortui.core.boxes import Box, box_shape
+from tensortui.core.dtypes import Array, DType, Mask
+
+
+class Block(NamedTuple):
+    """Values, and which of them are known (None: all). An unknown value means nothing."""
+
+    values: Array
+    known: Mask | None = None
+
+    def rearranged(self, move: Callable[[Array], Array]) -> "Block":
+        return Block(move(self.values), None if self.known is None else move(self.known))
+
+    def known_mask(self) -> Mask:
+        return np.ones(self.values.shape, bool) if self.known is None else self.known
+
+    def filled(self) -> Array:
+        """The values, with NaN for the unknown ones; integers become f64 for that."""
+        if self.known is None or self.known.all():
+            return self.values
+        integer = self.values.dtype.kind in "iub"
+        values = self.values.astype(np.float64 if integer else self.values.dtype)
+        values[~self.known] = np.nan
+        return values
+
+
+def joined(blocks: Sequence[Block], axis: int = 0) -> Block:
+    if len(blocks) == 1:
+        return blocks[0]
+    values = np.concatenate([block.values for block in blocks], axis)
+    if all(block.known is None for block in blocks):
+        return Block(values)
+    return Block(values, np.concatenate([block.known_mask() for block in blocks], axis))
+
+
+def known_on_both(ref: Block, test: Block) -> Mask | None:
+    if ref.known is None or test.known is None:
+        return test.known if ref.known is None else ref.known
+    return np.asarray(ref.known & test.known)
+
+
+class Source(ABC):
+    """Sources are safe to read from several threads, and can be pickled."""
+
+    dtype: DType  # of the blocks, in native byte order
+    complete = True  # every element is known
+    scattered = False  # neighbours lie far apart in storage, so larger blocks are cheaper
+
+    @abstractmethod
+    def read(self, box: Box) -> Block:
+        """The elements of a nonempty box. Callers do not write to the result."""
+
+    def may_know(self, box: Box) -> bool:
+        """False if the box has no known element, so that scans can skip it."""
+        return True
+
+
+class ArraySource(Source):
+    """An array in memory."""
+
+    def __init__(self, array: Array) -> None:
+        self.array = array
+        self.dtype = array.dtype.newbyteorder("=") if not array.dtype.isnative else array.dtype
+
+    def read(self, box: Box) -> Block:
+        part = self.array[tuple(slice(r.start, r.stop, r.step) for r in box)]
+        return Block(np.asarray(part, self.dtype))
+
+
+class NoValues(Source):
+    """For a tensor that is only described."""
+
+    complete = False
+
+    def __init__(self, dtype: DType) -> None:
+        self.dtype = dtype
+
+    def read(self, box: Box) -> Block:
+        return Block(np.zeros(box_shape(box), self.dtype), np.zeros(box_shape(box), bool))
+
+    def may_know(self, box: Box) -> bool:
+        return False

@@ -1,0 +1,43 @@
+"""Execution order, from the best evidence that there is."""
+
+import os
+import re
+from collections.abc import Collection, Iterable, Mapping
+
+from tensortui.core.errors import ReadError
+from tensortui.core.names import Namer, natural_key
+from tensortui.storage.files import File
+
+ORDER_FILE = "order.txt"
+_WORD = re.compile(r"""[^\s:,;="'\[\]{}()]+""")
+
+
+def listed_names(file: File, names: Collection[str]) -> list[str]:
+    """The names that a list or a log mentions, in its order. A repeat means `NAME__2`."""
+    if b"\0" in file.read(0, 64):
+        raise ReadError(file.path, "is not UTF-8 text; if it is UTF-16, save it as UTF-8")
+    namer, found = Namer(), []
+    for line in file.read(0, file.size).decode("utf-8-sig", "surrogateescape").splitlines():
+        for word in [line, line.strip(), *_WORD.findall(line)]:
+            spellings = word, os.path.splitext(word)[0]
+            if (name := next((s for s in spellings if s in names), None)) is not None:
+                found.append(namer.unique(name))
+                break
+    return [name for name in found if name in names]
+
+
+def by_list(listed: Iterable[str], names: Collection[str]) -> list[str]:
+    """The listed names first, then the others as they were."""
+    return list(dict.fromkeys([*(name for name in listed if name in names), *names]))
+
+
+def by_time_or_name(times: Mapping[str, int]) -> tuple[list[str], str]:
+    """File names in the order of their modification times, if those tell anything."""
+    natural = sorted(times, key=natural_key)
+    timed = sorted(natural, key=times.__getitem__)
+    # A copy or a checkout writes in one burst, which ties times, or in the order of the names.
+    tied = len(set(times.values())) < len(times)
+    copy_orders = natural, sorted(times), sorted(times, key=str.casefold)
+    if tied or timed in copy_orders:
+        return natural, "natural order of the names"
+    return timed, "modification times"

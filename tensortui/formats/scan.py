@@ -1,0 +1,85 @@
+"""From a path to a dump. Only headers are read."""
+
+import os
+from dataclasses import replace
+
+from tensortui.core.dump import Dump, Problem
+from tensortui.core.errors import ReadError, UsageError
+from tensortui.core.names import Namer
+from tensortui.core.progress import SILENT, Progress
+from tensortui.core.settings import Settings
+from tensortui.core.tensor import Tensor
+from tensortui.formats.contents import Contents, Kind
+from tensortui.formats.order import ORDER_FILE, by_list, by_time_or_name, listed_names
+from tensortui.formats.registry import read_file
+from tensortui.storage.files import File
+from tensortui.storage.listing import Listing, list_files
+
+
+def open_dump(path: str, settings: Settings, progress: Progress = SILENT) -> Dump:
+    """Whatever cannot be read becomes one of the dump's problems."""
+    try:
+        listing = list_files(path)
+    except ReadError as error:
+        return Dump(path, {}, problems=(Problem(error.path, error.cause),))
+    order_file = listing.files.pop(ORDER_FILE, None) if listing.is_folder else None
+    found = _read_headers(listing, progress)
+    files, order = by_time_or_name({name: listing.files[name].modified_ns for name in found})
+    if len(found) == 1:
+        order = "order within the file"
+    tensors = _named({name: found[name] for name in files}, listing.is_folder)
+    notes = [f"{listing.files[name].path}: {note}" for name in files for note in found[name].notes]
+
+    try:
+        if order_file and (listed := listed_names(order_file, tensors)):
+            tensors, order = _reordered(tensors, listed), ORDER_FILE
+        elif order_file and tensors:
+            notes.append(f"{order_file.path} names none of the tensors, so it is not used")
+    except ReadError as error:
+        listing.problems.append(Problem(error.path, error.cause))
+    if settings.order and (listed := listed_names(_order_file(settings.order), tensors)):
+        tensors, order = _reordered(tensors, listed), settings.order
+
+    single = not listing.is_folder and len(tensors) == 1
+    problems, skipped = tuple(listing.problems), tuple(listing.skipped)
+    return Dump(path, tensors, order, single, problems, skipped, tuple(notes))
+
+
+def _read_headers(listing: Listing, progress: Progress) -> dict[str, Contents]:
+    found = {}
+    progress.begin("reading headers", len(listing.files))
+    for name, file in listing.files.items():
+        progress.advance(1)
+        try:
+            contents = read_file(file, os.path.splitext(name)[0])
+        except ReadError as error:
+            listing.problems.append(Problem(error.path, error.cause))
+            continue
+        if contents is None:
+            listing.skipped.append(Problem(name, "not a tensor file that tensortui knows"))
+        else:
+            listing.problems.extend(Problem(file.path, cause) for cause in contents.problems)
+            found[name] = contents
+    return found
+
+
+def _named(found: dict[str, Contents], in_folder: bool) -> dict[str, Tensor]:
+    namer, tensors = Namer(), {}
+    for file_name, contents in found.items():
+        keyed = in_folder and contents.kind is Kind.CONTAINER
+        prefix = f"{os.path.splitext(file_name)[0]}/" if keyed else ""
+        for tensor in contents.tensors:
+            name = namer.unique(prefix + tensor.name)
+            tensors[name] = tensor if name == tensor.name else replace(tensor, name=name)
+    return tensors
+
+
+def _reordered(tensors: dict[str, Tensor], listed: list[str]) -> dict[str, Tensor]:
+    return {name: tensors[name] for name in by_list(listed, tensors)}
+
+
+def _order_file(path: str) -> File:
+    listing = list_files(path)
+    if listing.is_folder:
+        raise UsageError(f"{path} is a folder; the order is a list of names, or a log")
+    return next(iter(listing.files.values()))

@@ -1,0 +1,88 @@
+"""Sources of bytes.
+
+A dump is never mapped and no descriptor is kept: users rerun their program while the explorer
+is open, and a mapping that gets truncated kills the process.
+"""
+
+import io
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any
+
+from tensortui.core.errors import ReadError, os_cause
+
+
+class File(ABC):
+    """Bytes as they were when the file was listed. Safe across threads, and can be pickled."""
+
+    path: str  # as the user would write it
+    size: int
+    modified_ns: int = 0
+
+    @abstractmethod
+    def read_runs(self, offsets: Sequence[int], out: memoryview) -> None:
+        """Fill `out` with equally long runs, one from each offset, or raise ReadError."""
+
+    def read(self, offset: int, count: int) -> bytes:
+        """Up to `count` bytes: fewer at the end of the file."""
+        out = bytearray(max(0, min(count, self.size - offset)))
+        if out:
+            self.read_runs([offset], memoryview(out))
+        return bytes(out)
+
+    def stream(self) -> io.BufferedReader:
+        """For libraries that want a file object."""
+        return io.BufferedReader(_Stream(self))
+
+
+class LocalFile(File):
+    def __init__(self, path: str, status: os.stat_result, location: str | None = None) -> None:
+        self.path = path
+        self.location = location or os.path.abspath(path)
+        self.size = status.st_size
+        self.modified_ns = status.st_mtime_ns
+
+    def read_runs(self, offsets: Sequence[int], out: memoryview) -> None:
+        length = len(out) // len(offsets)
+        try:
+            descriptor = os.open(self.location, os.O_RDONLY | os.O_NONBLOCK)
+            try:
+                for number, offset in enumerate(offsets):
+                    run = out[number * length : (number + 1) * length]
+                    while 0 < (count := os.preadv(descriptor, [run], offset)) < len(run):
+                        run, offset = run[count:], offset + count
+                status = os.fstat(descriptor)
+            finally:
+                os.close(descriptor)
+        except OSError as error:
+            raise ReadError(self.path, os_cause(error)) from None
+        if status.st_size != self.size or status.st_mtime_ns != self.modified_ns:
+            raise ReadError(self.path, "changed after it was opened. Is it still being written?")
+        if count == 0 and length:
+            raise ReadError(self.path, f"ends before byte {offset:,}")
+
+
+class _Stream(io.RawIOBase):
+    def __init__(self, file: File) -> None:
+        self.file = file
+        self.position = 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        position = offset + (0, self.position, self.file.size)[whence]
+        if position < 0:
+            raise OSError("seek before the start of the file")
+        self.position = position
+        return position
+
+    def readinto(self, buffer: Any) -> int:
+        data = self.file.read(self.position, len(buffer))
+        buffer[: len(data)] = data
+        self.position += len(data)
+        return len(data)
