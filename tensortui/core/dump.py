@@ -8,6 +8,9 @@ from tensortui.core.errors import UsageError
 from tensortui.core.names import suggestion
 from tensortui.core.tensor import Tensor
 
+BY_NAME = "natural order of the names"
+BY_TIME = "modification times"
+
 
 class Problem(NamedTuple):
     """A file and what is the matter with it."""
@@ -34,6 +37,8 @@ class Dump(Mapping[str, Tensor]):
     problems: tuple[Problem, ...] = field(default=(), repr=False)
     skipped: tuple[Problem, ...] = field(default=(), repr=False)  # files that are no tensors
     notes: tuple[str, ...] = field(default=(), repr=False)
+    # Size and modification time by `Tensor.path`, to tell what a rerun left as it was.
+    stamps: Mapping[str, tuple[int, int]] = field(default_factory=dict, repr=False)
 
     def __getitem__(self, name: str) -> Tensor:
         if name not in self.tensors:

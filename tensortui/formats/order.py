@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Collection, Iterable, Mapping
 
+from tensortui.core.dump import BY_NAME, BY_TIME
 from tensortui.core.errors import ReadError
 from tensortui.core.names import Namer, natural_key
 from tensortui.storage.files import File
@@ -39,5 +40,5 @@ def by_time_or_name(times: Mapping[str, int]) -> tuple[list[str], str]:
     tied = len(set(times.values())) < len(times)
     copy_orders = natural, sorted(times), sorted(times, key=str.casefold)
     if tied or timed in copy_orders:
-        return natural, "natural order of the names"
-    return timed, "modification times"
+        return natural, BY_NAME
+    return timed, BY_TIME

@@ -42,7 +42,8 @@ def open_dump(path: str, settings: Settings, progress: Progress = SILENT) -> Dum
 
     single = not listing.is_folder and len(tensors) == 1
     problems, skipped = tuple(listing.problems), tuple(listing.skipped)
-    return Dump(path, tensors, order, single, problems, skipped, tuple(notes))
+    stamps = {file.path: (file.size, file.modified_ns) for file in listing.files.values()}
+    return Dump(path, tensors, order, single, problems, skipped, tuple(notes), stamps)
 
 
 def _read_headers(listing: Listing, progress: Progress) -> dict[str, Contents]:
