@@ -50,6 +50,12 @@ def dtype_name(dtype: DType) -> str:
     return _SHORT[dtype.name]
 
 
+def named_dtype(name: str) -> DType | None:
+    """The type with this short name, or with this name in NumPy and PyTorch."""
+    short = _SHORT.get(name, name)
+    return numpy_dtype(short) if short in NAMES else None
+
+
 def is_integer(dtype: DType) -> bool:
     return dtype.kind in "iub"
 
