@@ -1,20 +1,29 @@
 """What a reader makes of one file."""
 
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from math import prod
 
-from tensortui.core.boxes import Shape, row_major_strides, shape_text
+import numpy as np
+
+from tensortui.core.arrays import COMPLEX_NOTE
+from tensortui.core.boxes import MAX_RANK, Shape, row_major_strides, shape_text
 from tensortui.core.dtypes import DType, dtype_name
+from tensortui.core.errors import FormatError, ReadError
+from tensortui.core.names import Namer
 from tensortui.core.strided import Strided
 from tensortui.core.tensor import Tensor
 from tensortui.storage.elements import FileElements
 from tensortui.storage.files import File
 
+_MAX_FAULTS = 5  # a checkpoint that is cut off has hundreds, all of one cause
+
 
 class Kind(Enum):
     TENSOR = auto()  # named after its file
     CONTAINER = auto()  # named by their keys
+    CHECKPOINT = auto()  # a container that is its folder's model: its keys need no prefix
     LOG = auto()  # named as printed; in a folder it also gives the order
 
 
@@ -24,6 +33,7 @@ class Contents:
     tensors: list[Tensor] = field(default_factory=list)  # with unique names
     problems: list[str] = field(default_factory=list)  # why the file was not read whole
     notes: list[str] = field(default_factory=list)
+    order: str = "order within the file"  # where the order of its tensors comes from
 
 
 def stored_tensor(
@@ -34,17 +44,61 @@ def stored_tensor(
     shape: Shape,
     strides: tuple[int, ...] | None = None,
     notes: tuple[str, ...] = (),
+    offset: int = 0,
 ) -> Contents:
-    """One tensor whose elements fill the file from byte `start`, or as much of it as is there."""
-    count = prod(shape)
+    """One tensor whose storage starts at byte `start`, or as much of it as the file has."""
+    if dtype.kind == "c":
+        dtype, notes = np.dtype(f"{dtype.str[0]}f{dtype.itemsize // 2}"), (*notes, COMPLEX_NOTE)
+        shape, offset = (*shape, 2), 2 * offset
+        strides = (*(2 * stride for stride in strides), 1) if strides else None
+    steps = strides or row_major_strides(shape)
+    count = reach(shape, steps, offset) if strides or offset else prod(shape)
     elements = FileElements(file, start, dtype, count)
     label = dtype_name(elements.dtype)
-    problems = []
-    if not elements.complete:
-        problems.append(
-            f"truncated: {elements.available:,} of {count:,} values; "
-            f"the header says {shape_text(shape)} {label}. Is it still being written?"
-        )
-    source = Strided(elements, strides or row_major_strides(shape))
-    tensor = Tensor(name, label, shape, source, strides, path=file.path, notes=(*notes, *problems))
+    problems = [] if elements.complete else [truncation(elements.available, count, shape, label)]
+    source = Strided(elements, steps, offset)
+    notes = (*notes, *problems)
+    tensor = Tensor(name, label, shape, source, strides, offset, file.path, notes=notes)
     return Contents(Kind.TENSOR, [tensor], problems)
+
+
+def reach(shape: Shape, strides: tuple[int, ...], offset: int) -> int:
+    """How many elements a view needs its storage to have."""
+    if not all(shape):
+        return 0
+    return offset + 1 + sum((n - 1) * stride for n, stride in zip(shape, strides, strict=True))
+
+
+def truncation(available: int, count: int, shape: Shape, dtype: str) -> str:
+    return (
+        f"truncated: {available:,} of {count:,} values; "
+        f"the header says {shape_text(shape)} {dtype}. Is it still being written?"
+    )
+
+
+def container(entries: Iterable[tuple[str, Callable[[], Contents]]]) -> Contents:
+    """The tensors of one file, from their keys and readers. One bad entry spoils no other."""
+    namer, tensors, faults = Namer(), [], []
+    for key, read in entries:
+        try:
+            entry = read()
+        except FormatError as error:
+            entry = Contents(Kind.TENSOR, problems=[str(error)])
+        except ReadError as error:
+            entry = Contents(Kind.TENSOR, problems=[error.cause])
+        tensors += [replace(tensor, name=namer.unique(key)) for tensor in entry.tensors]
+        faults += [f"{key[:200]}: {problem}" for problem in entry.problems]
+    if len(faults) > _MAX_FAULTS:
+        faults[1:] = [f"{len(faults) - 1:,} more of its tensors cannot be read whole"]
+    return Contents(Kind.CONTAINER, tensors, faults)
+
+
+def integers(value: object, what: str) -> tuple[int, ...]:
+    """A short list of sizes or positions, out of parsed data that may be anything."""
+    if not isinstance(value, list | tuple):
+        raise FormatError(f"damaged: {what} is not a list")
+    if len(value) > MAX_RANK:
+        raise FormatError(f"{what} has {len(value):,} entries, over the limit of {MAX_RANK}")
+    if not all(type(number) is int and 0 <= number < 2**63 for number in value):
+        raise FormatError(f"damaged: {what} has an entry that is no integer from 0 to 2^63")
+    return tuple(value)

@@ -1,52 +1,107 @@
-"""The dump of ggml ports: `[int32 rank][int32 extents][f32 data]`, little-endian.
+"""Dumps behind a bare header of integers, little-endian, as ggml ports write them.
 
-It has no magic number: the only proof is a size that fits the header exactly.
+They have no magic number that we could know: the only proof is a size that fits exactly.
 """
 
 import struct
+from collections.abc import Iterator
 from math import prod
+from typing import Literal, NamedTuple
 
-import numpy as np
-
-from tensortui.core.boxes import MAX_RANK, Shape, checked_shape
+from tensortui.core.boxes import MAX_RANK, Shape, checked_shape, shape_text
+from tensortui.core.dtypes import numpy_dtype
 from tensortui.core.errors import FormatError
 from tensortui.formats.contents import Contents, stored_tensor
 from tensortui.storage.files import File
 
-_F32 = np.dtype("<f4")
+_GGML_TYPES = {0: "f32", 1: "f16", 24: "i8", 25: "i16", 26: "i32", 27: "i64", 28: "f64", 30: "bf16"}
+
+
+class Layout(NamedTuple):
+    description: str
+    lead: str  # the struct codes of the fields before the extents
+    fields: str  # what each of those is
+    extent: str  # the struct code of an extent
+    axes: Literal["row-major", "reversed", "ne"]  # `ne` is reversed, and padded to four
+    tail: int = 0  # bytes between the extents and the data
+
+
+PORT = Layout("int32 rank, int32 extents", "i", "rank", "i", "row-major")
+LAYOUTS = (
+    PORT,
+    Layout("4 int64 ne", "", "", "q", "ne"),
+    Layout("int32 type, 4 int64 ne", "i", "type", "q", "ne"),
+    Layout("int32 rank, int64 extents", "i", "rank", "q", "row-major"),
+    Layout("int64 rank, int64 extents", "q", "rank", "q", "row-major"),
+    Layout("type, rank, ne, nb, byte count", "ii", "type rank", "q", "ne", tail=40),
+    Layout("rank, name length, type, ne, name", "iii", "rank name type", "i", "reversed"),
+    Layout("4-byte magic, 4 int64 ne", "4s", "magic", "q", "ne"),
+    Layout("8-byte magic, 4 int64 ne", "8s", "magic", "q", "ne"),
+    Layout("4-byte magic, int32 type, 4 int64 ne", "4si", "magic type", "q", "ne"),
+    Layout("8-byte magic, int32 type, 4 int64 ne", "8si", "magic type", "q", "ne"),
+)
+
+
+class Claim(NamedTuple):
+    """What a file's first bytes say, if they are a header of this layout."""
+
+    layout: Layout
+    start: int
+    dtype: str
+    shape: Shape
+
+    @property
+    def file_size(self) -> int:
+        return self.start + prod(self.shape) * numpy_dtype(self.dtype).itemsize
+
+    def __str__(self) -> str:
+        return f"{shape_text(self.shape)} {self.dtype} ({self.layout.description})"
+
+    def contents(self, file: File, name: str) -> Contents:
+        guess = f"the header is taken to be: {self.layout.description}"
+        notes = () if self.layout is PORT else (guess,)
+        dtype, shape = numpy_dtype(self.dtype), checked_shape(self.shape)
+        return stored_tensor(file, name, self.start, dtype, shape, notes=notes)
 
 
 def read(file: File, name: str, head: bytes) -> Contents | None:
-    shape = _claimed_shape(head)
-    if shape is None or file.size != _size(shape):
-        return None
-    return stored_tensor(file, name, 4 + 4 * len(shape), _F32, checked_shape(shape))
+    fitting = [claim for claim in claims(head) if claim.file_size == file.size]
+    fitting = [claim for claim in fitting if all(claim.shape)] or fitting
+    if len(fitting) > 1:
+        candidates = " or ".join(map(str, fitting))
+        raise FormatError(f"ambiguous: it may be {candidates}. Write it as .npy instead")
+    return fitting[0].contents(file, name) if fitting else None
 
 
-def read_truncated(file: File, name: str, head: bytes) -> Contents | None:
-    """A `.bin` that no layout fits exactly, but that starts like a dump."""
-    if not file.path.endswith(".bin"):
-        return None
-    shape = _claimed_shape(head)
-    if shape is not None and file.size < _size(shape):
-        return stored_tensor(file, name, 4 + 4 * len(shape), _F32, checked_shape(shape))
-    if len(head) < 4 + 4 * (_rank(head) or 0):
-        raise FormatError(f"truncated: the file ends within its header, after {file.size} bytes")
-    return None
+def claims(head: bytes) -> Iterator[Claim]:
+    """The commonest layout first."""
+    return (claim for layout in LAYOUTS if (claim := _claim(layout, head)))
 
 
-def _rank(head: bytes) -> int | None:
+def ends_within_header(head: bytes) -> bool:
     rank = int.from_bytes(head[:4], "little")
-    return rank if len(head) >= 4 and rank <= MAX_RANK else None
+    return len(head) < 4 or (rank <= MAX_RANK and len(head) < 4 + 4 * rank)
 
 
-def _claimed_shape(head: bytes) -> Shape | None:
-    rank = _rank(head)
-    if rank is None or len(head) < 4 + 4 * rank:
+def _claim(layout: Layout, head: bytes) -> Claim | None:
+    lead = struct.calcsize(f"<{layout.lead}")
+    if len(head) < lead:
         return None
-    shape = struct.unpack_from(f"<{rank}i", head, 4)
-    return shape if min(shape, default=0) >= 0 else None
-
-
-def _size(shape: Shape) -> int:
-    return 4 + 4 * len(shape) + 4 * prod(shape)
+    values = struct.unpack_from(f"<{layout.lead}", head)
+    fields = dict(zip(layout.fields.split(), values, strict=True))
+    if "magic" in fields and not fields["magic"][:3].isalnum():
+        return None
+    rank, dtype = fields.get("rank", 4), _GGML_TYPES.get(fields.get("type", 0))
+    if dtype is None or not 0 <= rank <= MAX_RANK or not 0 <= fields.get("name", 0) <= 1024:
+        return None
+    form = f"<{4 if layout.axes == 'ne' else rank}{layout.extent}"
+    end = lead + struct.calcsize(form)
+    if len(head) < end:
+        return None
+    extents = struct.unpack_from(form, head, lead)
+    # Zeros are everywhere in data, so they prove nothing for the rarer layouts.
+    smallest = 0 if layout is PORT else 1
+    if rank < smallest or not all(smallest <= extent < 2**31 for extent in extents):
+        return None
+    start = end + layout.tail + fields.get("name", 0)
+    return Claim(layout, start, dtype, extents if layout.axes == "row-major" else extents[::-1])

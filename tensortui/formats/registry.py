@@ -3,8 +3,17 @@
 from collections.abc import Callable
 
 from tensortui.core.errors import FormatError, ReadError
-from tensortui.formats import ggml_dump, npy
+from tensortui.formats import (
+    ggml_dump,
+    gguf_file,
+    headerless,
+    npy,
+    safetensors,
+    torch_save,
+    zip_archive,
+)
 from tensortui.formats.contents import Contents
+from tensortui.formats.raw_spec import RawSpec
 from tensortui.storage.files import File
 
 # Gets the file, its name without the extension and its first bytes. Returns None for a file of
@@ -14,19 +23,24 @@ Reader = Callable[[File, str, bytes], Contents | None]
 HEAD_BYTES = 512
 
 READERS: tuple[Reader, ...] = (
-    ggml_dump.read,
     npy.read,
-    ggml_dump.read_truncated,
+    zip_archive.read,
+    gguf_file.read,
+    safetensors.read,
+    torch_save.read_legacy,
+    ggml_dump.read,
 )
 
 
-def read_file(file: File, name: str) -> Contents | None:
+def read_file(file: File, name: str, raw: RawSpec | None = None) -> Contents | None:
     """The headers of one file, or None if it holds no tensors. Raises ReadError."""
     head = file.read(0, HEAD_BYTES)
     try:
         for reader in READERS:
+            if reader is ggml_dump.read and raw and raw.fits_exactly(file.size):
+                continue  # the user's word counts for more than a size that fits
             if (contents := reader(file, name, head)) is not None:
                 return contents
+        return headerless.read(file, name, head, raw)
     except FormatError as error:
         raise ReadError(file.path, str(error)) from None
-    return None

@@ -9,8 +9,10 @@ from tensortui.core.names import Namer
 from tensortui.core.progress import SILENT, Progress
 from tensortui.core.settings import Settings
 from tensortui.core.tensor import Tensor
+from tensortui.formats.checkpoints import missing_shards, with_checkpoint
 from tensortui.formats.contents import Contents, Kind
 from tensortui.formats.order import ORDER_FILE, by_list, by_time_or_name, listed_names
+from tensortui.formats.raw_spec import RawSpec, parse_raw
 from tensortui.formats.registry import read_file
 from tensortui.storage.files import File
 from tensortui.storage.listing import Listing, list_files
@@ -18,15 +20,21 @@ from tensortui.storage.listing import Listing, list_files
 
 def open_dump(path: str, settings: Settings, progress: Progress = SILENT) -> Dump:
     """Whatever cannot be read becomes one of the dump's problems."""
+    raw = parse_raw(settings.raw)
     try:
         listing = list_files(path)
     except ReadError as error:
         return Dump(path, {}, problems=(Problem(error.path, error.cause),))
     order_file = listing.files.pop(ORDER_FILE, None) if listing.is_folder else None
-    found = _read_headers(listing, progress)
+    found = _read_headers(listing, raw, progress)
+    if listing.is_folder:
+        listing.problems += [
+            Problem(listing.files[n].path, why) for n, why in missing_shards(found)
+        ]
+        found = with_checkpoint(found)
     files, order = by_time_or_name({name: listing.files[name].modified_ns for name in found})
     if len(found) == 1:
-        order = "order within the file"
+        order = found[files[0]].order
     tensors = _named({name: found[name] for name in files}, listing.is_folder)
     notes = [f"{listing.files[name].path}: {note}" for name in files for note in found[name].notes]
 
@@ -46,13 +54,13 @@ def open_dump(path: str, settings: Settings, progress: Progress = SILENT) -> Dum
     return Dump(path, tensors, order, single, problems, skipped, tuple(notes), stamps)
 
 
-def _read_headers(listing: Listing, progress: Progress) -> dict[str, Contents]:
+def _read_headers(listing: Listing, raw: RawSpec | None, progress: Progress) -> dict[str, Contents]:
     found = {}
     progress.begin("reading headers", len(listing.files))
     for name, file in listing.files.items():
         progress.advance(1)
         try:
-            contents = read_file(file, os.path.splitext(name)[0])
+            contents = read_file(file, os.path.splitext(name)[0], raw)
         except ReadError as error:
             listing.problems.append(Problem(error.path, error.cause))
             continue

@@ -1,0 +1,96 @@
+"""What one side of a comparison tells about how to read the other."""
+
+from collections import defaultdict
+from dataclasses import replace
+
+import numpy as np
+
+from tensortui.core.dtypes import DType, named_dtype, numpy_dtype
+from tensortui.core.dump import Dump
+from tensortui.core.settings import Settings
+from tensortui.core.tensor import Tensor
+from tensortui.formats.headerless import Unproven, bare_values
+from tensortui.formats.weight_names import gguf_names
+from tensortui.storage.files import File
+
+_F32 = np.dtype(np.float32)
+
+
+def reconciled(ref: Dump, test: Dump, settings: Settings) -> tuple[Dump, Dump, Settings]:
+    """Headerless files get a type and a shape, and converted weights their pair rules."""
+    ref, test = _with_adopted(ref, test), _with_adopted(test, ref)
+    rules = gguf_names(ref, test) or {new: name for name, new in gguf_names(test, ref).items()}
+    unruled = {name: new for name, new in rules.items() if name not in settings.pairs}
+    return ref, test, replace(settings, pairs={**settings.pairs, **unruled})
+
+
+def _with_adopted(dump: Dump, other: Dump) -> Dump:
+    guessed = {name: t.source for name, t in dump.tensors.items() if isinstance(t.source, Unproven)}
+    if not guessed:
+        return dump
+    proven = {n: t for n, t in other.tensors.items() if not isinstance(t.source, Unproven)}
+    by_size = defaultdict(list)
+    for candidate in proven.values():
+        by_size[candidate.size].append(candidate)
+    adopted = {}
+    for name, source in guessed.items():
+        twin = (
+            next(iter(proven.values()), None) if dump.single and other.single else proven.get(name)
+        )
+        if twin is not None:
+            tensor = _adopted(dump[name], source, twin) or _hinted(dump[name], source, twin)
+        else:
+            tensor = _adopted_by_size(dump[name], source, by_size)
+        if tensor is not None:
+            adopted[name] = tensor
+    settled = {t.path for t in adopted.values() if not isinstance(t.source, Unproven)}
+    problems = tuple(problem for problem in dump.problems if problem.path not in settled)
+    return replace(dump, tensors=dump.tensors | adopted, problems=problems)
+
+
+def _adopted(tensor: Tensor, source: Unproven, twin: Tensor) -> Tensor | None:
+    """Read like its twin, if it holds as many values."""
+    if source.has_header and tensor.size == twin.size:  # so that is a header, and it is cut off
+        return None
+    dtypes = [_dtype_of(twin), _F32] if source.known_dtype is None else [source.known_dtype]
+    dtype = next((d for d in dtypes if twin.size * d.itemsize == source.file.size), None)
+    if dtype is None:
+        return None
+    if source.known_dtype is None and dtype == _F32 and _holds_small_integers(source.file):
+        dtype = numpy_dtype("i32")
+    note = f"no header: read as its size and {twin.name} of the other side suggest"
+    return bare_values(source.file, tensor.name, dtype, twin.shape, note).tensors[0]
+
+
+def _adopted_by_size(
+    tensor: Tensor, source: Unproven, by_size: dict[int, list[Tensor]]
+) -> Tensor | None:
+    """Without a twin by name, all the tensors of its size must be of one type and shape."""
+    if source.has_header:
+        return None
+    widths = (1, 2, 4, 8) if source.known_dtype is None else (source.known_dtype.itemsize,)
+    twins = {
+        (twin.dtype, twin.shape): twin
+        for width in widths
+        for twin in by_size.get(source.file.size // width, ())
+        if source.known_dtype is not None or _dtype_of(twin).itemsize == width
+    }
+    return _adopted(tensor, source, *twins.values()) if len(twins) == 1 else None
+
+
+def _hinted(tensor: Tensor, source: Unproven, twin: Tensor) -> Tensor | None:
+    if source.has_header or source.known_dtype is not None or source.file.size != 2 * twin.size:
+        return None
+    hint = f"it has two bytes for each value of {twin.name}: try --raw f16 or --raw bf16"
+    return replace(tensor, notes=(*tensor.notes, hint))
+
+
+def _dtype_of(tensor: Tensor) -> DType:
+    dtype = named_dtype(tensor.dtype)
+    return _F32 if dtype is None else dtype
+
+
+def _holds_small_integers(file: File) -> bool:
+    """Token ids, which as f32 would all be denormal. Many dumpers store their twin as f32."""
+    words = np.frombuffer(file.read(0, 4096), "<u4")
+    return bool(words.any() and (words < 1 << 23).all())

@@ -1,0 +1,198 @@
+"""Finds the tensors and NumPy arrays among the objects of a `torch.save` pickle."""
+
+import re
+from collections.abc import Callable, Iterator
+from functools import partial
+from math import prod
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tensortui.core.arrays import from_array
+from tensortui.core.boxes import checked_shape, shape_text
+from tensortui.core.dtypes import DType, named_dtype
+from tensortui.core.errors import FormatError
+from tensortui.formats.contents import Contents, Kind, container, integers, reach, stored_tensor
+from tensortui.formats.inert_pickle import Node, Pickle
+from tensortui.storage.files import File
+
+_MAX_DEPTH = 100
+_MAX_NAME = 1000
+_MAX_TENSORS = 200_000
+_MAX_EXPANDED = 2**32  # elements of a view that repeats those of its storage
+_MODULE_PARTS = ("_modules", "_parameters", "_buffers")  # left out, as in a state dict
+_STORAGE_TYPES = {
+    "Float": "float32", "Double": "float64", "Half": "float16", "BFloat16": "bfloat16",
+    "Long": "int64", "Int": "int32", "Short": "int16", "Char": "int8", "Byte": "uint8",
+    "Bool": "bool", "Untyped": "uint8", "ComplexFloat": "complex64", "ComplexDouble": "complex128",
+    "QInt8": "int8", "QUInt8": "uint8", "QInt32": "int32",
+}  # fmt: skip
+
+
+class Storage(NamedTuple):
+    key: str
+    dtype: DType
+    size: int  # in bytes
+
+
+def storage_of(persistent_id: Any) -> Storage:
+    match persistent_id:
+        case ("storage", Node(name=kind), str(key), _, count, *_):
+            dtype = _dtype(_STORAGE_TYPES.get(kind.split(".")[-1].removesuffix("Storage"), kind))
+            return Storage(key, dtype, integers([count], "a storage's size")[0] * dtype.itemsize)
+    raise FormatError("damaged: a tensor has no storage")
+
+
+def read_objects(pickle: Pickle, open_storage: Callable[[str], File], order: str) -> Contents:
+    """`order` is the byte order of the storages. A bare tensor has the empty name."""
+    entries: list[tuple[str, Callable[[], Contents]]] = []
+    texts: dict[int, bytes] = {}
+    problems = []
+    try:
+        for name, node in _Walk(pickle.steps).leaves("", pickle.value):
+            if len(entries) == _MAX_TENSORS:
+                raise FormatError(f"it holds more than {_MAX_TENSORS:,} tensors")
+            if node.name.startswith("numpy"):
+                entries.append((name, partial(_array, node, texts)))
+            else:
+                entries.append((name, partial(_tensor, node, open_storage, order)))
+    except FormatError as error:
+        problems.append(str(error))
+    contents = container(entries)
+    contents.problems += problems
+    return contents
+
+
+class _Walk:
+    """A few bytes can describe a cycle, or lists that hold each other a billion times."""
+
+    def __init__(self, steps: int) -> None:
+        self.visits_left = 2 * steps + 10_000
+        self.ancestors: set[int] = set()
+
+    def leaves(self, name: str, value: Any) -> Iterator[tuple[str, Node]]:
+        if holds_values(value):
+            yield name, value
+        elif id(value) not in self.ancestors:
+            if len(self.ancestors) == _MAX_DEPTH or len(name) > _MAX_NAME:
+                raise FormatError(f"its objects are nested too deeply, at {name[:60]!r}")
+            self.ancestors.add(id(value))
+            for key, child in _children(value):
+                self.visits_left -= 1
+                if self.visits_left < 0:
+                    raise FormatError("its objects refer to each other too often to be listed")
+                if isinstance(child, Node | tuple):
+                    yield from self.leaves(_joined(name, key), child)
+            self.ancestors.remove(id(value))
+
+
+def holds_values(node: Any) -> bool:
+    return (
+        isinstance(node, Node)
+        and node.args is not None
+        and (
+            (node.name.startswith("torch.") and "._rebuild_" in node.name)
+            or (
+                node.name.startswith("numpy")
+                and node.name.endswith(("_reconstruct", "_frombuffer"))
+            )
+        )
+    )
+
+
+def _children(value: Any) -> Iterator[tuple[Any, Any]]:
+    if isinstance(value, tuple):
+        yield from enumerate(value)
+    elif isinstance(value, Node) and value.items:
+        yield from value.items  # its state would repeat them
+    elif isinstance(value, Node):
+        yield from [("", value.state)] if value.state else enumerate(value.args or ())
+
+
+def _joined(name: str, key: Any) -> str:
+    if isinstance(key, tuple) and len(key) < 10:
+        key = ",".join(map(_key_text, key))
+    text = "" if key in _MODULE_PARTS else _key_text(key)
+    return f"{name}.{text}" if name and text else name or text
+
+
+def _key_text(key: Any) -> str:
+    if isinstance(key, str):
+        return key[:_MAX_NAME]
+    return str(key) if isinstance(key, int | float) and abs(key) < 2**64 else "_"
+
+
+def _tensor(node: Node, open_storage: Callable[[str], File], order: str) -> Contents:
+    function, args = _unwrapped(node)
+    match function, args:
+        case "_rebuild_tensor_v3", (stored, offset, shape, strides, _, _, Node(name=kind), *flags):
+            pass
+        case "_rebuild_tensor" | "_rebuild_tensor_v2", (stored, offset, shape, strides, *rest):
+            kind, flags = "", rest[2:]
+        case _:
+            raise FormatError(f"only dense tensors are read, and this one needs {function}")
+    if any(isinstance(flag, Node) and flag.items for flag in flags):
+        raise FormatError("is a lazy conjugate or negation; call resolve_conj() before saving")
+    storage = storage_of(stored.args[0] if isinstance(stored, Node) and stored.args else None)
+    dtype = _dtype(kind.removeprefix("torch.")) if kind else storage.dtype
+    shape, strides = checked_shape(integers(shape, "the shape")), integers(strides, "the strides")
+    [offset] = integers([offset], "the offset")
+    count = storage.size // dtype.itemsize
+    if len(strides) != len(shape) or reach(shape, strides, offset) > count:
+        raise FormatError(
+            f"damaged: a {shape_text(shape)} view with strides {list(strides)} at offset "
+            f"{offset:,} does not fit its storage of {count:,} values"
+        )
+    if prod(shape) > max(count, _MAX_EXPANDED):
+        raise FormatError(f"expands {count:,} values to {shape_text(shape)}, over 2^32 elements")
+    if order == "big":
+        dtype = dtype.newbyteorder(">")
+    return stored_tensor(open_storage(storage.key), "", 0, dtype, shape, strides, offset=offset)
+
+
+def _unwrapped(node: Node) -> tuple[str, Any]:
+    """The function that builds the tensor within a parameter or a subclass, and its arguments."""
+    function, args = node.name.split(".")[-1], node.args
+    for _ in range(3):
+        match function, args:
+            case "_rebuild_parameter" | "_rebuild_parameter_with_state", (Node() as inner, *_):
+                function, args = inner.name.split(".")[-1], inner.args
+            case "_rebuild_from_type_v2", (Node() as inner, _, inner_args, *_):
+                function, args = inner.name.split(".")[-1], inner_args
+    return function, args
+
+
+def _dtype(name: str) -> DType:
+    dtype = np.dtype(name) if name in ("complex64", "complex128") else named_dtype(name)
+    if dtype is None:
+        raise FormatError(f"elements of type {name} are not supported")
+    return dtype
+
+
+def _array(node: Node, texts: dict[int, bytes]) -> Contents:
+    match node:
+        case Node(state=(_, shape, kind, fortran, data)):
+            pass
+        case Node(args=(data, kind, shape, layout)):
+            fortran = layout == "F"
+        case _:
+            raise FormatError("damaged: a NumPy array has no values")
+    match data:
+        case Node(name="_codecs.encode", args=(str(text), *_)):  # how protocol 2 holds bytes
+            if id(text) not in texts:  # arrays may share one text
+                texts[id(text)] = text.encode("latin-1", "replace")
+            data = texts[id(text)]
+        case Node(name="__builtin__.bytes"):
+            data = b""
+    match kind:
+        case Node(args=(str(code), *_), state=(_, "<" | ">" | "|" as order, *_)) if re.fullmatch(
+            r"[fiubc]\d\d?", code
+        ):
+            shape = checked_shape(integers(shape, "the shape"))
+        case _:
+            raise FormatError("is a NumPy array whose elements are not numbers")
+    try:
+        array = np.frombuffer(data, order + code).reshape(shape, order="F" if fortran else "C")
+        return Contents(Kind.TENSOR, [from_array("", array)])
+    except (ValueError, TypeError) as error:
+        raise FormatError(f"damaged NumPy array: {error}") from None
