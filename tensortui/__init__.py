@@ -1,0 +1,28 @@
+"""Find the first wrong tensor of a port. Every name outside `__all__` is internal."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from tensortui.api.functions import assert_close, compare, load
+    from tensortui.core.errors import TensortuiError
+
+__all__ = ["TensortuiError", "assert_close", "compare", "load"]
+
+# Imported on first use, so that `tensortui --help` starts without NumPy.
+_HOMES = {
+    "TensortuiError": "core.errors",
+    "assert_close": "api.functions",
+    "compare": "api.functions",
+    "load": "api.functions",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'tensortui' has no attribute {name!r}")
+    return getattr(import_module(f"tensortui.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

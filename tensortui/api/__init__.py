@@ -1,0 +1,1 @@
+"""The Python interface, and what the command line and the explorer share with it."""

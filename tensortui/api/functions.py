@@ -1,0 +1,66 @@
+"""`load`, `compare` and `assert_close`."""
+
+import os
+from collections.abc import Iterable
+from typing import TypedDict, Unpack
+
+from tensortui.api.report import Report, make_report
+from tensortui.api.sides import make_settings, open_side, open_sides
+from tensortui.comparison.run import Run
+from tensortui.core.dump import Dump
+from tensortui.core.errors import ReadError
+from tensortui.core.names import suggestion
+from tensortui.core.settings import Settings
+from tensortui.diagnosis.analysis import Analysis
+
+Path = str | os.PathLike[str]
+
+
+class Options(TypedDict, total=False):
+    """The options of the command line, under the same names."""
+
+    precision: str
+    rtol: float | None
+    atol: float | None
+    equal_nan: bool
+    include: str | Iterable[str]
+    exclude: str | Iterable[str]
+    require_all: bool
+    order: Path | None
+    raw: str | None
+    config: Path | None
+
+
+def settings_from(options: Options) -> Settings:
+    known = Options.__annotations__
+    if unknown := next((key for key in options if key not in known), None):
+        raise TypeError(f"unknown option {unknown!r}{suggestion(unknown, known)}")
+    return make_settings(**options)
+
+
+def load(path: Path, *, order: Path | None = None, raw: str | None = None) -> Dump:
+    """A mapping of names to lazy tensors, in execution order. Only headers are read.
+
+    Files that could not be read are listed in its `problems`. If nothing could, it raises.
+    """
+    dump = open_side(os.fspath(path), "", make_settings(order=order, raw=raw))
+    if dump.problems and not dump:
+        raise ReadError(*dump.problems[0])
+    return dump
+
+
+def compare(ref: object, test: object, **options: Unpack[Options]) -> Report:
+    """Compare two paths, arrays, PyTorch tensors or mappings of them."""
+    run = Run(*open_sides(ref, test, settings_from(options)))
+    run.measure_all()
+    return make_report(Analysis(run.outcome()))
+
+
+def assert_close(ref: object, test: object, **options: Unpack[Options]) -> None:
+    """Raise an AssertionError, with the report as its text and its `report`, unless they match."""
+    __tracebackhide__ = True  # pytest points at the caller
+    report = compare(ref, test, **options)
+    if report.result != "match":
+        error = AssertionError(str(report))
+        error.report = report  # type: ignore[attr-defined]
+        raise error

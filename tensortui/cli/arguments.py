@@ -1,0 +1,151 @@
+"""The commands and their options. Imports nothing heavy, so that `--help` is instant."""
+
+import argparse
+import sys
+from typing import NoReturn
+
+from tensortui.core.settings import PRECISIONS
+from tensortui.core.text import visible
+
+STYLES = ("brackets", "mlir", "lines", "fragments", "tiles", "matrix", "summary")
+_TAKE_NEGATIVES = ("--slice", "--at")  # `-1, :4` would look like an option
+
+_COMMANDS = """\
+commands:
+  tensortui REF [TEST]                   the explorer; with one path it only browses
+  tensortui compare REF TEST             a report
+  tensortui ls PATH                      what is in there
+  tensortui show PATH [NAME]             values
+  tensortui export PATH [NAME] -o FILE   values to a file
+  tensortui header                       a C header that writes dumps
+
+A path is a folder, a tensor file, a container, a log, or - for standard input.
+Exit status: 1 if anything diverges; else 2 if anything could not be checked; else 0.
+"""
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"{self.prog}: {visible(message)}\nSee '{self.prog} --help'.\n")
+
+
+class _Version(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
+        from tensortui.cli.version import version_text
+
+        sys.stdout.write(f"{version_text()}\n")
+        parser.exit()
+
+
+def parse(argv: list[str]) -> argparse.Namespace:
+    """The result's `command` names a module of this package."""
+    command = argv[0] if argv and argv[0] in _BUILDERS else "explore"
+    words = iter(argv[1:] if argv[:1] == [command] else argv)
+    glued = [f"{word}={next(words, '')}" if word in _TAKE_NEGATIVES else word for word in words]
+    parser = _Parser(
+        prog="tensortui" if command == "explore" else f"tensortui {command}",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        allow_abbrev=False,  # or a new option could break a script
+    )
+    _BUILDERS[command](parser)
+    return parser.parse_intermixed_args(glued, argparse.Namespace(command=command))
+
+
+def _explore(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "tensortui [COMMAND] REF [TEST] [options]"
+    parser.description = f"Find the first wrong tensor of a port, and see why.\n\n{_COMMANDS}"
+    parser.add_argument("ref", metavar="REF", help="the reference's dumps")
+    parser.add_argument("test", metavar="TEST", nargs="?", help="the port's dumps")
+    parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
+    start = parser.add_argument_group("where the explorer opens")
+    start.add_argument("--tensor", metavar="NAME", help="at this tensor, by either side's name")
+    start.add_argument("--slice", metavar="S", help="with this slice of it")
+    start.add_argument("--at", metavar="INDEX", help="at this element, such as 0,3,507")
+    _comparing(parser)
+
+
+def _compare(parser: argparse.ArgumentParser) -> None:
+    parser.description = "Name the first tensor that goes wrong, and say why."
+    parser.add_argument("ref", metavar="REF", help="the reference's dumps")
+    parser.add_argument("test", metavar="TEST", help="the port's dumps")
+    form = parser.add_mutually_exclusive_group()
+    form.add_argument("--json", action="store_true", help="print JSON")
+    parser.add_argument("--all", action="store_true", help="list and explain every pair")
+    _comparing(parser)
+
+
+def _ls(parser: argparse.ArgumentParser) -> None:
+    parser.description = "List the tensors at a path, in execution order."
+    parser.add_argument("path", metavar="PATH")
+    parser.add_argument("--json", action="store_true", help="print JSON")
+    _reading(parser)
+
+
+def _show(parser: argparse.ArgumentParser) -> None:
+    parser.description = "Print values."
+    _tensor(parser)
+    form = parser.add_mutually_exclusive_group()
+    form.add_argument("--json", action="store_true", help="print JSON")
+    form.add_argument("--style", choices=STYLES, default=STYLES[0], help="as this producer prints")
+    parser.add_argument("--step", type=_positive, metavar="N", help="lines: every Nth element")
+    parser.add_argument("--per-line", type=_positive, metavar="N", help="lines: values per line")
+
+
+def _export(parser: argparse.ArgumentParser) -> None:
+    parser.description = "Write a tensor, or a slice of it, to a file."
+    _tensor(parser)
+    parser.add_argument(
+        "-o",
+        "--output",
+        metavar="FILE",
+        required=True,
+        help="ending in .npy, .npz, .bin, .csv, .json, .txt or .mlir",
+    )
+    parser.add_argument("--force", action="store_true", help="replace FILE if it exists")
+
+
+def _header(parser: argparse.ArgumentParser) -> None:
+    parser.description = "Print tensortui_dump.h, which writes dumps from C, C++ and ggml."
+
+
+def _tensor(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("path", metavar="PATH")
+    parser.add_argument("name", metavar="NAME", nargs="?", help="a tensor, as `ls` names it")
+    parser.add_argument("--slice", metavar="S", help="as in NumPy: '0, :4, ::2'")
+    _reading(parser)
+
+
+def _reading(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("reading").add_argument
+    add("--order", metavar="FILE", help="execution order: a list of names, or a log")
+    add("--raw", metavar="DTYPE[:SHAPE]", help="for files without a header, such as f16:7x512")
+    add("--config", metavar="FILE", help="settings, name rules and tolerances as TOML")
+
+
+def _comparing(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("comparing").add_argument
+    add("--precision", choices=PRECISIONS, help="the lowest that the test side computes in")
+    add("--rtol", type=float, metavar="R", help="instead of the noise rule: |test - ref| <= ...")
+    add("--atol", type=float, metavar="A", help="... A + R * |ref| on every element")
+    add("--equal-nan", action="store_true", default=None, help="NaN on both sides agrees")
+    add("--include", action="append", metavar="GLOB", help="only these tensors; may be repeated")
+    add("--exclude", action="append", metavar="GLOB", help="not these tensors; may be repeated")
+    add("--require-all", action="store_true", default=None, help="an unpaired tensor diverges")
+    add("--save-config", metavar="FILE", help="write the settings and the pairs as TOML")
+    _reading(parser)
+
+
+def _positive(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number above 0")
+    return int(text)
+
+
+_BUILDERS = {
+    "explore": _explore,
+    "compare": _compare,
+    "ls": _ls,
+    "show": _show,
+    "export": _export,
+    "header": _header,
+}

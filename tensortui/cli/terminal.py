@@ -1,0 +1,68 @@
+"""Results go to stdout; progress and errors go to stderr."""
+
+import os
+import sys
+import time
+from collections.abc import Iterable
+
+from tensortui.core.progress import Progress
+from tensortui.core.text import visible
+
+_QUIET_START = 0.5  # seconds; most work is done by then
+_REDRAW = 0.1
+_BAR = 24
+
+
+def complain(message: str) -> None:
+    print(f"tensortui: {visible(message)}", file=sys.stderr)
+
+
+def print_lines(lines: Iterable[tuple[str, str]]) -> None:
+    """Each line with a Rich style, which is used on a terminal only."""
+    if not sys.stdout.isatty():
+        sys.stdout.writelines(f"{text}\n" for text, _ in lines)
+        return
+    from rich.console import Console
+    from rich.text import Text
+
+    console = Console(soft_wrap=True)
+    for text, style in lines:
+        console.print(Text(text, style))
+
+
+def print_json(data: object) -> None:
+    import json
+
+    print(json.dumps(data, allow_nan=False))
+
+
+class ProgressBar(Progress):
+    """One line on a terminal, for work that takes long. Importing Rich would slow all the rest."""
+
+    def __init__(self) -> None:
+        self._wanted = sys.stderr.isatty() and os.environ.get("TERM") != "dumb"
+        self._next = time.monotonic() + _QUIET_START
+        self._drawn = False
+        self.begin("working", 0)
+
+    def __enter__(self) -> "ProgressBar":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._drawn:
+            self._draw("")
+
+    def begin(self, activity: str, total: int) -> None:
+        self._activity, self._total, self._done = activity, total, 0
+
+    def advance(self, amount: int) -> None:
+        self._done += amount
+        if self._wanted and time.monotonic() >= self._next:
+            self._next, self._drawn = time.monotonic() + _REDRAW, True
+            share = min(1.0, self._done / max(1, self._total))
+            self._draw(
+                f"{visible(self._activity)} [{'#' * int(share * _BAR):-<{_BAR}}] {share:.0%}"
+            )
+
+    def _draw(self, text: str) -> None:
+        print(f"\r{text}\x1b[K", end="", file=sys.stderr, flush=True)

@@ -1,0 +1,7 @@
+"""What `--version` prints."""
+
+from importlib.metadata import version
+
+
+def version_text() -> str:
+    return f"tensortui {version('tensortui')}"

@@ -1,0 +1,132 @@
+"""What is measured of a pair. Nothing here depends on a precision or a tolerance."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from tensortui.comparison import sums
+from tensortui.comparison.rows import Rows
+from tensortui.comparison.stream import Executor, sum_pair
+from tensortui.comparison.sums import Totals
+from tensortui.core.boxes import Index, unravel
+from tensortui.core.dtypes import Floats, Mask, is_integer, significant_bits
+from tensortui.core.progress import SILENT, Progress
+from tensortui.core.tensor import Rounding, Tensor
+
+UNRELATED = 100.0  # the largest error that an angle can give
+VALUES_PER_PARAMETER = 16  # a fit with fewer explains anything
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Metrics:
+    totals: Totals
+    finite: int  # elements that are finite on both sides: the metrics cover these
+    max_abs: float | None
+    max_abs_index: Index | None  # in the aligned tensors
+    mean_abs: float | None
+    rel_l2: float | None
+    cosine: float | None
+    error: float  # what the verdict goes by: relative to each row's scale, beyond print rounding
+    after_row_gain: float  # the share of the error that one gain per row leaves
+    whole_numbers: bool
+    rounding: Rounding  # of both sides together
+    rows: Rows
+    row_scale: Floats
+    row_peak: Floats
+    row_nonfinite: Mask | None
+
+    @property
+    def compared(self) -> int:
+        return self.totals.known
+
+    def nonfinite_mismatches(self, equal_nan: bool) -> int:
+        agreeing = self.totals.same_inf + (self.totals.both_nan if equal_nan else 0)
+        return self.totals.known - self.finite - agreeing
+
+
+def measure(
+    ref: Tensor, test: Tensor, progress: Progress = SILENT, executor: Executor = map
+) -> Metrics:
+    """One pass over two tensors of the same shape."""
+    rows, unit = Rows.of(ref.shape), 1.0
+    row_sums, totals = sum_pair(ref.source, test.source, rows, progress, executor)
+    if totals.magnitude and not 1e-100 < totals.magnitude < 1e100:  # squares leave f64's range
+        unit = 2.0 ** (math.frexp(totals.magnitude)[1] - 1)
+        row_sums, scaled = sum_pair(ref.source, test.source, rows, progress, executor, unit)
+    else:
+        scaled = totals
+
+    finite, ref_squares, test_squares, products, diff_squares = row_sums.sum(0)[:5].tolist()
+    norms = math.sqrt(ref_squares) * math.sqrt(test_squares)
+    rounding = Rounding(*(a + b for a, b in zip(ref.rounding, test.rounding, strict=True)))
+    scale = _row_scale(row_sums)
+    error, after_row_gain = _error(row_sums, scale, rounding, unit) if diff_squares else (0.0, 1.0)
+    return Metrics(
+        totals,
+        int(finite),
+        max_abs=totals.peak if finite else None,
+        max_abs_index=unravel(totals.peak_at, ref.shape) if finite else None,
+        mean_abs=scaled.abs_diff / finite * unit if finite else None,
+        rel_l2=_rel_l2(diff_squares, ref_squares) if finite else None,
+        cosine=max(-1.0, min(1.0, products / norms)) if norms else None,
+        error=error,
+        after_row_gain=after_row_gain,
+        whole_numbers=not totals.fractional and _counts_exactly(ref, test, totals.magnitude),
+        rounding=rounding,
+        rows=rows,
+        row_scale=scale * unit,
+        row_peak=row_sums[:, sums.PEAK] * unit if unit <= 1 else np.full(rows.number, np.inf),
+        row_nonfinite=row_sums[:, sums.NONFINITE] > 0 if finite < totals.known else None,
+    )
+
+
+def _rel_l2(diff_squares: float, ref_squares: float) -> float | None:
+    if ref_squares:
+        return math.sqrt(diff_squares) / math.sqrt(ref_squares)
+    return None if diff_squares else 0.0
+
+
+def _row_scale(row_sums: Floats) -> Floats:
+    """Each row's RMS, so that one huge row hides no other; at least the median, for dead rows."""
+    for column in sums.REF_SQUARES, sums.TEST_SQUARES:
+        rms = np.sqrt(row_sums[:, column] / np.maximum(row_sums[:, sums.FINITE], 1))
+        alive = np.sort(rms[rms > 0])
+        if len(alive):
+            return np.asarray(np.maximum(rms, alive[(len(alive) - 1) // 2]))
+    return np.zeros(len(row_sums))
+
+
+def _error(row_sums: Floats, scale: Floats, rounding: Rounding, unit: float) -> tuple[float, float]:
+    with np.errstate(all="ignore"):
+        weights = scale**-2
+        weighted = (weights @ row_sums[:, :5]).tolist()
+        along = row_sums[:, sums.PRODUCTS] - row_sums[:, sums.REF_SQUARES]
+        explained = float(weights @ (along * along / (row_sums[:, sums.REF_SQUARES] + 1e-300)))
+    count = float(row_sums[:, sums.FINITE].sum())
+    inverse_squares, ref_squares, _, products, diff_squares = weighted
+    rms = math.sqrt(diff_squares / count)
+    printing = rounding.absolute / unit * math.sqrt(inverse_squares / count) + rounding.relative
+    if not rms > printing:
+        return 0.0, 1.0
+    # The tangent of the angle has no ceiling, so unrelated values stand out from any noise.
+    across = max(
+        0.0, diff_squares * ref_squares - (products - ref_squares) * (products - ref_squares)
+    )
+    tangent = min(UNRELATED, math.sqrt(across) / abs(products)) if products else UNRELATED
+    error = max(rms, tangent) * (1 - printing / rms)
+    if count < VALUES_PER_PARAMETER * np.count_nonzero(row_sums[:, sums.FINITE]):
+        return error, 1.0
+    return error, (math.sqrt(max(0.0, diff_squares - explained) / count) + printing) / rms
+
+
+def _counts_exactly(ref: Tensor, test: Tensor, magnitude: float) -> bool:
+    """Whether whole values are meant as such: a large float is whole for want of digits."""
+
+    def limit(tensor: Tensor) -> float:
+        if tensor.rounding.relative:
+            return 5 / tensor.rounding.relative - 1
+        dtype = tensor.source.dtype
+        return math.inf if is_integer(dtype) else 2.0 ** significant_bits(dtype)
+
+    return magnitude <= min(limit(ref), limit(test))

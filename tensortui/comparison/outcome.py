@@ -1,0 +1,147 @@
+"""The answer for a whole run, and what it does not cover."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal, NamedTuple
+
+from tensortui.comparison.pairing.pair import Pair
+from tensortui.comparison.pairing.plan import Plan
+from tensortui.comparison.verdict import Judged, Role, Verdict, described_only
+from tensortui.core.dump import Dump, Problem
+from tensortui.core.settings import Settings, name_matches
+
+_STOPPED_EARLY = 0.25  # of the reference's tensors come after its last pair
+
+
+class Divergence(NamedTuple):
+    """The names of a pair; one is None for a tensor whose counterpart is required but missing."""
+
+    ref: str | None
+    test: str | None
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    ref: Dump
+    test: Dump
+    settings: Settings
+    plan: Plan
+    judged: list[Judged]  # in execution order; during a scan, the pairs measured so far
+
+    @cached_property
+    def by_pair(self) -> dict[Pair, Judged]:
+        return {judged.pair: judged for judged in self.judged}
+
+    @property
+    def finished(self) -> bool:
+        return len(self.judged) == len(self.plan.pairs)
+
+    @cached_property
+    def origins(self) -> list[Judged]:
+        return [judged for judged in self.judged if judged.role is Role.ORIGIN]
+
+    @cached_property
+    def first(self) -> Judged | None:
+        """The first pair that differs, once every pair before it has been measured."""
+        for pair, judged in zip(self.plan.pairs, self.judged, strict=False):
+            if judged.pair is not pair or judged.differs:
+                return judged if judged.pair is pair else None
+        return None
+
+    @cached_property
+    def missing(self) -> list[Divergence]:
+        """Unpaired tensors that count as a divergence."""
+        if self.settings.require_all:
+            return [
+                *(Divergence(name, None) for name in self.plan.only_ref),
+                *(Divergence(None, name) for name in self.plan.only_test),
+            ]
+        converted = any(pair.test.weight for pair in self.plan.pairs) and not self.test.problems
+        mapped = self.settings.pairs if converted else {}
+        return [Divergence(name, None) for name in self.plan.only_ref if name in mapped]
+
+    @cached_property
+    def first_divergence(self) -> Divergence | None:
+        found = [Divergence(*self.first.pair.names)] if self.first else []
+        side = self.plan.leader is not self.ref
+        place = {name: at for at, name in enumerate(self.plan.leader)} if self.missing else {}
+        return min(
+            found + self.missing, key=lambda d: place.get(d[side] or "", len(place)), default=None
+        )
+
+    @cached_property
+    def noise(self) -> float:
+        """The largest error of the pairs that agree, up to the first that does not."""
+        before = self.judged[: self.judged.index(self.first)] if self.first else self.judged
+        return max((judged.error for judged in before if judged.agrees), default=0.0)
+
+    @cached_property
+    def problems(self) -> list[Problem]:
+        problems = [
+            problem
+            for dump in (self.ref, self.test)
+            for problem in dump.problems
+            if not self._filtered_out(dump, problem)
+        ]
+        problems += filter(None, (judged.measured.problem for judged in self.judged))
+        checked = any(
+            judged.verdict is not Verdict.UNKNOWN or described_only(judged.pair)
+            for judged in self.judged
+        )
+        if self.finished and not checked:
+            problems += self._nothing_compared(explained=bool(problems))
+        else:
+            problems += self._stopped_early()
+        return list(dict.fromkeys(problems))
+
+    @property
+    def notes(self) -> list[str]:
+        return list(dict.fromkeys([*self.ref.notes, *self.test.notes, *self.plan.notes]))
+
+    @property
+    def result(self) -> Literal["match", "diverged", "error"]:
+        return "diverged" if self.first_divergence else "error" if self.problems else "match"
+
+    def _filtered_out(self, dump: Dump, problem: Problem) -> bool:
+        """Whether the problem is with the file of a tensor that the user left out."""
+        below = problem.path.removeprefix(dump.label).lstrip("/")
+        name, _, extension = below.rpartition(".")
+        if extension not in ("bin", "npy") or name in self._paired_names:
+            return False
+        return self.settings.excludes(name) or not self.settings.includes(name)
+
+    @cached_property
+    def _paired_names(self) -> set[str]:
+        return {name for pair in self.plan.pairs for name in pair.names}
+
+    def _nothing_compared(self, explained: bool) -> list[Problem]:
+        if empty := [dump for dump in (self.ref, self.test) if not dump]:
+            return [Problem(dump.label, "holds no tensors") for dump in empty if not dump.problems]
+        if self.plan.pairs:
+            cause = "no element is known on both sides"
+        elif self.plan.only_ref or self.plan.only_test:
+            cause = "no tensors could be paired; give [pairs] rules in --config"
+        else:
+            cause = "the filters leave no tensor"
+        return [] if explained else [Problem(self.test.label, f"nothing was compared: {cause}")]
+
+    def _stopped_early(self) -> list[Problem]:
+        paired = {pair.ref.name for pair in self.plan.pairs}
+        unpaired = {
+            name
+            for name in self.plan.only_ref
+            if not any(name_matches(name, glob) for glob in self.settings.unpaired)
+        }
+        wanted = [name for name in self.ref if name in paired or name in unpaired]
+        last = max((at for at, name in enumerate(wanted) if name in paired), default=None)
+        if (
+            last is None
+            or self.test.single
+            or len(wanted) - last - 1 <= _STOPPED_EARLY * len(wanted)
+        ):
+            return []
+        message = (
+            f"stopped early? {len(wanted) - last - 1} of the reference's {len(wanted)} tensors "
+            f"come after the last pair, {wanted[last]}. If that is meant, use --include"
+        )
+        return [Problem(self.test.label, message)]

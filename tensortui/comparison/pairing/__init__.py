@@ -1,0 +1,1 @@
+"""Which tensor of the test side stands for which of the reference."""

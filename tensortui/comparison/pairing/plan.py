@@ -1,0 +1,75 @@
+"""All the pairs of a run, in execution order, and the tensors that have none."""
+
+from dataclasses import dataclass, replace
+
+from tensortui.comparison.pairing.by_name import pair_by_names, pair_by_rules
+from tensortui.comparison.pairing.by_position import pair_by_position
+from tensortui.comparison.pairing.pair import Pair, Pool
+from tensortui.core.dump import BY_NAME, BY_TIME, Dump
+from tensortui.core.names import suggestion
+from tensortui.core.progress import SILENT, Progress
+from tensortui.core.settings import Settings, name_matches
+
+
+@dataclass(frozen=True)
+class Plan:
+    pairs: list[Pair]
+    only_ref: list[str]
+    only_test: list[str]
+    leader: Dump  # the side whose order the pairs follow
+    notes: list[str]
+
+
+def make_plan(ref: Dump, test: Dump, settings: Settings, progress: Progress = SILENT) -> Plan:
+    pool = Pool(ref, test)
+    notes = pair_by_rules(pool, settings.pairs)
+    _set_aside(pool, settings.unpaired)
+    if ref.single and test.single:
+        pool.take(next(iter(ref)), next(iter(test)), "only", "each side has one tensor")
+    pair_by_names(pool)
+    _set_aside(pool, settings.exclude)
+    pair_by_position(pool, progress)
+
+    def chosen(*names: str) -> bool:
+        return settings.includes(*names) and not settings.excludes(*names)
+
+    trust = {BY_NAME: 0, BY_TIME: 1}
+    leader = test if trust.get(test.order, 2) > trust.get(ref.order, 2) else ref
+    place = {name: at for at, name in enumerate(leader)}
+    pairs = sorted(pool.pairs, key=lambda pair: place[pair.names[leader is not ref]])
+    paired_ref, paired_test = ({pair.names[side] for pair in pairs} for side in (0, 1))
+    return Plan(
+        [_with_layout(pair, settings) for pair in pairs if chosen(*pair.names)],
+        [name for name in ref if name not in paired_ref and chosen(name)],
+        [name for name in test if name not in paired_test and chosen(name)],
+        leader,
+        notes + _unused_globs(settings, [*ref, *test]),
+    )
+
+
+def _set_aside(pool: Pool, globs: tuple[str, ...]) -> None:
+    for free in pool.free_ref, pool.free_test:
+        for name in [name for glob in globs for name in free if name_matches(name, glob)]:
+            free.pop(name, None)
+
+
+def _with_layout(pair: Pair, settings: Settings) -> Pair:
+    for glob, layout in settings.layouts.items():
+        if any(name_matches(name, glob) for name in pair.names):
+            return replace(pair, layout=layout)
+    return pair
+
+
+def _unused_globs(settings: Settings, names: list[str]) -> list[str]:
+    globs = {
+        "include": settings.include,
+        "unpaired": settings.unpaired,
+        "tolerance": settings.tolerances,
+        "layout": settings.layouts,
+    }
+    return [
+        f"{setting} {glob!r} matches no tensor{suggestion(glob, names)}"
+        for setting, patterns in globs.items()
+        for glob in patterns
+        if not any(name_matches(name, glob) for name in names)
+    ]

@@ -1,0 +1,43 @@
+"""Rows: the runs of elements within which errors are measured against one scale."""
+
+from math import prod
+from typing import NamedTuple
+
+import numpy as np
+
+from tensortui.core.boxes import BLOCK, Box, Shape, flat_span, row_major_strides
+from tensortui.core.dtypes import Array
+
+MIN_LENGTH = 64  # the RMS of fewer values is too unsteady to measure against
+MAX_ROWS = 1 << 14  # beyond this, neighbouring rows are merged, so that memory stays flat
+
+
+class Rows(NamedTuple):
+    shape: Shape
+    length: int
+    number: int
+    natural: bool  # each is one whole row of the tensor, neither merged nor cut
+
+    @classmethod
+    def of(cls, shape: Shape) -> "Rows":
+        size, row = prod(shape), 1
+        for extent in reversed(shape):
+            row *= extent or 1
+            if row >= MIN_LENGTH:
+                break
+        length = min(row, BLOCK)
+        length *= max(1, -(-size // (length * MAX_ROWS)))
+        return cls(shape, length, -(-size // length), length == row)
+
+    def touched_by(self, box: Box) -> slice:
+        span = flat_span(box, self.shape)
+        return slice(span[0] // self.length, span[-1] // self.length + 1)
+
+    def of_elements(self, box: Box) -> Array:
+        """The row of each element of a box, in a shape that broadcasts against it."""
+        if box and self.length % self.shape[-1] == 0:
+            box = (*box[:-1], range(1))
+        grid = np.ix_(*(np.arange(r.start, r.stop, r.step) for r in box))
+        strides = row_major_strides(self.shape)
+        flat = sum(at * stride for at, stride in zip(grid, strides, strict=True))
+        return np.asarray(flat // self.length)

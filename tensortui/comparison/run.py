@@ -1,0 +1,54 @@
+"""The comparison of two dumps: planned once, measured once, judged as often as needed."""
+
+from tensortui.comparison.judge import judge
+from tensortui.comparison.measured import Measured, measure_pair
+from tensortui.comparison.outcome import Outcome
+from tensortui.comparison.pairing.pair import Pair
+from tensortui.comparison.pairing.plan import make_plan
+from tensortui.comparison.stream import Executor
+from tensortui.core.dump import Dump
+from tensortui.core.progress import SILENT, Progress
+from tensortui.core.settings import Settings
+
+
+class Run:
+    def __init__(
+        self, ref: Dump, test: Dump, settings: Settings, progress: Progress = SILENT
+    ) -> None:
+        self.ref = ref
+        self.test = test
+        self.settings = settings
+        self.plan = make_plan(ref, test, settings, progress)
+        self.measured: dict[Pair, Measured] = {}
+
+    def reuse(self, earlier: "Run") -> None:
+        """Take over what an earlier run measured of files that have not changed since."""
+        known = {earlier._identity(pair): found for pair, found in earlier.measured.items()}
+        for pair in self.plan.pairs:
+            identity = self._identity(pair)
+            if None not in identity[:2] and identity in known and not known[identity].problem:
+                self.measured[pair] = known[identity]
+
+    def _identity(self, pair: Pair) -> tuple[object, ...]:
+        stamps = self.ref.stamps.get(pair.ref.path), self.test.stamps.get(pair.test.path)
+        return *stamps, pair.names, pair.layout, pair.ref.shape, pair.test.shape
+
+    def measure(self, pair: Pair, progress: Progress = SILENT, executor: Executor = map) -> None:
+        if pair not in self.measured:
+            self.measured[pair] = measure_pair(pair, progress, executor)
+
+    def measure_all(self, progress: Progress = SILENT, executor: Executor = map) -> None:
+        progress.begin("comparing", sum(min(p.ref.size, p.test.size) for p in self.plan.pairs))
+        for pair in self.plan.pairs:
+            self.measure(pair, progress, executor)
+
+    def outcome(self, settings: Settings | None = None, progress: Progress = SILENT) -> Outcome:
+        """Judge what has been measured. Other settings may change the precision or tolerances.
+
+        An explicit tolerance reads the suspect rows again, once; the noise rule reads nothing.
+        """
+        settings = settings or self.settings
+        measured = [(p, self.measured[p]) for p in self.plan.pairs if p in self.measured]
+        return Outcome(
+            self.ref, self.test, settings, self.plan, judge(measured, settings, progress)
+        )

@@ -1,0 +1,45 @@
+"""The sums that one pass over a pair gives. Parts of a pass merge into the sums of the whole."""
+
+from math import inf
+from typing import NamedTuple
+
+# The columns of the per-row sums. All but the last cover what is finite on both sides.
+FINITE, REF_SQUARES, TEST_SQUARES, PRODUCTS, DIFF_SQUARES, PEAK, NONFINITE = COLUMNS = range(7)
+
+
+class Totals(NamedTuple):
+    """Counts cover the elements known on both sides; the rest, those finite on both."""
+
+    known: int = 0
+    ref_nan: int = 0
+    test_nan: int = 0
+    both_nan: int = 0
+    ref_inf: int = 0
+    test_inf: int = 0
+    same_inf: int = 0
+    ref_sum: float = 0.0
+    test_sum: float = 0.0
+    abs_diff: float = 0.0
+    ref_min: float = inf
+    test_min: float = inf
+    ref_max: float = -inf
+    test_max: float = -inf
+    fractional: bool = False  # some value is not a whole number
+    peak: float = -1.0  # the largest absolute difference
+    peak_at: int = -1  # its first flat position
+
+    def merged(self, later: "Totals") -> "Totals":
+        worse = later if later.peak > self.peak else self
+        return Totals._make(
+            [
+                *(a + b for a, b in zip(self[:10], later[:10], strict=True)),
+                *map(min, self[10:12], later[10:12]),
+                *map(max, self[12:15], later[12:15]),
+                worse.peak,
+                worse.peak_at,
+            ]
+        )
+
+    @property
+    def magnitude(self) -> float:
+        return max(self.ref_max, self.test_max, -self.ref_min, -self.test_min, 0.0)

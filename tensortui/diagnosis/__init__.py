@@ -1,0 +1,1 @@
+"""Why a pair differs: claims that were tested."""

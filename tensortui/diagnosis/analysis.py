@@ -1,0 +1,42 @@
+"""An outcome with the things that take more reading, each found once and on demand."""
+
+from tensortui.comparison.outcome import Outcome
+from tensortui.comparison.verdict import Judged, Role, Verdict
+from tensortui.core.errors import ReadError
+from tensortui.core.progress import SILENT, Progress
+from tensortui.diagnosis.explain import explain
+from tensortui.diagnosis.finding import Finding
+
+_EXPLAINED_ORIGINS = 5
+
+
+class Analysis:
+    def __init__(self, outcome: Outcome, every: bool = False, progress: Progress = SILENT) -> None:
+        """With `every`, each differing pair is explained, and not only where errors begin."""
+        self.outcome = outcome
+        self.every = every
+        self._progress = progress
+        self._findings: dict[Judged, list[Finding]] = {}
+
+    def findings(self, judged: Judged) -> list[Finding]:
+        early = judged.role is Role.ORIGIN and judged in self.outcome.origins[:_EXPLAINED_ORIGINS]
+        if not (early or (judged.differs and self.every)):
+            return []
+        if judged not in self._findings:
+            try:
+                self._findings[judged] = explain(judged, self.outcome, self._progress)
+            except ReadError:  # the verdict stands: it was reached before the file changed
+                self._findings[judged] = []
+        return self._findings[judged]
+
+    def mismatches(self, judged: Judged) -> int | None:
+        """None where it would take a second pass that no verdict depends on."""
+        if judged.verdict is Verdict.EQUAL:
+            return 0
+        search = judged.search
+        if search is None or not (judged.differs or (judged.agrees and not search.threshold.level)):
+            return None
+        try:
+            return search.count(self._progress)
+        except ReadError:
+            return None

@@ -1,0 +1,102 @@
+"""The settings as TOML."""
+
+import os
+import tomllib
+from collections.abc import Iterable
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+from tensortui.core.errors import UsageError, os_cause
+from tensortui.core.names import suggestion
+from tensortui.core.settings import Settings, Tolerance
+
+_NUMBER = (int, float)
+_KINDS: dict[str, tuple[tuple[type, ...], str]] = {
+    "precision": ((str,), "text in quotes"),
+    "rtol": (_NUMBER, "a number"),
+    "atol": (_NUMBER, "a number"),
+    "equal_nan": ((bool,), "true or false"),
+    "include": ((list, str), "a list of globs"),
+    "exclude": ((list, str), "a list of globs"),
+    "unpaired": ((list, str), "a list of globs"),
+    "require_all": ((bool,), "true or false"),
+    "order": ((str,), "a path in quotes"),
+    "raw": ((str,), "text in quotes"),
+    "pairs": ((dict,), "a table"),
+    "layout": ((dict,), "a table"),
+    "tolerance": ((dict,), "a table"),
+}
+_FIELDS = {"layout": "layouts", "tolerance": "tolerances"}
+
+
+def read_config(path: str) -> Settings:
+    try:
+        table = tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
+        values = {key: _value(key, value) for key, value in _checked(table, _KINDS).items()}
+        if "order" in values:
+            values["order"] = str(Path(path).parent / values["order"])
+        return Settings(**{_FIELDS.get(key, key): value for key, value in values.items()})
+    except OSError as error:
+        raise UsageError(f"{path}: {os_cause(error)}") from None
+    except UnicodeDecodeError:
+        raise UsageError(f"{path}: is not UTF-8 text; save it as UTF-8") from None
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise UsageError(f"{path}: is not valid TOML: {error}") from None
+    except UsageError as error:
+        raise UsageError(f"{path}: {error}") from None
+
+
+def _checked(table: dict[str, Any], allowed: Iterable[str]) -> dict[str, Any]:
+    table = {key.replace("-", "_"): value for key, value in table.items()}
+    for key, value in table.items():
+        if key not in allowed:
+            raise UsageError(f"unknown key {key!r}{suggestion(key, allowed)}")
+        if type(value) not in _KINDS[key][0]:
+            raise UsageError(f"{key} must be {_KINDS[key][1]}, not {value!r}")
+    return table
+
+
+def _value(key: str, value: Any) -> Any:
+    if key in ("include", "exclude", "unpaired"):
+        globs = [value] if isinstance(value, str) else value
+        if not all(isinstance(glob, str) for glob in globs):
+            raise UsageError(f"{key} must be a list of globs, each in quotes")
+        return tuple(glob.strip() for glob in globs)
+    if isinstance(value, dict):
+        return {name.strip(): _entry(key, name, entry) for name, entry in value.items()}
+    return value.strip() if isinstance(value, str) else value
+
+
+def _entry(table: str, name: str, entry: object) -> str | Tolerance:
+    if name in _KINDS and (
+        table == "tolerance" or not isinstance(entry, str) or name == "precision"
+    ):
+        raise UsageError(f"{name} stands in [{table}]; move it above the first table")
+    if table != "tolerance" and isinstance(entry, str):
+        return entry.strip()
+    if not isinstance(entry, dict):
+        wanted = "a table with rtol or atol" if table == "tolerance" else "text in quotes"
+        raise UsageError(f"[{table}] {name!r} must be {wanted}")
+    if table != "tolerance" or any(isinstance(value, dict) for value in entry.values()):
+        raise UsageError(
+            f'[{table}] a name with dots needs quotes: "{name}.{next(iter(entry), "")}…"'
+        )
+    return Tolerance(**_checked(entry, Tolerance._fields))
+
+
+def config_text(settings: Settings, path: str) -> str:
+    """What `read_config(path)` reads back as these settings; defaults are left out."""
+    import tomli_w
+
+    keys, defaults = {field: key for key, field in _FIELDS.items()}, Settings()
+    table = {
+        keys.get(field.name, field.name): getattr(settings, field.name)
+        for field in fields(settings)
+        if getattr(settings, field.name) != getattr(defaults, field.name)
+    }
+    if settings.order:
+        table["order"] = os.path.relpath(settings.order, Path(path).parent)
+    if settings.tolerances:
+        table["tolerance"] = {glob: t._asdict() for glob, t in settings.tolerances.items()}
+    return tomli_w.dumps(table)

@@ -1,0 +1,104 @@
+"""The objects that `--json` prints."""
+
+import math
+from typing import Any
+
+from tensortui.comparison.verdict import Judged
+from tensortui.core.dump import Dump, Problem
+from tensortui.core.ops import Operand
+from tensortui.core.tensor import Tensor
+from tensortui.diagnosis.analysis import Analysis
+
+SCHEMA = 1
+Json = dict[str, Any]
+
+
+def strict(number: float | None) -> float | str | None:
+    """JSON has no word for NaN and the infinities."""
+    return number if number is None or math.isfinite(number) else str(number)
+
+
+def comparison_json(analysis: Analysis) -> Json:
+    outcome = analysis.outcome
+    first = outcome.first_divergence
+    return {
+        "schema": SCHEMA,
+        "result": outcome.result,
+        "noise": strict(outcome.noise),
+        "first_divergence": first and first._asdict(),
+        "order": outcome.plan.leader.order,
+        "pairs": [_pair_json(judged, analysis) for judged in outcome.judged],
+        "only_ref": outcome.plan.only_ref,
+        "only_test": outcome.plan.only_test,
+        "problems": _problems_json(outcome.problems),
+        "skipped": [file.path for dump in (outcome.ref, outcome.test) for file in dump.skipped],
+        "notes": outcome.notes,
+    }
+
+
+def _pair_json(judged: Judged, analysis: Analysis) -> Json:
+    pair, metrics = judged.pair, judged.metrics
+    worst = metrics.max_abs_index if metrics else None
+    return {
+        "ref": pair.ref.name,
+        "test": pair.test.name,
+        "paired_by": pair.paired_by,
+        "alignment": list(judged.aligned.steps),
+        "verdict": judged.verdict.value,
+        "reason": judged.reason or None,
+        "role": judged.role and judged.role.value,
+        "size": pair.ref.size,
+        "compared": metrics.compared if metrics else 0,
+        "mismatches": analysis.mismatches(judged),
+        "error": strict(metrics.error) if metrics and metrics.finite else None,
+        "max_abs": metrics and strict(metrics.max_abs),
+        "max_abs_index": None if worst is None else list(judged.aligned.ref_index(worst)),
+        "mean_abs": metrics and strict(metrics.mean_abs),
+        "rel_l2": metrics and strict(metrics.rel_l2),
+        "cosine": metrics and strict(metrics.cosine),
+        "findings": [
+            {"kind": str(found.kind), "message": found.message, "residual": strict(found.residual)}
+            for found in analysis.findings(judged)
+        ],
+    }
+
+
+def dump_json(dump: Dump, tensors: list[Json]) -> Json:
+    return {
+        "schema": SCHEMA,
+        "tensors": tensors,
+        "problems": _problems_json(list(dump.problems)),
+        "skipped": [file.path for file in dump.skipped],
+        "notes": list(dump.notes),
+    }
+
+
+def tensor_json(tensor: Tensor) -> Json:
+    op = tensor.op
+    return {
+        "name": tensor.name,
+        "dtype": tensor.dtype,
+        "shape": list(tensor.shape),
+        "strides": list(tensor.strides),
+        "offset": tensor.offset,
+        "path": tensor.path,
+        "line": tensor.line,
+        "notes": list(tensor.notes),
+        "op": op
+        and {"op": op.op, "src": list(map(_operand_json, op.src)), "dst": _operand_json(op.dst)},
+    }
+
+
+def _operand_json(operand: Operand) -> Json:
+    return {
+        "name": operand.name,
+        "type": operand.type,
+        "shape": list(operand.shape),
+        "byte_strides": None if operand.byte_strides is None else list(operand.byte_strides),
+        "contiguous": operand.contiguous,
+        "buffer": operand.buffer,
+    }
+
+
+def _problems_json(problems: list[Problem]) -> list[Json]:
+    return [problem._asdict() for problem in problems]

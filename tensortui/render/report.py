@@ -1,0 +1,144 @@
+"""The report as lines of text. By default it fits a screen."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from tensortui.comparison.outcome import Outcome
+from tensortui.comparison.verdict import Judged, Role, Verdict
+from tensortui.core.text import counted, visible
+from tensortui.diagnosis.analysis import Analysis
+from tensortui.render import summary
+
+_BEFORE, _AFTER = 3, 2  # pairs around the first divergence
+_LISTED = 3  # entries of any other list
+VERDICT_STYLES = {
+    Verdict.EQUAL: "green",
+    Verdict.CLOSE: "green",
+    Verdict.DIFFERS: "red",
+    Verdict.UNKNOWN: "yellow",
+}
+
+
+class Line(NamedTuple):
+    text: str
+    style: str = ""  # as Rich spells it
+
+
+def report_lines(analysis: Analysis) -> list[Line]:
+    outcome = analysis.outcome
+    colour = {"match": "green", "diverged": "red", "error": "yellow"}[outcome.result]
+    lines = [Line(summary.answer(outcome), f"bold {colour}")]
+    if outcome.first:
+        if outcome.first_divergence != outcome.first.pair.names:
+            lines.append(Line(f"then: {summary.pair_name(*outcome.first.pair.names)}", "bold red"))
+        lines += [Line(f"  {text}") for text in details(outcome.first, analysis)]
+    if outcome.judged:
+        lines += [Line(""), *_table(shown_pairs(analysis), analysis)]
+    lines += [Line(""), Line(overview(outcome))]
+    lines += [Line(text, "red") for text in later_origins(analysis)]
+    lines += [Line(text, "dim") for text in not_compared(analysis)]
+    return [Line(visible(text), style) for text, style in lines]
+
+
+def report_text(analysis: Analysis) -> str:
+    """With the problems, which the command line sends to stderr instead."""
+    lines = [line.text for line in report_lines(analysis)]
+    return "\n".join([*lines, *(f"problem: {visible(text)}" for text in problems(analysis))])
+
+
+def details(judged: Judged, analysis: Analysis) -> list[str]:
+    """Why a pair differs, best first."""
+    findings = analysis.findings(judged)
+    lines = [f"{finding.kind}: {finding.message}" for finding in findings[:2]]
+    if findings and findings[0].hint:
+        lines.insert(1, f"usual causes: {findings[0].hint}")
+    if not any(judged.reason in line for line in lines):
+        lines.append(judged.reason)
+    lines.append("   ".join(summary.figures(judged, analysis.mismatches(judged))))
+    if judged.aligned.steps not in ((), ("unit-axes",)) and not judged.aligned.misfit:
+        lines.append(f"aligned: {judged.aligned.description}")
+    if judged.pair.paired_by in ("content", "position"):
+        lines.append(f"paired by {judged.pair.paired_by}: {judged.pair.why}")
+    sides = judged.pair.ref, judged.pair.test
+    lines.append("   ".join(f"{side.path}:{side.line}" for side in sides if side.line))
+    return [line for line in lines if line]
+
+
+def overview(outcome: Outcome) -> str:
+    parts = [f"{outcome.ref.label} ↔ {outcome.test.label}", summary.tally(outcome)]
+    if outcome.judged:
+        parts += [
+            f"noise {summary.brief(outcome.noise)}",
+            f"precision {outcome.settings.precision}",
+        ]
+    if len(outcome.judged) > 1:
+        parts.append(f"order: {outcome.plan.leader.order}")
+    return "   ".join(parts)
+
+
+def shown_pairs(analysis: Analysis) -> list[Judged]:
+    """Around the first divergence, or else around the largest error."""
+    outcome = analysis.outcome
+    if analysis.every or len(outcome.judged) <= _BEFORE + _AFTER + 3:
+        return outcome.judged
+    at = outcome.judged.index(outcome.first or max(outcome.judged, key=lambda j: j.error))
+    return outcome.judged[max(0, at - _BEFORE) : at + _AFTER + 1]
+
+
+def remark(judged: Judged, analysis: Analysis) -> str:
+    if judged is analysis.outcome.first:
+        return "◀ first"
+    if judged.differs:
+        kinds = [str(finding.kind) for finding in analysis.findings(judged)[:1]]
+        return ", ".join(["new origin" if judged.role is Role.ORIGIN else "inherited", *kinds])
+    steps = [step for step in judged.aligned.steps if step != "unit-axes"]
+    return judged.reason or ", ".join(filter(None, [*steps, summary.coverage(judged)]))
+
+
+def _table(shown: list[Judged], analysis: Analysis) -> Iterator[Line]:
+    everything = analysis.outcome.judged
+    names = [visible(summary.pair_name(*judged.pair.names)) for judged in shown]
+    width = min(60, max(map(len, names)))
+    if before := everything.index(shown[0]):
+        yield Line(f"  … {counted(before, 'pair')} before", "dim")
+    for judged, name in zip(shown, names, strict=True):
+        error = f"{summary.error_bar(judged.error)} {summary.error_text(judged):<6}"
+        text = (
+            f"{summary.MARKS[judged.verdict]} {name:<{width}}  {error}  {remark(judged, analysis)}"
+        )
+        yield Line(text.rstrip(), VERDICT_STYLES[judged.verdict])
+    if after := len(everything) - before - len(shown):
+        yield Line(f"  … {counted(after, 'pair')} after (--all lists them)", "dim")
+
+
+def later_origins(analysis: Analysis) -> list[str]:
+    lines = []
+    for judged in analysis.outcome.origins[1:]:
+        why = next((finding.message for finding in analysis.findings(judged)), judged.reason)
+        lines.append(f"another origin: {summary.pair_name(*judged.pair.names)}: {why}")
+    return _shortened(lines, analysis.every)
+
+
+def problems(analysis: Analysis) -> list[str]:
+    return _shortened([str(problem) for problem in analysis.outcome.problems], analysis.every)
+
+
+def not_compared(analysis: Analysis) -> list[str]:
+    outcome = analysis.outcome
+    lists = {
+        f"only in {outcome.ref.label}": outcome.plan.only_ref,
+        f"only in {outcome.test.label}": outcome.plan.only_test,
+        "skipped": [file.path for dump in (outcome.ref, outcome.test) for file in dump.skipped],
+    }
+    lines = [
+        f"{title} ({len(names):,}): {', '.join(_shortened(names, analysis.every))}"
+        for title, names in lists.items()
+        if names
+    ]
+    return lines + _shortened([f"note: {note}" for note in outcome.notes], analysis.every)
+
+
+def _shortened(items: Sequence[str], every: bool) -> list[str]:
+    if every or len(items) <= _LISTED + 1:
+        return list(items)
+    return [*items[:_LISTED], f"… {len(items) - _LISTED:,} more"]

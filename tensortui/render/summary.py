@@ -1,0 +1,90 @@
+"""The sentences about a run that the reports and the explorer share. They are not yet `visible`."""
+
+import math
+from collections import Counter
+
+from tensortui.comparison.outcome import Outcome
+from tensortui.comparison.verdict import Judged, Verdict, described_only
+from tensortui.core.text import counted
+
+MARKS = {Verdict.EQUAL: "=", Verdict.CLOSE: "~", Verdict.DIFFERS: "✗", Verdict.UNKNOWN: "?"}
+_BARS = "▁▂▃▄▅▆▇█"
+
+
+def brief(number: float | None) -> str:
+    """Two digits and a short exponent: `2.1e-2`."""
+    if number is None:
+        return "-"
+    if number == 0 or not math.isfinite(number):
+        return f"{number:g}"
+    digits, exponent = f"{number:.1e}".split("e")
+    return f"{digits}e{int(exponent)}"
+
+
+def error_bar(error: float) -> str:
+    """One step per decade up to 1e-3, then two, where quantisation noise and bugs lie."""
+    steps = (1e-6, 1e-4, 1e-3, 1e-2, 3e-2, 0.1, 0.5)
+    return _BARS[sum(error > step for step in steps)] if error else " "
+
+
+def error_text(judged: Judged) -> str:
+    """The pair's error, or what makes a figure beside the point."""
+    metrics = judged.metrics
+    if judged.aligned.misfit and judged.differs:
+        return judged.aligned.misfit
+    if metrics is None or not metrics.compared:
+        return "-"
+    if judged.threshold and metrics.nonfinite_mismatches(judged.threshold.equal_nan):
+        return "NaN" if metrics.totals.ref_nan or metrics.totals.test_nan else "Inf"
+    return brief(judged.error)
+
+
+def pair_name(ref: str | None, test: str | None) -> str:
+    if ref is None or test is None:
+        return f"{ref or test} (only in the {'test' if ref is None else 'reference'})"
+    return ref if ref == test else f"{ref} ↔ {test}"
+
+
+def tally(outcome: Outcome) -> str:
+    """`32 pairs: 19 close, 13 differ`"""
+    counts = Counter(judged.verdict for judged in outcome.judged)
+    words = {**{verdict: verdict.value for verdict in Verdict}, Verdict.DIFFERS: "differ"}
+    parts = [f"{counts[verdict]:,} {words[verdict]}" for verdict in Verdict if counts[verdict]]
+    return counted(len(outcome.plan.pairs), "pair") + (f": {', '.join(parts)}" if parts else "")
+
+
+def answer(outcome: Outcome) -> str:
+    """For a finished run. It says what was checked, and never "correct"."""
+    if outcome.first_divergence:
+        return f"first divergence: {pair_name(*outcome.first_divergence)}"
+    unpaired = len(outcome.plan.only_ref) + len(outcome.plan.only_test)
+    rest = f"; {unpaired:,} unpaired" if unpaired else ""
+    rest += f"; {counted(len(outcome.problems), 'problem')}" if outcome.problems else ""
+    agreeing = sum(judged.agrees for judged in outcome.judged)
+    if agreeing:
+        noise = f" above noise of {brief(outcome.noise)}" if outcome.noise else ""
+        explicit = outcome.settings.tolerance_for() is not None
+        bound = " beyond the tolerance" if explicit else noise
+        return f"no divergence{bound} in {counted(agreeing, 'pair')}{rest}"
+    if ops := sum(described_only(judged.pair) for judged in outcome.judged):
+        return f"no divergence in {counted(ops, 'op')}, which have no values{rest}"
+    return f"nothing was compared{rest}"
+
+
+def coverage(judged: Judged) -> str:
+    """How much of a pair was compared, unless that is all of it."""
+    compared, size = judged.metrics.compared if judged.metrics else 0, judged.pair.ref.size
+    return "" if compared == size else f"{compared:,} of {size:,} compared"
+
+
+def figures(judged: Judged, mismatches: int | None) -> list[str]:
+    metrics = judged.metrics
+    if metrics is None or not metrics.compared:
+        return []
+    parts = [] if mismatches is None else [f"{mismatches:,} of {metrics.compared:,} mismatch"]
+    if metrics.max_abs and metrics.max_abs_index is not None:
+        where = list(judged.aligned.ref_index(metrics.max_abs_index))
+        parts += [f"max {metrics.max_abs:.3g} at {where}", f"rel L2 {brief(metrics.rel_l2)}"]
+    if metrics.cosine is not None:
+        parts.append(f"cosine {metrics.cosine:.5f}")
+    return [*parts, *filter(None, [coverage(judged)])]
