@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from tensortui.core.errors import FormatError, ReadError
+from tensortui.core.progress import SILENT, Progress
 from tensortui.formats import (
     ggml_dump,
     gguf_file,
@@ -13,6 +14,7 @@ from tensortui.formats import (
     zip_archive,
 )
 from tensortui.formats.contents import Contents
+from tensortui.formats.logs import index as log_index
 from tensortui.formats.raw_spec import RawSpec
 from tensortui.storage.files import File
 
@@ -32,7 +34,9 @@ READERS: tuple[Reader, ...] = (
 )
 
 
-def read_file(file: File, name: str, raw: RawSpec | None = None) -> Contents | None:
+def read_file(
+    file: File, name: str, raw: RawSpec | None = None, progress: Progress = SILENT
+) -> Contents | None:
     """The headers of one file, or None if it holds no tensors. Raises ReadError."""
     head = file.read(0, HEAD_BYTES)
     try:
@@ -41,6 +45,6 @@ def read_file(file: File, name: str, raw: RawSpec | None = None) -> Contents | N
                 continue  # the user's word counts for more than a size that fits
             if (contents := reader(file, name, head)) is not None:
                 return contents
-        return headerless.read(file, name, head, raw)
+        return log_index.read(file, head, progress) or headerless.read(file, name, head, raw)
     except FormatError as error:
         raise ReadError(file.path, str(error)) from None

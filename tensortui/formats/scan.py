@@ -3,7 +3,7 @@
 import os
 from dataclasses import replace
 
-from tensortui.core.dump import Dump, Problem
+from tensortui.core.dump import BY_NAME, Dump, Problem
 from tensortui.core.errors import ReadError, UsageError
 from tensortui.core.names import Namer
 from tensortui.core.progress import SILENT, Progress
@@ -11,7 +11,8 @@ from tensortui.core.settings import Settings
 from tensortui.core.tensor import Tensor
 from tensortui.formats.checkpoints import missing_shards, with_checkpoint
 from tensortui.formats.contents import Contents, Kind
-from tensortui.formats.order import ORDER_FILE, by_list, by_time_or_name, listed_names
+from tensortui.formats.folder_logs import add_log, commenting_logs
+from tensortui.formats.order import ORDER_FILE, by_list, by_time_or_name, listed_names, within_list
 from tensortui.formats.raw_spec import RawSpec, parse_raw
 from tensortui.formats.registry import read_file
 from tensortui.storage.files import File
@@ -32,11 +33,8 @@ def open_dump(path: str, settings: Settings, progress: Progress = SILENT) -> Dum
             Problem(listing.files[n].path, why) for n, why in missing_shards(found)
         ]
         found = with_checkpoint(found)
-    files, order = by_time_or_name({name: listing.files[name].modified_ns for name in found})
-    if len(found) == 1:
-        order = found[files[0]].order
-    tensors = _named({name: found[name] for name in files}, listing.is_folder)
-    notes = [f"{listing.files[name].path}: {note}" for name in files for note in found[name].notes]
+    tensors, order = _arranged(found, listing)
+    notes = [f"{listing.files[name].path}: {note}" for name in found for note in found[name].notes]
 
     try:
         if order_file and (listed := listed_names(order_file, tensors)):
@@ -60,7 +58,7 @@ def _read_headers(listing: Listing, raw: RawSpec | None, progress: Progress) -> 
     for name, file in listing.files.items():
         progress.advance(1)
         try:
-            contents = read_file(file, os.path.splitext(name)[0], raw)
+            contents = read_file(file, os.path.splitext(name)[0], raw, progress)
         except ReadError as error:
             listing.problems.append(Problem(error.path, error.cause))
             continue
@@ -70,6 +68,25 @@ def _read_headers(listing: Listing, raw: RawSpec | None, progress: Progress) -> 
             listing.problems.extend(Problem(file.path, cause) for cause in contents.problems)
             found[name] = contents
     return found
+
+
+def _arranged(found: dict[str, Contents], listing: Listing) -> tuple[dict[str, Tensor], str]:
+    """Every tensor, in the order that the files and their logs suggest, and that order's source."""
+    logs = commenting_logs(found)
+    dumps = [name for name in found if found[name].tensors and name not in logs]
+    files, order = by_time_or_name({name: listing.files[name].modified_ns for name in dumps})
+    if len(files) == 1:
+        order = found[files[0]].order
+    tensors = _named({name: found[name] for name in files}, listing.is_folder)
+    dumped = set(tensors)
+    orders = {log: add_log(tensors, log, found[log].tensors) for log in logs}
+    covered = {log: len(dumped.intersection(listed)) for log, listed in orders.items()}
+    best = max(covered, key=covered.__getitem__, default="")
+    if not covered.get(best):
+        return tensors, order
+    # A log may name only some, such as one backend's ops. The others keep their place in time.
+    arrange = by_list if order == BY_NAME else within_list
+    return {name: tensors[name] for name in arrange(orders[best], tensors)}, best
 
 
 def _named(found: dict[str, Contents], in_folder: bool) -> dict[str, Tensor]:

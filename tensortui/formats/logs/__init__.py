@@ -1,0 +1,1 @@
+"""What debug helpers print. A log is indexed once; its numbers are parsed when they are read."""
