@@ -6,15 +6,19 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from tensortui.api.functions import assert_close, compare, load
     from tensortui.core.errors import TensortuiError
+    from tensortui.recording.hooks import capture
+    from tensortui.recording.saving import save
 
-__all__ = ["TensortuiError", "assert_close", "compare", "load"]
+__all__ = ["TensortuiError", "assert_close", "capture", "compare", "load", "save"]
 
 # Imported on first use, so that `tensortui --help` starts without NumPy.
 _HOMES = {
     "TensortuiError": "core.errors",
     "assert_close": "api.functions",
+    "capture": "recording.hooks",
     "compare": "api.functions",
     "load": "api.functions",
+    "save": "recording.saving",
 }
 
 

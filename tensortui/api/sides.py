@@ -12,6 +12,7 @@ from tensortui.core.names import Namer
 from tensortui.core.progress import SILENT, Progress
 from tensortui.core.settings import Settings
 from tensortui.formats.scan import open_dump
+from tensortui.formats.sides import reconciled
 
 
 def make_settings(config: str | os.PathLike[str] | None = None, **given: Any) -> Settings:
@@ -61,4 +62,4 @@ def open_sides(
     """Both dumps, and the settings to compare them with."""
     ref_dump = open_side(ref, "ref", settings, progress)
     test_dump = open_side(test, "test", settings, progress)
-    return ref_dump, test_dump, settings
+    return reconciled(ref_dump, test_dump, settings)

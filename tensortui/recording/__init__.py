@@ -1,0 +1,1 @@
+"""The writers that users put into their own programs."""

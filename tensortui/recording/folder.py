@@ -1,0 +1,112 @@
+"""A folder of dumps that is being written. Only files with our stamp are ever replaced."""
+
+import os
+import re
+import threading
+from pathlib import Path
+
+import numpy as np
+
+from tensortui.core.dtypes import Array, dtype_name
+from tensortui.core.errors import UsageError
+from tensortui.core.names import Namer, base_name
+from tensortui.core.stamp import STAMP_BYTES, Stamp, name_hash, parse_stamp
+
+_UNSAFE = re.compile(r'^[.\s]|\s$|[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff/\\:*?"<>|]')
+_MAX_NAME_BYTES = 200  # of the 255 that file systems allow
+
+
+class Folder:
+    """The dumps of one writer in one run. Those of other writers are left as they are."""
+
+    def __init__(self, path: Path, writer: str) -> None:
+        self.path = path
+        self.writer = writer
+        self._namer = Namer()
+        self._lock = threading.Lock()
+        self._order = path / "order.txt"
+        path.mkdir(parents=True, exist_ok=True)
+        self._listed = set(self._order_lines())
+
+    def write(self, name: str, array: Array) -> Path:
+        """Write one dump, as `NAME__2` if the name repeats, and append it to the order."""
+        with self._lock:
+            name = self._free_name(file_name(name))
+            path = self.path / f"{name}.npy"
+            _write_npy(path, array, self.writer)
+            self._unlist({name})
+            self._list(name)
+        return path
+
+    def remove_stale(self, name: str | None = None) -> None:
+        """This writer's dumps of an earlier run: all of them, or one name and its repeats."""
+        names = (
+            [path.stem for path in self.path.glob("*.npy")]
+            if name is None
+            else [listed for listed in self._listed if base_name(listed) == name]
+        )
+        stale = {each for each in names if self._writer_of(each) == self.writer}
+        for each in stale:
+            (self.path / f"{each}.npy").unlink()
+        self._unlist(stale)
+
+    def _free_name(self, wanted: str) -> str:
+        while True:
+            name = self._namer.unique(wanted)
+            path = self.path / f"{name}.npy"
+            if not os.path.lexists(path) or (writer := self._writer_of(name)) == self.writer:
+                return name
+            if writer is None:
+                raise UsageError(
+                    f"{path} was not written by tensortui, so it is not overwritten; "
+                    "move it, or use another folder"
+                )
+
+    def _writer_of(self, name: str) -> str | None:
+        path = self.path / f"{name}.npy"
+        if "/" in name or path.is_symlink() or not path.is_file():
+            return None
+        with path.open("rb") as file:
+            file.seek(max(0, path.stat().st_size - STAMP_BYTES))
+            stamp = parse_stamp(file.read())
+        return stamp.writer if stamp and stamp.name_hash == name_hash(name) else None
+
+    def _order_lines(self) -> list[str]:
+        if not self._order.exists():
+            return []
+        return self._order.read_text("utf-8", "surrogateescape").splitlines()
+
+    def _list(self, name: str) -> None:
+        with self._order.open("a+b") as order:
+            order.seek(max(0, order.tell() - 1))
+            separator = "" if order.read() in (b"", b"\n") else "\n"
+            order.write(f"{separator}{name}\n".encode())
+        self._listed.add(name)
+
+    def _unlist(self, names: set[str]) -> None:
+        """Any other line stays, whoever wrote it."""
+        if names & self._listed:
+            kept = "".join(f"{line}\n" for line in self._order_lines() if line not in names)
+            self._order.write_text(kept, "utf-8", "surrogateescape")
+            self._listed -= names
+
+
+def file_name(name: str) -> str:
+    """A name that stays in its folder, is not hidden, and fits one line of the order."""
+    short = name.encode(errors="replace")[:_MAX_NAME_BYTES].decode(errors="ignore")
+    return _UNSAFE.sub("_", short) or "unnamed"
+
+
+def _write_npy(path: Path, array: Array, writer: str) -> None:
+    """Under a hidden name first, so that a reader never sees half a file."""
+    label = f"c{8 * array.itemsize}" if array.dtype.kind == "c" else dtype_name(array.dtype)
+    if label.startswith(("bf", "f8")):  # NumPy's header has no name for these
+        array = array.view(f"V{array.itemsize}")
+    partial = path.with_name(f".tensortui-{os.getpid()}-{threading.get_ident()}")
+    try:
+        with partial.open("wb") as file:
+            np.save(file, np.asarray(array, order="C"), allow_pickle=False)
+            file.write(Stamp(label, writer, name_hash(path.stem)).line())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
