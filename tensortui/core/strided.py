@@ -105,6 +105,10 @@ class Strided(Source):
         for axis in reversed(outer):
             steps[axis] = pitch
             pitch *= shape[axis]
-        return self.elements.read_runs(starts, run).rearranged(
-            lambda flat: as_strided(flat, shape, [step * flat.strides[0] for step in steps])
-        )
+        runs = self.elements.read_runs(starts, run)
+        return runs.rearranged(lambda flat: _restrided(flat, shape, steps))
+
+
+def _restrided(flat: Array, shape: tuple[int, ...], steps: list[int]) -> Array:
+    bits = flat.view(f"V{flat.itemsize}")  # `as_strided` fails on f8e5m2
+    return as_strided(bits, shape, [step * flat.strides[0] for step in steps]).view(flat.dtype)

@@ -99,9 +99,10 @@ def _claim(layout: Layout, head: bytes) -> Claim | None:
     if len(head) < end:
         return None
     extents = struct.unpack_from(form, head, lead)
-    # Zeros are everywhere in data, so they prove nothing for the rarer layouts.
-    smallest = 0 if layout is PORT else 1
-    if rank < smallest or not all(smallest <= extent < 2**31 for extent in extents):
+    if min(extents, default=0) < 0:
+        return None
+    # Zeros and large numbers are everywhere in data, so they prove nothing for a rarer layout.
+    if layout is not PORT and not (rank and 0 < prod(extents) < 2**40):
         return None
     start = end + layout.tail + fields.get("name", 0)
     return Claim(layout, start, dtype, extents if layout.axes == "row-major" else extents[::-1])

@@ -37,22 +37,21 @@ def read(file: File, name: str, head: bytes, raw: RawSpec | None) -> Contents | 
     if not _may_hold_values(file, head, raw):
         return None
     # No float data starts like a header: it would be a run of denormal numbers. Integers may.
-    if raw and raw.fits_exactly(file.size):
-        return as_given(file, name, raw)
-    if raw and file.size and (is_integer(raw.dtype) or not _starts_like_a_dump(head)):
-        return as_given(file, name, raw)
+    claims = [claim for claim in ggml_dump.claims(head) if claim.shape and all(claim.shape)]
+    if raw and file.size and (not claims or is_integer(raw.dtype) or raw.fits_exactly(file.size)):
+        return _as_given(file, name, raw)
     if raw is None and file.size and file.path.endswith("-tokens.bin"):
         return _flat(file, name, numpy_dtype("i32"), "no header: i32, as llama.cpp writes tokens")
     if ggml_dump.ends_within_header(head):
         raise FormatError(f"truncated: the file ends within its header, after {file.size} bytes")
-    if _starts_like_a_dump(head):
-        return _misfit(file, name, head, raw)
+    if claims:
+        return _misfit(file, name, claims, raw)
     if _LLAMA_FILE.fullmatch(os.path.basename(file.path)):
         return _flat(file, name, numpy_dtype("f32"), "no header: f32, as llama.cpp writes logits")
     return _flat(file, name, None, "no header: flat f32 is a guess; --raw DTYPE[:SHAPE] sets it")
 
 
-def as_given(file: File, name: str, raw: RawSpec) -> Contents:
+def _as_given(file: File, name: str, raw: RawSpec) -> Contents:
     if raw.extents == (-1,):
         return _flat(file, name, raw.dtype, "no header: the type is from --raw")
     return bare_values(file, name, raw.dtype, raw.shape_for(file.size), "no header: read by --raw")
@@ -77,14 +76,9 @@ def _flat(file: File, name: str, dtype: DType | None, note: str) -> Contents:
     return _unproven(contents, file, dtype, has_header=False)
 
 
-def _starts_like_a_dump(head: bytes) -> bool:
-    return any(claim.shape and all(claim.shape) for claim in ggml_dump.claims(head))
-
-
-def _misfit(file: File, name: str, head: bytes, raw: RawSpec | None) -> Contents:
+def _misfit(file: File, name: str, claims: list[ggml_dump.Claim], raw: RawSpec | None) -> Contents:
     """A header that says another size than the file has."""
-    claims = [claim for claim in ggml_dump.claims(head) if claim.shape and all(claim.shape)]
-    claim = next((claim for claim in claims if claim.file_size > file.size), claims[0])
+    claim = min(claims, key=lambda each: (each.file_size < file.size, each.file_size))
     contents = claim.contents(file, name)
     excess = f"too long: {file.size - claim.file_size:,} bytes follow the {claim} of its header."
     cause = contents.problems[0] if contents.problems else excess

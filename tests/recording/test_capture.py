@@ -1,0 +1,90 @@
+import shutil
+
+import numpy as np
+import pytest
+
+import tensortui
+from tests.helpers import opened
+
+torch = pytest.importorskip("torch", reason="needs PyTorch")
+nn = torch.nn
+
+
+class Split(nn.Module):
+    def forward(self, x, *, gain):
+        return x * gain, None, {"half": [x / 2]}
+
+
+class Model(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.split, self.relu, self.first = Split(), nn.ReLU(inplace=True), nn.Identity()
+
+    def forward(self, x):
+        x = self.relu(self.first(x))
+        x = self.split(x, gain=torch.tensor(2.0))[0]
+        return {"logits": self.relu(x - 5)}
+
+
+def captured(folder, dtype=torch.float32, **options):
+    model = Model()
+    with tensortui.capture(model, folder, **options):
+        model(torch.tensor([-1, 4], dtype=dtype))
+    return opened(folder)
+
+
+@pytest.mark.parametrize(("dtype", "label"), [(torch.float32, "f32"), (torch.bfloat16, "bf16")])
+def test_outputs_in_execution_order(tmp_path, dtype, label):
+    dump = captured(tmp_path, dtype)
+    assert [(name, tensor[:].tolist()) for name, tensor in dump.items()] == [
+        ("first", [-1, 4]),  # as it was before the ReLU changed it in place
+        ("relu", [0, 4]),
+        ("split", [0, 8]),
+        ("split.output2.half.0", [0, 2]),
+        ("relu__2", [0, 3]),
+        ("output.logits", [0, 3]),
+    ]
+    assert {(tensor.dtype, tensor.notes) for tensor in dump.values()} == {(label, ())}
+
+
+def test_filters_and_inputs(tmp_path):
+    dump = captured(tmp_path, include=["rel*", "split"], exclude="split", inputs=True)
+    assert list(dump) == ["relu.input", "relu", "relu.input__2", "relu__2"]
+    assert dump["relu.input"][0] == -1
+    assert "split.input.gain" in captured(tmp_path, include="split", inputs=True)
+
+
+def test_a_filter_that_leaves_nothing_removes_nothing(tmp_path):
+    before = list(captured(tmp_path))
+    with pytest.raises(tensortui.TensortuiError, match="did you mean 'split'"):
+        captured(tmp_path, include="splat")
+    assert list(opened(tmp_path)) == before
+
+
+def test_stale_dumps_go_and_other_files_stay(tmp_path):
+    tensortui.save(tmp_path, "tokens", [1])
+    captured(tmp_path)
+    shutil.copy(tmp_path / "relu.npy", tmp_path / "copy.npy")
+    np.save(tmp_path / "split.npy", [7])
+    assert set(captured(tmp_path, include="first")) == {"tokens", "first", "copy", "split"}
+    with pytest.raises(tensortui.TensortuiError, match="not overwritten"):
+        captured(tmp_path)
+    assert np.load(tmp_path / "split.npy") == [7]
+
+
+def test_a_save_within_a_capture_takes_its_place_in_the_order(tmp_path):
+    model = nn.Identity()
+    for name in "stale", "between":
+        with tensortui.capture(model, tmp_path):
+            tensortui.save(tmp_path, name, model(torch.ones(1, requires_grad=True)))
+            model(torch.ones(1))
+    assert (tmp_path / "order.txt").read_text().split() == ["output", "between", "output__2"]
+
+
+def test_hooks_are_removed_after_an_error(tmp_path):
+    model = Model()
+    with pytest.raises(ZeroDivisionError), tensortui.capture(model, tmp_path, inputs=True):
+        raise ZeroDivisionError
+    model(torch.ones(2))
+    assert not list(tmp_path.iterdir())
+    assert "first" in captured(tmp_path)

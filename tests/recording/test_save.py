@@ -1,0 +1,59 @@
+import subprocess
+import sys
+
+import ml_dtypes
+import numpy as np
+import pytest
+
+import tensortui
+from tests.formats.binary_files import assert_holds
+from tests.helpers import normal, opened
+
+
+def save_in_another_process(folder, *names):
+    code = "import sys, tensortui\nfor name in sys.argv[2:]: tensortui.save(sys.argv[1], name, [0])"
+    subprocess.run([sys.executable, "-c", code, folder, *names], check=True)
+
+
+def test_types_and_order_are_kept(tmp_path):
+    kinds = [ml_dtypes.float8_e5m2, ml_dtypes.float8_e4m3fn, ml_dtypes.bfloat16, "f2", "i8", "?"]
+    arrays = {np.dtype(kind).name: normal(2, 3).T.astype(kind) for kind in kinds}
+    arrays["a scalar"] = np.array(2.5)
+    for name, array in arrays.items():
+        path = tensortui.save(tmp_path / "new" / "ref", name, array)
+        assert np.load(path).tobytes() == array.tobytes()
+    dump = opened(path.parent)
+    assert_holds(dump, arrays)
+    assert not any(tensor.notes for tensor in dump.values())
+
+
+def test_a_repeat_is_numbered_and_an_earlier_run_is_replaced(tmp_path):
+    save_in_another_process(tmp_path, "x", "x", "x", "other")
+    for value in 1, 2:
+        tensortui.save(tmp_path, "x", [value])
+    assert_holds(opened(tmp_path), {"other": [0], "x": [1], "x__2": [2]})
+    assert (tmp_path / "order.txt").read_text() == "other\nx\nx__2\n"
+
+
+def test_odd_names_stay_in_the_folder(tmp_path):
+    names = ["../up", str(tmp_path / "abs"), "..", "", "a\nb", "a/b", "a\\b", "é" * 300, "\udcff\0"]
+    for number, name in enumerate(names):
+        tensortui.save(tmp_path / "ref", name, number)
+    assert [path.name for path in tmp_path.iterdir()] == ["ref"]
+    assert [tensor[()] for tensor in opened(tmp_path / "ref").values()] == list(range(len(names)))
+
+
+def test_the_files_of_the_user_are_kept(tmp_path):
+    np.save(tmp_path / "mine.npy", [1])
+    (tmp_path / "order.txt").write_text("mine")
+    with pytest.raises(tensortui.TensortuiError, match=r"mine\.npy was not written by tensortui"):
+        tensortui.save(tmp_path, "mine", [2])
+    tensortui.save(tmp_path, "a", [3])
+    assert_holds(opened(tmp_path), {"mine": [1], "a": [3]})
+
+
+@pytest.mark.parametrize(("name", "value"), [("x", ["text"]), ("x", [[1], []]), (np.ones(2), "x")])
+def test_what_is_no_array_is_refused(tmp_path, name, value):
+    with pytest.raises(tensortui.TensortuiError):
+        tensortui.save(tmp_path, name, value)
+    assert not list(tmp_path.iterdir())
