@@ -78,11 +78,13 @@ def _arranged(found: dict[str, Contents], listing: Listing) -> tuple[dict[str, T
     if len(files) == 1:
         order = found[files[0]].order
     tensors = _named({name: found[name] for name in files}, listing.is_folder)
+    if not logs:
+        return tensors, order
     dumped = set(tensors)
     orders = {log: add_log(tensors, log, found[log].tensors) for log in logs}
     covered = {log: len(dumped.intersection(listed)) for log, listed in orders.items()}
-    best = max(covered, key=covered.__getitem__, default="")
-    if not covered.get(best):
+    best = max(covered, key=covered.__getitem__)
+    if not covered[best]:
         return tensors, order
     # A log may name only some, such as one backend's ops. The others keep their place in time.
     arrange = by_list if order == BY_NAME else within_list
@@ -90,9 +92,11 @@ def _arranged(found: dict[str, Contents], listing: Listing) -> tuple[dict[str, T
 
 
 def _named(found: dict[str, Contents], in_folder: bool) -> dict[str, Tensor]:
+    if not in_folder:  # a file's names are unique already
+        return {tensor.name: tensor for contents in found.values() for tensor in contents.tensors}
     namer, tensors = Namer(), {}
     for file_name, contents in found.items():
-        keyed = in_folder and contents.kind is Kind.CONTAINER
+        keyed = contents.kind is Kind.CONTAINER
         prefix = f"{os.path.splitext(file_name)[0]}/" if keyed else ""
         for tensor in contents.tensors:
             name = namer.unique(prefix + tensor.name)

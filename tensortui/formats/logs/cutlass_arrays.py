@@ -18,7 +18,7 @@ def last_word(text: bytes) -> str:
 
 
 class Arrays(Reader):
-    markers = (b"- {", b"printing")
+    markers = (b"[0:8] - {", b"printing")
     header = re.compile(
         rb"printing ([^\r\n]{0,400}) \((len=%b|[^\r\n()]{1,2000}\])\)(?=%b)"
         rb"|\[(\d{1,12}):\d{1,12}\] - \{((?:[ \t]*+%b(?:,|(?=\})))*+)(\})?"
@@ -80,7 +80,7 @@ class _Array(Record):
 
 
 class ProblemSizes(Reader):
-    markers = (b"{.m",)
+    markers = (b"problem_size:",)
     header = re.compile(rb"problem_size: \{\.m=\d{1,19}, \.n=\d{1,19}, \.k=\d{1,19}\}")
 
     def begin(self, chunk: Chunk, header: Match) -> None:

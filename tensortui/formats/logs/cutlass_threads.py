@@ -65,7 +65,7 @@ class _Accumulator(Record):
 class ThreadLines(Reader):
     """The message is free text; each `name=value` in it is an element of the tensor `name`."""
 
-    markers = (b"][",)
+    markers = (b"[0,0,0][0,0,0]",)
     header = re.compile(rb"((?:\[\d{1,9},\d{1,9},\d{1,9}\]){2})([^\r\n]{0,2000}+)")
 
     def __init__(self, log: Log) -> None:

@@ -6,9 +6,9 @@ from tensortui.core.boxes import checked_shape
 from tensortui.formats.logs.numbers import FLOAT
 from tensortui.formats.logs.placed import Runs
 from tensortui.formats.logs.reader import SIX_DECIMALS, Log, Match, Place, Reader, Record, missing
-from tensortui.formats.logs.text import LINE_END, NO_DIGITS, Chunk, decoded
+from tensortui.formats.logs.text import LINE_END, Chunk, decoded, fixed
 
-_VALUE = rb"-?+(?:\d{1,400}+\.\d{6}|%b)" % NO_DIGITS
+_VALUE = fixed(6)
 _ROW = re.compile(rb"(?<![^\s:\]])(%b(?:, %b)*+)(?:(%b)|, ?\Z)?" % (_VALUE, _VALUE, LINE_END))
 _SIDE = 4
 
@@ -29,7 +29,7 @@ class _Matrix(Record):
 
 
 class Tiles(Reader):
-    markers = (b"]:",)
+    markers = (b"[0:4, 0:4]:",)
     header = re.compile(rb"\[(\d{1,9}):(\d{1,9}), (\d{1,9}):(\d{1,9})\]:(?=%b)" % LINE_END)
 
     def __init__(self, log: Log) -> None:

@@ -6,15 +6,14 @@ from math import prod
 from tensortui.core.boxes import checked_shape
 from tensortui.formats.logs.numbers import FLOAT, Numbers, count_numbers
 from tensortui.formats.logs.reader import SIX_DECIMALS, Match, Place, Reader, missing
-from tensortui.formats.logs.text import NO_DIGITS, Chunk, decoded, integers
+from tensortui.formats.logs.text import Chunk, decoded, fixed, integers
 
 
 class DebugLines(Reader):
     markers = (b"first4:",)
-    # Six decimals exactly: the line is written in pieces, and other output lands inside it.
     header = re.compile(
         rb"\[Debug\] ((?:(?!\[Debug\] )[^\r\n]){0,400}?): \[([\d, ]*+)\][ \t]++first4:"
-        rb"((?:[ \t]++-?+(?:\d{1,400}+\.\d{6}|%b)(?=\s)){0,4})" % NO_DIGITS
+        rb"((?:[ \t]++%b(?=\s)){0,4})" % fixed(6)
     )
 
     def begin(self, chunk: Chunk, header: Match) -> None:

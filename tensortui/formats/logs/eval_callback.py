@@ -4,14 +4,13 @@ import re
 from dataclasses import replace
 from functools import lru_cache
 from math import isfinite
-from typing import NamedTuple
 
 from tensortui.core.boxes import Shape, checked_shape
 from tensortui.core.dtypes import widen
 from tensortui.core.errors import FormatError
 from tensortui.core.ops import Op, Operand
 from tensortui.core.tensor import Rounding, Tensor
-from tensortui.formats.logs.eval_rows import EvalRows, Stretch
+from tensortui.formats.logs.eval_rows import EvalRows, Header, Stretch
 from tensortui.formats.logs.numbers import printed_sum
 from tensortui.formats.logs.reader import CUT_NOTE, Log, Match, Place, Reader, Record
 from tensortui.formats.logs.text import NUMBER, Chunk, decoded, integers
@@ -25,13 +24,6 @@ _HEADER = re.compile(
 _INPUT = re.compile(rb"(?:, )?(.*?)\{(\d+(?:, \d+)*)\}")
 _SUM = re.compile(rb"sum *+= *+(%b)[ \t]*+[\r\n]" % NUMBER)
 _WITNESSES = 16  # so many sums that match the printed entries are no coincidence
-
-
-class _Header(NamedTuple):
-    name: str
-    type: str
-    shape: Shape
-    op: Op | None  # None from Python
 
 
 class EvalCallbacks(Reader):
@@ -60,17 +52,17 @@ class EvalCallbacks(Reader):
 
 
 @lru_cache(maxsize=8192)  # every token repeats the headers, which then share their memory
-def _parse_header(text: bytes) -> _Header | None:
+def _parse_header(text: bytes) -> Header | None:
     match = _HEADER.match(text)
     if match is None:
         return None
     name, kind = decoded(match[1]), decoded(match[2])
     if match[4] is None:
         shape = checked_shape(integers(match[3]))
-        return _Header(name, kind, shape, None) if len(shape) in (3, 4) else None
+        return Header(name, kind, shape, None) if len(shape) in (3, 4) else None
     inputs = (Operand(decoded(m[1]), None, _shape(m[2])) for m in _INPUT.finditer(match[5]))
     shape = _shape(match[6])
-    return _Header(name, kind, shape, Op(decoded(match[4]), (*inputs,), Operand(name, kind, shape)))
+    return Header(name, kind, shape, Op(decoded(match[4]), (*inputs,), Operand(name, kind, shape)))
 
 
 @lru_cache(maxsize=1024)
@@ -88,7 +80,7 @@ class _Printed(Record):
     """Only notes where the rows are: a log has too many to look at each."""
 
     def __init__(
-        self, reader: EvalCallbacks, chunk: Chunk, at: int, header: _Header, old_tag: bool
+        self, reader: EvalCallbacks, chunk: Chunk, at: int, header: Header, old_tag: bool
     ) -> None:
         self.reader, self.header, self.old_tag = reader, header, old_tag
         self.place = Place.of(chunk, at)
@@ -96,23 +88,23 @@ class _Printed(Record):
         self.dots = False
         self.sum = b""
         # Each slice along the slowest of four axes ends with a sum, in old versions a running one.
-        self.sums_due = header.shape[0] if header.op and len(header.shape) == 4 else 1
+        self.sums_due = max(1, header.shape[0]) if header.op and len(header.shape) == 4 else 1
 
     def feed(self, chunk: Chunk, start: int, end: int) -> None:
+        if not self.sums_due:
+            return
         text, at = chunk.text, start
         while self.sums_due and (found := _SUM.search(text, at, end)):
             at = found.end()
             if not text[found.start() - 1 : found.start()].strip(b" \t\r\n:]"):
                 self.sum, self.sums_due = found[1], self.sums_due - 1
-        if self.sums_due or at > start:
-            end = end if self.sums_due else at
-            self.stretches.append((chunk.extent, start, end))
-            self.dots = self.dots or text.find(b"...", start, end) >= 0
+        end = end if self.sums_due else at
+        self.stretches.append((chunk.extent, start, end))
+        self.dots = self.dots or text.find(b"...", start, end) >= 0
 
     def finish(self, log: Log, last: bool) -> None:
         name, kind, shape, op = self.header
-        rows = EvalRows(tuple(self.stretches), shape, kind[0] == "i" and kind[1] != "q", not op)
-        rows.ended = not self.sums_due
+        rows = EvalRows(self.header, self.stretches, ended=not self.sums_due)
         if not self.dots or max(shape) <= 6:
             rows.complete = rows.source().complete
         total = None

@@ -3,11 +3,13 @@
 import re
 from functools import lru_cache
 from math import prod
+from typing import NamedTuple
 
 import numpy as np
 
 from tensortui.core.boxes import BLOCK, Box, Shape, row_major_strides
 from tensortui.core.dtypes import Array
+from tensortui.core.ops import Op
 from tensortui.core.source import Block, Source
 from tensortui.core.strided import Strided
 from tensortui.core.tensor import Tensor
@@ -16,24 +18,39 @@ from tensortui.formats.logs.numbers import FLOAT, INTEGER, Numbers, count_number
 from tensortui.formats.logs.placed import Ends, Shortened
 from tensortui.formats.logs.text import NO_DIGITS, Extent, chunk_again
 
-Stretch = tuple[Extent, int, int]  # a part of a chunk's text
-
 _VALUE = rb" *+-?+(?:\d{1,400}+\.\d{4,}+|%b) *+(?:,|(?=\]))" % NO_DIGITS
 _ROW = re.compile(
     rb"\[(((?:%b)++)( *+\.\.\.,?+)?+(?:%b)*+) *+(?:(\]),?+[ \t]*+(?:[\r\n]|\Z)|\Z)?"
     % (_VALUE, _VALUE)
 )
 _USUAL_ENDS = 3
+_INTEGER_TYPES = ("i8", "i16", "i32", "i64")
+
+Stretch = tuple[Extent, int, int]  # a part of a chunk's text
+
+
+class Header(NamedTuple):
+    name: str
+    type: str
+    shape: Shape
+    op: Op | None  # None from Python
 
 
 class EvalRows(Source):
-    def __init__(
-        self, stretches: tuple[Stretch, ...], shape: Shape, integer: bool, from_python: bool
-    ) -> None:
-        self.stretches, self.shape, self.from_python = stretches, shape, from_python
-        self.dtype = INTEGER if integer else FLOAT
+    """Kept small, as a log holds hundreds of thousands."""
+
+    __slots__ = ("complete", "dtype", "ended", "extent", "header", "rest", "span")
+
+    def __init__(self, header: Header, stretches: list[Stretch], ended: bool) -> None:
+        self.header = header
+        self.dtype = INTEGER if header.type in _INTEGER_TYPES else FLOAT
         self.complete = False
-        self.ended = False  # its last sum was seen, so rows that are missing were lost
+        self.ended = ended  # its last sum was seen, so rows that are missing were lost
+        self.extent, start, end = stretches[0]
+        self.span, self.rest = start << 32 | end, tuple(stretches[1:])
+
+    def stretches(self) -> list[Stretch]:
+        return [(self.extent, *divmod(self.span, 1 << 32)), *self.rest]
 
     def source(self) -> Source:
         return _indexed(self)[0]
@@ -58,23 +75,22 @@ class EvalRows(Source):
 
 @lru_cache(maxsize=64)
 def _indexed(record: EvalRows) -> tuple[Source, Numbers]:
-    numbers, columns, rows = _rows(record)
-    # Python shows batch 0 only, and merges the last two of four axes.
-    grid = (*record.shape[:2], prod(record.shape[2:])) if record.from_python else record.shape
+    shape = record.header.shape
+    grid = shape if record.header.op else (*shape[:2], prod(shape[2:]))  # Python merges two axes
+    numbers, columns, rows = _rows(record, grid[-1])
     axes = [*_outer_axes(record, grid[:-1], columns, rows), columns]
     due = prod(axis.printed for axis in axes[:-1])
     if rows > due or (rows < due and record.ended):  # no telling which rows these are
         numbers = Numbers(FLOAT)
     if all(axis.head == axis.extent and not axis.tail for axis in axes):
-        return Strided(numbers.limited(prod(grid)), row_major_strides(record.shape)), numbers
-    return reshape(Tensor("", "", grid, Shortened(numbers, axes)), record.shape).source, numbers
+        return Strided(numbers.limited(prod(grid)), row_major_strides(shape)), numbers
+    return reshape(Tensor("", "", grid, Shortened(numbers, axes)), shape).source, numbers
 
 
-def _rows(record: EvalRows) -> tuple[Numbers, Ends, int]:
+def _rows(record: EvalRows, extent: int) -> tuple[Numbers, Ends, int]:
     """The numbers, which columns they are, and how many rows they fill."""
-    extent = prod(record.shape[2:]) if record.from_python else record.shape[-1]
     numbers, columns, rows = Numbers(FLOAT), None, 0
-    for where, start, end in record.stretches:
+    for where, start, end in record.stretches():
         chunk = chunk_again(where)
         for row in _ROW.finditer(chunk.text, start, end):
             cut = not row[4] and row.end() == len(chunk.text) and chunk.last
@@ -99,11 +115,11 @@ def _outer_axes(record: EvalRows, extents: Shape, columns: Ends, rows: int) -> l
 
     def shortened(head: int, tail: int) -> list[Ends]:
         axes = [Ends(n, head, tail) if n > head + tail else Ends(n, n) for n in extents]
-        if record.from_python:
+        if not record.header.op:  # Python shows batch 0 only
             return [Ends(extents[0], min(1, extents[0])), *axes[1:]]
         return [Ends(extents[0], extents[0]), *axes[1:]] if len(extents) == 3 else axes
 
-    if columns.head < columns.extent and not record.from_python:
+    if columns.head < columns.extent and record.header.op:
         return shortened(columns.head, columns.tail)
     # Short rows do not show how many entries are kept: three, unless the count says otherwise.
     usual = max(_USUAL_ENDS, columns.tail)

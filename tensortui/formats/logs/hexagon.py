@@ -8,9 +8,8 @@ from functools import lru_cache
 from tensortui.core.boxes import checked_shape
 from tensortui.core.ops import Op, Operand
 from tensortui.core.source import NoValues
-from tensortui.core.tensor import Rounding
 from tensortui.formats.logs.numbers import FLOAT
-from tensortui.formats.logs.reader import Log, Match, Place, Reader
+from tensortui.formats.logs.reader import EXACT, Log, Match, Place, Reader
 from tensortui.formats.logs.text import Chunk, decoded
 
 _EXTENTS = re.compile(r"[0-9]{1,19}(:[0-9]{1,19}){1,3}!?|NONE")
@@ -66,7 +65,7 @@ class OpLines(Reader):
             layout = tuple(stride * 8 // int(bits[1]) for stride in dst.byte_strides)
         details = {"nameless": not dst.name, "layout": layout, "op": op, "notes": notes}
         name = dst.name or "node"
-        self.log.add(place, name, dst.shape, _NO_VALUES, Rounding(), dst.type, **details)
+        self.log.add(place, name, dst.shape, _NO_VALUES, EXACT, dst.type, **details)
 
 
 def _identity(op: Op) -> object:

@@ -3,6 +3,8 @@
 import codecs
 import os
 
+import numpy as np
+
 from tensortui.core.errors import FormatError
 from tensortui.core.progress import SILENT, Progress
 from tensortui.formats.contents import Contents, Kind
@@ -61,7 +63,7 @@ def read(file: File, head: bytes, progress: Progress = SILENT) -> Contents | Non
         log.notes.append("the log is cut off; what it lacks is unknown")
     if not (log.tensors or log.notes or log.problems):
         return None
-    order = sorted(range(len(log.tensors)), key=log.positions.__getitem__)
+    order = np.argsort(log.positions, kind="stable")
     return Contents(Kind.LOG, [log.tensors[at] for at in order], log.problems, log.notes)
 
 

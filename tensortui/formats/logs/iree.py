@@ -14,7 +14,7 @@ _VALUES = re.compile(rb"((?:[][ ]*+%b(?=[]\s]|\.\.\.))*+)[][ ]*+(\.\.\.|[\r\n]|\
 
 
 class BufferViews(Reader):
-    markers = (b"===", b"result[", b"2=", b"4=", b"6=", b"8=", b"i1=", b"N=", b"Z=")
+    markers = (b"===", b"result[", b"f32=", b"i32=", b"f8E")
     header = re.compile(
         rb"(result\[\d{1,9}\]): |=== ([^\r\n]{1,400}?) ===|=(?<=\w=)(?=[-\[\dNI\s])"
     )

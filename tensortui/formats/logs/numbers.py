@@ -95,7 +95,8 @@ def count_numbers(text: bytes) -> int:
 
 
 def printed_sum(number: bytes, epsilon: float) -> PrintedSum | None:
-    return None if number.endswith(UNKNOWN) else PrintedSum(float(*_tokens(number)), epsilon)
+    known = not number.endswith(UNKNOWN)
+    return PrintedSum(float(number.partition(b"(")[0]), epsilon) if known else None
 
 
 def _tokens(text: bytes) -> list[bytes]:

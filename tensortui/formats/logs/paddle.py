@@ -6,9 +6,10 @@ from tensortui.core.boxes import checked_shape
 from tensortui.formats.logs.numbers import FLOAT, count_numbers, printed_sum
 from tensortui.formats.logs.placed import Runs, Sampled
 from tensortui.formats.logs.reader import SIX_DECIMALS, Log, Match, Place, Reader, Record, missing
-from tensortui.formats.logs.text import COUNT, LINE_END, NUMBER, Chunk, decoded
+from tensortui.formats.logs.text import COUNT, LINE_END, NUMBER, Chunk, decoded, fixed
 
-_VALUES = rb"((?:[ \t]*+%b(?:,|(?=\s)))*+)(%b)?" % (NUMBER, LINE_END)
+# Floats, each with a comma after it, or integers.
+_VALUES = rb"((?: *+%b,)++|(?: *+(?:-?\d{1,20}+|\?\?)(?=\s))*+)(%b)?" % (fixed(6), LINE_END)
 _ROW = re.compile(rb"line\[(\d{1,12})\] --" + _VALUES)
 _REST_OF_ROW = re.compile(rb"()" + _VALUES)
 _COMMENT = re.compile(rb"-{4} \[(.*)", re.DOTALL)
@@ -16,7 +17,7 @@ _NO_VALUES_NOTE = "Paddle-Lite prints no values for its element type, only their
 
 
 class Banners(Reader):
-    markers = (b"sum=",)
+    markers = (b"stride=1 sum=",)
     header = re.compile(
         rb"\] len=(%b) stride=(%b) sum=(%b) ++(BEGIN|END) " % (COUNT, COUNT, NUMBER)
     )
@@ -48,7 +49,7 @@ class _Dump(Record):
                 self._take(chunk, row)
 
     def _take(self, chunk: Chunk, row: Match) -> None:
-        count = count_numbers(row[2])
+        count = row[2].count(b",") if row[2].endswith(b",") else count_numbers(row[2])
         self.runs.add((self.row, self.column), chunk, *row.span(2), count)
         self.column += count
         self.row_is_whole = bool(row[3])

@@ -2,6 +2,7 @@
 
 import re
 from abc import ABC, abstractmethod
+from array import array
 from typing import Any, NamedTuple
 
 from tensortui.core.boxes import Shape, row_major_strides
@@ -15,6 +16,7 @@ from tensortui.storage.files import File
 
 Match = re.Match[bytes]
 
+EXACT = Rounding()
 SIX_DECIMALS = Rounding(absolute=5e-7)
 SIX_DIGITS = Rounding(relative=5e-6)
 CUT_NOTE = "the log is cut off within this tensor"
@@ -40,7 +42,7 @@ class Log:
     def __init__(self, file: File) -> None:
         self.file = file
         self.tensors: list[Tensor] = []
-        self.positions: list[int] = []
+        self.positions = array("q")
         self.notes: list[str] = []
         self.problems: list[str] = []
         self.cut = False
@@ -60,7 +62,6 @@ class Log:
         """Without a `dtype`, the numbers decide. `details` are further fields of the tensor."""
         source = values if isinstance(values, Source) else Strided(values, row_major_strides(shape))
         floating = source.dtype.kind == "f"
-        self.cut = self.cut or CUT_NOTE in details.get("notes", ())
         tensor = Tensor(
             self._namer.unique(name),
             dtype or ("f32" if floating else f"{source.dtype.kind}{8 * source.dtype.itemsize}"),
@@ -68,9 +69,10 @@ class Log:
             source,
             path=self.file.path,
             line=place.line,
-            rounding=rounding if floating else Rounding(),
+            rounding=rounding if floating else EXACT,
             **details,
         )
+        self.cut = self.cut or CUT_NOTE in tensor.notes
         self.tensors.append(tensor)
         self.positions.append(place.position)
 
@@ -97,7 +99,7 @@ class Record(ABC):
 
 
 class Reader(ABC):
-    markers: tuple[bytes, ...]  # every header holds one; far quicker to look for than `header`
+    markers: tuple[bytes, ...]  # every header holds one, if with other numbers; quick to look for
     header: re.Pattern[bytes]
 
     def __init__(self, log: Log) -> None:
@@ -110,7 +112,7 @@ class Reader(ABC):
 
     def feed(self, chunk: Chunk) -> None:
         at, text = 0, chunk.text
-        marked = any(marker in text for marker in self.markers)
+        marked = any(map(chunk.may_hold, self.markers))
         for header in self.header.finditer(text) if marked else ():
             if self.record:
                 self.record.feed(chunk, at, header.start())

@@ -21,6 +21,7 @@ LINE_END = rb"[ \t]*+[\r\n]"
 
 _COLOUR = re.compile(rb"\x1b\[[0-9;:?]{0,64}+[A-Za-z]")
 _NUMBER_BYTES = b"0123456789+-.eEnNaAiIfF"
+_BULK = b"0123456789.- "
 _LONGEST_PREFIX = 400
 
 
@@ -38,9 +39,14 @@ class Chunk:
     def __init__(self, extent: Extent, raw: bytes, first_line: int) -> None:
         self.extent = extent
         self.text = _cleaned(extent, raw)
+        self._outline = self.text.translate(None, _BULK)
         self.last = extent.offset + extent.size == extent.file.size
         self.first_line = first_line
         self._counted = 0, first_line
+
+    def may_hold(self, marker: bytes) -> bool:
+        """Ignores digits, signs and spaces, without which there is little left to search."""
+        return marker.translate(None, _BULK) in self._outline
 
     def line_at(self, at: int) -> int:
         start, line = self._counted if self._counted[0] <= at else (0, self.first_line)
@@ -66,6 +72,11 @@ def chunks(file: File) -> Iterator[Chunk]:
 def chunk_again(extent: Extent) -> Chunk:
     """For values that are read later. It does not know its line numbers."""
     return Chunk(extent, extent.file.read(extent.offset, extent.size), 0)
+
+
+def fixed(decimals: int) -> bytes:
+    """The pattern for printf's `%f`. Counting the decimals sets a value apart from other output."""
+    return rb"-?+(?:\d{1,400}+\.\d{%d}|%b)" % (decimals, NO_DIGITS)
 
 
 def decoded(name: bytes) -> str:

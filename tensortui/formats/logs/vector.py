@@ -13,7 +13,7 @@ _NUMBER = re.compile(NUMBER)
 
 
 class Vectors(Reader):
-    markers = (b"( ",)
+    markers = (b"( 1 )", b"( 1,", b"( 1e", b"( nan", b"( inf")
     header = re.compile(rb"(\((?<!\( \() %b(?:, %b)*+)[ \t,(]*+([\r\n])?" % (_ITEM, _ITEM))
 
     def begin(self, chunk: Chunk, header: Match) -> None:
