@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 
+from tensortui.comparison.pairing.by_content import pair_by_content
 from tensortui.comparison.pairing.by_name import pair_by_names, pair_by_rules
 from tensortui.comparison.pairing.by_position import pair_by_position
 from tensortui.comparison.pairing.pair import Pair, Pool
@@ -29,6 +30,7 @@ def make_plan(ref: Dump, test: Dump, settings: Settings, progress: Progress = SI
     pair_by_names(pool)
     _set_aside(pool, settings.exclude)
     pair_by_position(pool, progress)
+    notes += pair_by_content(pool, progress)
 
     def chosen(*names: str) -> bool:
         return settings.includes(*names) and not settings.excludes(*names)

@@ -1,0 +1,66 @@
+"""Name templates that stand for the same tensor in every layer.
+
+Layers vote, and the winner holds for all of them: so tensors after a bug are paired, and two
+that are swapped in one layer stay a bug.
+"""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping
+from itertools import combinations
+from typing import NamedTuple
+
+from tensortui.comparison.pairing.likeness import RELATED, Edge
+from tensortui.core.names import Template
+
+Templates = Mapping[str, Template]
+_WORD = re.compile(r"[a-z]{2,}")
+
+
+class Family(NamedTuple):
+    ref: str
+    test: str
+    offset: int  # the test's layer number minus the reference's
+
+
+def elect(edges: Iterable[Edge], refs: Templates, tests: Templates) -> dict[Family, int]:
+    """The families that most of their members voted for, and by how many layers."""
+    weight: defaultdict[Family, float] = defaultdict(float)
+    votes: Counter[Family] = Counter()
+    cast: Counter[tuple[str, str]] = Counter()
+    for edge in edges:
+        ours, theirs = refs[edge.ref.name], tests[edge.test.name]
+        # A distant vote counts for less, but the nearest alone cannot outvote the others.
+        worth = RELATED - edge.distance / 2
+        cast["ref", ours.pattern] += edge.distance < RELATED / 2
+        cast["test", theirs.pattern] += edge.distance < RELATED / 2
+        if ours.layer is not None and theirs.layer is not None:
+            family = Family(ours.pattern, theirs.pattern, theirs.layer - ours.layer)
+            weight[family] += worth
+            votes[family] += 1
+
+    elected: dict[Family, int] = {}
+    taken: set[tuple[str, str]] = set()
+    for family in sorted(weight, key=weight.__getitem__, reverse=True):
+        members = {("ref", family.ref), ("test", family.test)}
+        majority = 2 * votes[family] >= max(cast[member] for member in members)
+        if majority and not members & taken and (votes[family] > 1 or not family.offset):
+            elected[family] = votes[family]
+            taken |= members
+    return elected
+
+
+def crossed(families: Iterable[Family]) -> list[tuple[Family, Family]]:
+    """Couples whose names say that the values are swapped: `gate` went to `up`, `up` to `gate`."""
+
+    def shared(ref: str, rival: str, test: str) -> bool:
+        own, rivals, theirs = (set(_WORD.findall(name.lower())) for name in (ref, rival, test))
+        return bool((own - rivals) & theirs)
+
+    return [
+        (a, b)
+        for a, b in combinations(families, 2)
+        if a.offset == b.offset
+        and (shared(a.ref, b.ref, b.test) and shared(b.ref, a.ref, a.test))
+        and not (shared(a.ref, b.ref, a.test) or shared(b.ref, a.ref, b.test))
+    ]
