@@ -61,6 +61,7 @@ def _explore(parser: argparse.ArgumentParser) -> None:
     start.add_argument("--tensor", metavar="NAME", help="at this tensor, by either side's name")
     start.add_argument("--slice", metavar="S", help="with this slice of it")
     start.add_argument("--at", metavar="INDEX", help="at this element, such as 0,3,507")
+    parser.set_defaults(json=False, markdown=False, all=False, junit=None, bundle=None)
     _comparing(parser)
 
 
@@ -70,7 +71,10 @@ def _compare(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("test", metavar="TEST", help="the port's dumps")
     form = parser.add_mutually_exclusive_group()
     form.add_argument("--json", action="store_true", help="print JSON")
+    form.add_argument("--markdown", action="store_true", help="print Markdown, for a bug tracker")
     parser.add_argument("--all", action="store_true", help="list and explain every pair")
+    parser.add_argument("--junit", metavar="FILE", help="also write JUnit XML, for CI")
+    parser.add_argument("--bundle", metavar="DIR", help="if it diverges, write a reproduction")
     _comparing(parser)
 
 

@@ -8,7 +8,8 @@ from tensortui.cli.terminal import ProgressBar, complain, print_json, print_line
 from tensortui.comparison.run import Run
 from tensortui.diagnosis.analysis import Analysis
 from tensortui.render.json_report import comparison_json
-from tensortui.render.report import problems, report_lines
+from tensortui.render.markdown import markdown_report
+from tensortui.render.report import Line, problems, report_lines
 
 EXIT_STATUS = {"match": 0, "diverged": 1, "error": 2}
 
@@ -23,13 +24,27 @@ def run(args: Namespace) -> int:
         progress.begin(
             "counting mismatches", sum(j.pair.ref.size for j in outcome.judged if j.differs)
         )
-        data, lines = (
-            (comparison_json(analysis), []) if args.json else (None, report_lines(analysis))
-        )
+        data = comparison_json(analysis) if args.json else None
+        lines = [] if data else _lines(analysis, args.markdown)
+        failures = _write_files(args, analysis, progress)
     if data:
         print_json(data)
     else:
         print_lines(lines)
-    for message in problems(analysis):
+    for message in [*problems(analysis), *failures]:
         complain(message)
-    return EXIT_STATUS[outcome.result]
+    return EXIT_STATUS[outcome.result] or (2 if failures else 0)
+
+
+def _lines(analysis: Analysis, markdown: bool) -> list[Line]:
+    if markdown:
+        return list(map(Line, markdown_report(analysis).splitlines()))
+    return report_lines(analysis)
+
+
+def _write_files(args: Namespace, analysis: Analysis, progress: ProgressBar) -> list[str]:
+    if args.junit is None and args.bundle is None:
+        return []
+    from tensortui.cli.handover import write_files  # XML and ZIP would slow every start
+
+    return write_files(args, analysis, progress)

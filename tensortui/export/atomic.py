@@ -49,16 +49,12 @@ def new_file(path: str, *, force: bool, inputs: Iterable[str]) -> Iterator[Binar
 @contextmanager
 def new_folder(path: str) -> Iterator[Path]:
     """A folder with anything in it is never replaced."""
-    check_new_folder(path)
     with _beside(path) as (temporary, target):
+        if target.exists() and (not target.is_dir() or any(target.iterdir())):
+            raise WriteError(path, "exists and is no empty folder; choose another name")
         temporary.mkdir()
         yield temporary
         temporary.replace(target)
-
-
-def check_new_folder(path: str) -> None:
-    if os.path.exists(path) and (not os.path.isdir(path) or os.listdir(path)):
-        raise WriteError(path, "exists and is no empty folder; choose another name")
 
 
 def _check_replaceable(path: str, force: bool, inputs: Iterable[str]) -> None:

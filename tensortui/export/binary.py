@@ -18,10 +18,13 @@ from tensortui.export.values import F32, Values
 _LEAVES_FOLDER = re.compile(r"^/|\\|(?<![^/])\.\.(?=/)")  # when the archive is unpacked
 
 
+def numpy_type(dtype: DType) -> DType:
+    """NumPy has no bf16 or fp8, and f32 holds all their values."""
+    return dtype if is_integer(dtype) or issubclass(dtype.type, np.floating) else F32
+
+
 def write_npy(file: IO[bytes], values: Values) -> None:
-    dtype = values.dtype_with_nan()
-    if not (is_integer(dtype) or issubclass(dtype.type, np.floating)):
-        dtype = F32  # NumPy has no bf16 or fp8, and f32 holds all their values
+    dtype = numpy_type(values.dtype_with_nan())
     header = {"descr": dtype.str, "fortran_order": False, "shape": values.tensor.shape}
     npy_format.write_array_header_1_0(file, header)
     _write_elements(file, values, dtype)
