@@ -17,6 +17,7 @@ from tensortui.core.tensor import Tensor
 from tensortui.storage.elements import FileElements
 from tensortui.storage.files import File
 
+MAX_TENSORS = 200_000  # in one file
 _MAX_FAULTS = 5  # a checkpoint that is cut off has hundreds, all of one cause
 
 

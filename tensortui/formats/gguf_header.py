@@ -5,11 +5,12 @@ from typing import NamedTuple
 
 from tensortui.core.boxes import MAX_RANK
 from tensortui.core.errors import FormatError
+from tensortui.formats.contents import MAX_TENSORS
 from tensortui.storage.files import File
 
 _UINT32, _STRING, _ARRAY = 4, 8, 9
 _WIDTHS = {0: 1, 1: 1, 2: 2, 3: 2, 4: 4, 5: 4, 6: 4, 7: 1, 10: 8, 11: 8, 12: 8}
-_MAX_ENTRIES = 200_000  # tensors, or metadata keys
+_MAX_KEYS = 100_000
 _MAX_STRINGS = 8_000_000  # in all arrays together: vocabularies and merges
 _MAX_NAME = 1 << 16
 _CHUNK = 1 << 20
@@ -34,7 +35,7 @@ def read_header(file: File) -> Header:
     if (version := cursor.number(_U32)) not in (2, 3):
         form = "big-endian GGUF" if version and version & 0xFFFF == 0 else f"GGUF version {version}"
         raise FormatError(f"{form} is not supported; little-endian versions 2 and 3 are")
-    tensors, keys = cursor.count(_MAX_ENTRIES, "tensors"), cursor.count(_MAX_ENTRIES, "keys")
+    tensors, keys = cursor.count(MAX_TENSORS, "tensors"), cursor.count(_MAX_KEYS, "keys")
     architecture, alignment = "", 32
     for _ in range(keys):
         key, kind = cursor.text(), cursor.number(_U32)

@@ -14,7 +14,7 @@ from tensortui.core.errors import FormatError
 from tensortui.storage.files import File
 
 MAX_BYTES = 256 << 20  # NumPy arrays lie inside the pickle; tensors do not
-MAX_STEPS = 4_000_000  # a tensor takes about 30
+MAX_STEPS = 2_000_000  # a tensor takes about 30
 _MAX_LINE = 1024
 
 _CONSTANTS = {"NONE": None, "NEWTRUE": True, "NEWFALSE": False, "EMPTY_TUPLE": ()}

@@ -9,13 +9,14 @@ import numpy as np
 
 from tensortui.core.boxes import checked_shape, shape_text
 from tensortui.core.dtypes import named_dtype
+from tensortui.core.dump import BY_NAME
 from tensortui.core.errors import FormatError
 from tensortui.core.names import natural_key
 from tensortui.formats.checkpoints import marked_if_weights
-from tensortui.formats.contents import Contents, container, integers, stored_tensor
+from tensortui.formats.contents import MAX_TENSORS, Contents, container, integers, stored_tensor
 from tensortui.storage.files import File
 
-_MAX_HEADER = 32 << 20  # 200,000 tensors; parsed, JSON can take 30 times its size
+_MAX_HEADER = 32 << 20  # parsed, JSON can take 30 times its size
 _RENAMED = {"F8_E4M3": "f8e4m3fn", "F8_E8M0": "f8e8m0fnu"}
 
 
@@ -33,10 +34,12 @@ def read(file: File, name: str, head: bytes) -> Contents | None:
     except (ValueError, RecursionError) as error:
         raise FormatError(f"damaged safetensors header: {str(error)[:100]}") from None
     header.pop("__metadata__", None)
+    if len(header) > MAX_TENSORS:
+        raise FormatError(f"it holds more than {MAX_TENSORS:,} tensors")
     # The writer sorts by type and name, so the order in the file tells nothing.
     keys = sorted(header, key=natural_key)
     contents = container((key, partial(_tensor, file, 8 + length, header[key])) for key in keys)
-    contents.order = "natural order of the names"
+    contents.order = BY_NAME
     return marked_if_weights(contents)
 
 

@@ -12,13 +12,20 @@ from tensortui.core.arrays import from_array
 from tensortui.core.boxes import checked_shape, shape_text
 from tensortui.core.dtypes import DType, named_dtype
 from tensortui.core.errors import FormatError
-from tensortui.formats.contents import Contents, Kind, container, integers, reach, stored_tensor
+from tensortui.formats.contents import (
+    MAX_TENSORS,
+    Contents,
+    Kind,
+    container,
+    integers,
+    reach,
+    stored_tensor,
+)
 from tensortui.formats.inert_pickle import Node, Pickle
 from tensortui.storage.files import File
 
 _MAX_DEPTH = 100
 _MAX_NAME = 1000
-_MAX_TENSORS = 200_000
 _MAX_EXPANDED = 2**32  # elements of a view that repeats those of its storage
 _MODULE_PARTS = ("_modules", "_parameters", "_buffers")  # left out, as in a state dict
 _STORAGE_TYPES = {
@@ -50,8 +57,8 @@ def read_objects(pickle: Pickle, open_storage: Callable[[str], File], order: str
     problems = []
     try:
         for name, node in _Walk(pickle.steps).leaves("", pickle.value):
-            if len(entries) == _MAX_TENSORS:
-                raise FormatError(f"it holds more than {_MAX_TENSORS:,} tensors")
+            if len(entries) == MAX_TENSORS:
+                raise FormatError(f"it holds more than {MAX_TENSORS:,} tensors")
             if node.name.startswith("numpy"):
                 entries.append((name, partial(_array, node, texts)))
             else:
@@ -186,11 +193,11 @@ def _array(node: Node, texts: dict[int, bytes]) -> Contents:
             data = b""
     match kind:
         case Node(args=(str(code), *_), state=(_, "<" | ">" | "|" as order, *_)) if re.fullmatch(
-            r"[fiubc]\d\d?", code
+            r"[fiub]\d\d?", code
         ):
             shape = checked_shape(integers(shape, "the shape"))
         case _:
-            raise FormatError("is a NumPy array whose elements are not numbers")
+            raise FormatError("is a NumPy array whose elements are not real numbers")
     try:
         array = np.frombuffer(data, order + code).reshape(shape, order="F" if fortran else "C")
         return Contents(Kind.TENSOR, [from_array("", array)])
