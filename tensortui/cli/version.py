@@ -2,6 +2,10 @@
 
 from importlib.metadata import version
 
+from tensortui.native import KERNEL
+
+_KERNELS = {"avx2": "C, AVX2", "portable": "C, portable", "numpy": "NumPy"}
+
 
 def version_text() -> str:
-    return f"tensortui {version('tensortui')}"
+    return f"tensortui {version('tensortui')} (kernel: {_KERNELS[KERNEL]})"

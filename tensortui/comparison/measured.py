@@ -37,7 +37,9 @@ class Measured:
         return self._searches[threshold]
 
 
-def measure_pair(pair: Pair, progress: Progress = SILENT, executor: Executor = map) -> Measured:
+def measure_pair(
+    pair: Pair, progress: Progress = SILENT, executor: Executor | None = None
+) -> Measured:
     try:
         aligned = align(pair.ref, pair.test, pair.layout)
         return _measured(aligned, progress, executor, try_rotary=pair.layout is None)
@@ -47,7 +49,7 @@ def measure_pair(pair: Pair, progress: Progress = SILENT, executor: Executor = m
 
 
 def _measured(
-    aligned: Aligned, progress: Progress, executor: Executor, try_rotary: bool
+    aligned: Aligned, progress: Progress, executor: Executor | None, try_rotary: bool
 ) -> Measured:
     if aligned.misfit == "shape":
         return Measured(aligned)

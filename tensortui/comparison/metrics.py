@@ -46,7 +46,7 @@ class Metrics:
 
 
 def measure(
-    ref: Tensor, test: Tensor, progress: Progress = SILENT, executor: Executor = map
+    ref: Tensor, test: Tensor, progress: Progress = SILENT, executor: Executor | None = None
 ) -> Metrics:
     """One pass over two tensors of the same shape."""
     rows, unit = Rows.of(ref.shape), 1.0

@@ -33,11 +33,13 @@ class Run:
         stamps = self.ref.stamps.get(pair.ref.path), self.test.stamps.get(pair.test.path)
         return *stamps, pair.names, pair.layout, pair.ref.shape, pair.test.shape
 
-    def measure(self, pair: Pair, progress: Progress = SILENT, executor: Executor = map) -> None:
+    def measure(
+        self, pair: Pair, progress: Progress = SILENT, executor: Executor | None = None
+    ) -> None:
         if pair not in self.measured:
             self.measured[pair] = measure_pair(pair, progress, executor)
 
-    def measure_all(self, progress: Progress = SILENT, executor: Executor = map) -> None:
+    def measure_all(self, progress: Progress = SILENT, executor: Executor | None = None) -> None:
         progress.begin("comparing", sum(min(p.ref.size, p.test.size) for p in self.plan.pairs))
         for pair in self.plan.pairs:
             self.measure(pair, progress, executor)

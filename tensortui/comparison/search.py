@@ -4,7 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from tensortui.comparison.stream import block_limit
+from tensortui.comparison.blocks import block_limit, paired_blocks
+from tensortui.comparison.stream import local_executor
 from tensortui.comparison.threshold import Threshold
 from tensortui.core.boxes import (
     BLOCK,
@@ -31,7 +32,7 @@ class Search:
         self.threshold = threshold
         self._suspect = threshold.suspect_rows()
         self._counts: dict[Box, int] = {}
-        self._limit = min(4 * BLOCK, block_limit(ref.source, test.source))
+        self._limit = block_limit(ref.source, test.source)
 
     def excess(self, box: Box) -> Floats:
         return self.threshold.excess(self.ref.read(box), self.test.read(box), box)
@@ -48,10 +49,10 @@ class Search:
         return list(split(whole(self.ref.shape), self._limit, self.may_mismatch))
 
     def count(self, progress: Progress = SILENT) -> int:
-        for box in self.suspect_boxes():
-            if box not in self._counts:
-                self._mismatches(box)
-            progress.advance(box_size(box))
+        boxes = [box for box in self.suspect_boxes() if box not in self._counts]
+        executor = local_executor(self.ref.source, self.test.source)
+        for size in executor(lambda box: self._mismatches(box).size, boxes):
+            progress.advance(size)
         return sum(self._counts.values())
 
     def next_mismatch(
@@ -63,7 +64,10 @@ class Search:
         )
 
     def _mismatches(self, box: Box) -> Mask:
-        mask = self.threshold.mismatches(self.ref.read(box), self.test.read(box), box)
+        """Flat, in row-major order."""
+        blocks = paired_blocks(self.ref.source, self.test.source, box)
+        masks = [self.threshold.mismatches(ref, test, block) for block, ref, test in blocks]
+        mask = np.concatenate(masks, axis=None)
         self._counts[box] = int(np.count_nonzero(mask))
         return mask
 

@@ -1,21 +1,23 @@
 """One pass over a pair, cut into tasks whose results merge the same way wherever they ran."""
 
 from collections.abc import Callable, Iterable, Iterator
-from functools import partial, reduce
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from tensortui.comparison import sums
-from tensortui.comparison.numpy_kernel import add_block
+from tensortui.comparison.blocks import TILE, paired_blocks, shared_boxes
+from tensortui.comparison.kernel import add_block
 from tensortui.comparison.rows import Rows
 from tensortui.comparison.sums import Totals
-from tensortui.core.boxes import BLOCK, Box, box_size, flat_span, split, whole
-from tensortui.core.dtypes import Floats, widen
+from tensortui.comparison.threads import in_threads
+from tensortui.core.boxes import Box, box_size, flat_span, whole
+from tensortui.core.dtypes import Array, Floats, widen
 from tensortui.core.progress import Progress
-from tensortui.core.source import Source, known_on_both
+from tensortui.core.source import Block, Source, known_on_both
 
-TASK = 1 << 22  # elements
+TASK = TILE  # elements
 
 
 class Part(NamedTuple):
@@ -25,20 +27,11 @@ class Part(NamedTuple):
 
 
 # Like `map`: runs a task on each box, anywhere, and gives the results in order.
-Executor = Callable[[Callable[[Box], Part], Iterable[Box]], Iterator[Part]]
+Executor = Callable[[Callable[[Box], Any], Iterable[Box]], Iterator[Any]]
 
 
-def shared_boxes(ref: Source, test: Source, box: Box, limit: int) -> Iterator[Box]:
-    """The blocks in which both sides may know an element."""
-    if ref.complete and test.complete:
-        return split(box, limit)
-    return split(box, limit, lambda part: ref.may_know(part) and test.may_know(part))
-
-
-def block_limit(ref: Source, test: Source) -> int:
-    if not (ref.complete and test.complete):
-        return BLOCK // 16  # a log may know four elements of a million
-    return TASK if ref.scattered or test.scattered else BLOCK
+def local_executor(ref: Source, test: Source) -> Executor:
+    return map if ref.sequential or test.sequential else in_threads
 
 
 def sum_pair(
@@ -46,16 +39,18 @@ def sum_pair(
     test: Source,
     rows: Rows,
     progress: Progress,
-    executor: Executor = map,
+    executor: Executor | None = None,
     unit: float = 1.0,
 ) -> tuple[Floats, Totals]:
     """The per-row sums and the totals, of the values divided by `unit`."""
     row_sums, totals = np.zeros((rows.number, len(sums.COLUMNS))), Totals()
+    executor = executor or local_executor(ref, test)
     tasks = shared_boxes(ref, test, whole(rows.shape), TASK)
     for part in executor(partial(_sum_box, ref, test, rows, unit), tasks):
         touched = row_sums[rows.touched_by(part.box)]
         peak = np.maximum(touched[:, sums.PEAK], part.rows[:, sums.PEAK])
-        touched += part.rows
+        with np.errstate(all="ignore"):  # huge values get a second pass, in another unit
+            touched += part.rows
         touched[:, sums.PEAK] = peak
         totals = totals.merged(part.totals)
         progress.advance(box_size(part.box))
@@ -64,16 +59,24 @@ def sum_pair(
 
 def _sum_box(ref: Source, test: Source, rows: Rows, unit: float, box: Box) -> Part:
     touched = rows.touched_by(box)
-    row_sums = np.zeros((touched.stop - touched.start, len(sums.COLUMNS)))
-
-    def add(block: Box) -> Totals:
-        a = ref.read(block).rearranged(np.ravel)
-        b = a if test is ref else test.read(block).rearranged(np.ravel)
-        values = [s.values if unit == 1 else widen(s.values) / unit for s in (a, b)]
-        own = rows.touched_by(block)
-        out = row_sums[own.start - touched.start : own.stop - touched.start]
+    row_sums, totals = np.zeros((touched.stop - touched.start, len(sums.COLUMNS))), Totals()
+    for block, ours, theirs in paired_blocks(ref, test, box):
         start = flat_span(block, rows.shape).start
-        return add_block(values[0], values[1], known_on_both(a, b), start, rows.length, out)
+        own_rows = row_sums[start // rows.length - touched.start :]
+        totals = totals.merged(_sum_block(ours, theirs, unit, start, rows.length, own_rows))
+    return Part(box, row_sums, totals)
 
-    blocks = shared_boxes(ref, test, box, block_limit(ref, test))
-    return Part(box, row_sums, reduce(Totals.merged, map(add, blocks), Totals()))
+
+def _sum_block(
+    ref: Block, test: Block, unit: float, start: int, row_length: int, row_sums: Floats
+) -> Totals:
+    known = known_on_both(ref, test)
+    known = None if known is None else known.ravel()
+    return add_block(_flat(ref, unit), _flat(test, unit), known, start, row_length, row_sums)
+
+
+def _flat(block: Block, unit: float) -> Array:
+    if unit == 1:
+        return block.values.ravel()
+    with np.errstate(all="ignore"):  # unknown values may be anything
+        return widen(block.values.ravel()) / unit

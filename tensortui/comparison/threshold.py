@@ -45,15 +45,19 @@ class Threshold:
 
     def excess(self, ref: Block, test: Block, box: Box) -> Floats:
         """Each difference over what is allowed: above 1 is a mismatch, 0 is equal or unknown."""
-        with np.errstate(all="ignore"):
-            r, size = widen(ref.values), np.abs(difference(ref.values, test.values))
-            allowed = (self.rtol + self._rounding.relative) * np.abs(r) + self._least_allowed(
-                self.metrics.row_scale[self.metrics.rows.of_elements(box)]
-            )
-            excess = np.asarray(size / allowed)
+        scale = self.metrics.rows.spread(self.metrics.row_scale, box)
+        with np.errstate(all="ignore"):  # in place, since counting runs this over whole tensors
+            allowed = np.array(ref.values, np.float64)
+            excess = difference(allowed if ref.values.itemsize < 8 else ref.values, test.values)
+            np.abs(allowed, out=allowed)
+            allowed *= self.rtol + self._rounding.relative
+            allowed += self._least_allowed(scale)
+            same = excess == 0
+            np.abs(excess, out=excess)
+            excess /= allowed
             if (undefined := np.isnan(excess)).any():
-                t = widen(test.values)
-                agree = (size == 0) | ((r == t) & np.isinf(r))
+                r, t = widen(ref.values), widen(test.values)
+                agree = same | ((r == t) & np.isinf(r))
                 if self.equal_nan:
                     agree |= np.isnan(r) & np.isnan(t)
                 excess = np.where(undefined, np.where(agree, 0.0, np.inf), excess)

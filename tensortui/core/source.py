@@ -53,6 +53,7 @@ class Source(ABC):
     dtype: DType  # of the blocks, in native byte order
     complete = True  # every element is known
     scattered = False  # neighbours lie far apart in storage, so larger blocks are cheaper
+    sequential = False  # reads are cheap only in order, so threads would not help
 
     @abstractmethod
     def read(self, box: Box) -> Block:

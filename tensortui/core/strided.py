@@ -20,6 +20,7 @@ class Elements(ABC):
     dtype: DType
     complete = True
     scattered = False
+    sequential = False
 
     @abstractmethod
     def read(self, start: int, count: int) -> Block:
@@ -65,6 +66,7 @@ class Strided(Source):
         self.dtype = elements.dtype
         self.complete = elements.complete
         self.scattered = elements.scattered or (len(strides) > 1 and strides[-1] > 1)
+        self.sequential = elements.sequential
 
     def read(self, box: Box) -> Block:
         shape = box_shape(box)

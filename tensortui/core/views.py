@@ -79,6 +79,7 @@ class _View(Source):
         self.dtype = base.dtype
         self.complete = base.complete
         self.scattered = base.scattered
+        self.sequential = base.sequential
 
 
 class _Selected(_View):
@@ -135,6 +136,7 @@ class _Flattened(Elements):
         self.dtype = self.base.dtype
         self.complete = self.base.complete
         self.scattered = self.base.scattered
+        self.sequential = self.base.sequential
 
     def read(self, start: int, count: int) -> Block:
         boxes = span_boxes(self.shape, start, start + count)

@@ -20,6 +20,7 @@ class FileElements(Elements):
         self.dtype = dtype if dtype.isnative else dtype.newbyteorder("=")
         self.available = min(count, max(0, file.size - start) // dtype.itemsize)
         self.complete = self.available == count
+        self.sequential = file.sequential
 
     def read(self, start: int, count: int) -> Block:
         present = max(0, min(count, self.available - start))

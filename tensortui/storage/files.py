@@ -7,10 +7,15 @@ is open, and a mapping that gets truncated kills the process.
 import io
 import os
 from abc import ABC, abstractmethod
+from array import array
 from collections.abc import Sequence
 from typing import Any
 
 from tensortui.core.errors import ReadError, os_cause
+from tensortui.native import KERNEL
+
+if KERNEL != "numpy":
+    from tensortui.native import _extension
 
 
 class File(ABC):
@@ -19,6 +24,7 @@ class File(ABC):
     path: str  # as the user would write it
     size: int
     modified_ns: int = 0
+    sequential = False  # reads are cheap only in order
 
     @abstractmethod
     def read_runs(self, offsets: Sequence[int], out: memoryview) -> None:
@@ -44,14 +50,10 @@ class LocalFile(File):
         self.modified_ns = status.st_mtime_ns
 
     def read_runs(self, offsets: Sequence[int], out: memoryview) -> None:
-        length = len(out) // len(offsets)
         try:
             descriptor = os.open(self.location, os.O_RDONLY | os.O_NONBLOCK)
             try:
-                for number, offset in enumerate(offsets):
-                    run = out[number * length : (number + 1) * length]
-                    while 0 < (count := os.preadv(descriptor, [run], offset)) < len(run):
-                        run, offset = run[count:], offset + count
+                missing = _fill(descriptor, offsets, out)
                 status = os.fstat(descriptor)
             finally:
                 os.close(descriptor)
@@ -59,8 +61,23 @@ class LocalFile(File):
             raise ReadError(self.path, os_cause(error)) from None
         if status.st_size != self.size or status.st_mtime_ns != self.modified_ns:
             raise ReadError(self.path, "changed after it was opened. Is it still being written?")
-        if count == 0 and length:
-            raise ReadError(self.path, f"ends before byte {offset:,}")
+        if missing is not None:
+            raise ReadError(self.path, f"ends before byte {missing:,}")
+
+
+def _fill(descriptor: int, offsets: Sequence[int], out: memoryview) -> int | None:
+    """The first offset that lies past the end of the file, if any does."""
+    length, done = len(out) // len(offsets), 0
+    if len(offsets) > 1 and KERNEL != "numpy":  # it leaves short and failed reads to the loop
+        done = _extension.read_runs(descriptor, array("q", offsets), out)
+    for number in range(done, len(offsets)):
+        run, offset = out[number * length : (number + 1) * length], offsets[number]
+        while run:
+            count = os.preadv(descriptor, [run], offset)
+            if not count:
+                return offset
+            run, offset = run[count:], offset + count
+    return None
 
 
 class _Stream(io.RawIOBase):

@@ -22,6 +22,7 @@ class Window(File):
         self.start = start
         self.path = parent.path
         self.size = max(0, min(size, parent.size - start))
+        self.sequential = parent.sequential
 
     def read_runs(self, offsets: Sequence[int], out: memoryview) -> None:
         self.parent.read_runs([self.start + offset for offset in offsets], out)
@@ -43,6 +44,8 @@ class _Marks:
 
 class Inflated(File):
     """A raw deflate stream. Only what is asked for is kept, however far it expands."""
+
+    sequential = True
 
     def __init__(self, packed: File, size: int) -> None:
         self.packed = packed

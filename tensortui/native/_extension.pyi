@@ -1,0 +1,22 @@
+from array import array
+from typing import Any
+
+from numpy.typing import NDArray
+
+FASTEST: str  # the build of the pass that this processor gets: `avx2` or `portable`
+
+def add_block(
+    ref: NDArray[Any],
+    ref_type: int,
+    test: NDArray[Any],
+    test_type: int,
+    start: int,
+    row_length: int,
+    rows: NDArray[Any],
+    portable: bool,
+    /,
+) -> tuple[Any, ...]:
+    """The fields of `Totals`. The arrays are contiguous; the types are kernel.h's."""
+
+def read_runs(descriptor: int, offsets: array[int], out: memoryview, /) -> int:
+    """Fill `out` with equal runs, up to the first short or failed read. Returns how many."""

@@ -1,0 +1,197 @@
+/* One pass over a block: what numpy_kernel.py computes, chunk by chunk within the L1 cache.
+ *
+ * It is compiled once per instruction set. The including file supplies the few operations that
+ * have no operator; its `lower` and `higher` must pass over a NaN in their first argument.
+ */
+
+#include <math.h>
+#include <string.h>
+
+#define CHUNK 1024 /* elements, at most; a chunk lies within one row */
+
+typedef struct {
+    _Alignas(64) Floats ref[CHUNK / LANES], test[CHUNK / LANES];
+} Buffers;
+
+/* Both sides in whole vectors of f32. */
+typedef struct {
+    const Floats *ref, *test;
+    int vectors;
+} Chunk;
+
+typedef struct {
+    Floats min, max;
+} Extremes;
+
+INLINE Floats magnitude(Floats x) { return (Floats)((Bits)x & INT32_MAX); }
+INLINE double larger(double a, double b) { return a > b ? a : b; }
+INLINE double smaller(double a, double b) { return a < b ? a : b; }
+
+INLINE double total(Doubles x) {
+    double sum = x[0];
+    for (int lane = 1; lane < LANES / 2; lane++) sum += x[lane];
+    return sum;
+}
+
+INLINE int count_of(Mask summed) {
+    int count = 0;
+    for (int lane = 0; lane < LANES; lane++) count -= summed[lane];
+    return count;
+}
+
+/* The elements as f32, in place if they can be. NaN fills up the last vector. */
+INLINE const Floats *decoded(Side side, int64_t first, int count, Floats *buffer) {
+    const char *bytes = side.bytes + first * width(side.type);
+    int whole = count / LANES, rest = count % LANES;
+    if (side.type == F32) {
+        if (!rest) return (const Floats *)bytes;
+        memcpy(buffer, bytes, count * sizeof(float));
+    } else {
+        const Shorts *shorts = (const Shorts *)bytes;
+        Shorts last = {0};
+        if (rest) memcpy(&last, shorts + whole, rest * sizeof(uint16_t));
+        if (rest) buffer[whole] = side.type == F16 ? from_f16(last) : from_bf16(last);
+        if (side.type == F16)
+            for (int at = 0; at < whole; at++) buffer[at] = from_f16(shorts[at]);
+        else
+            for (int at = 0; at < whole; at++) buffer[at] = from_bf16(shorts[at]);
+    }
+    for (int lane = rest; rest && lane < LANES; lane++) buffer[whole][lane] = NAN;
+    return buffer;
+}
+
+INLINE Chunk chunk_at(Side ref, Side test, int64_t first, int count, Buffers *buffers) {
+    return (Chunk){decoded(ref, first, count, buffers->ref),
+                   decoded(test, first, count, buffers->test), (count + LANES - 1) / LANES};
+}
+
+INLINE Extremes stretched(Extremes old, Floats x) {
+    return (Extremes){lower(x, old.min), higher(x, old.max)};
+}
+
+INLINE void report_extremes(Extremes lanes, double *min, double *max) {
+    *min = INFINITY, *max = -INFINITY;
+    for (int lane = 0; lane < LANES; lane++)
+        *min = smaller(lanes.min[lane], *min), *max = larger(lanes.max[lane], *max);
+}
+
+/* Updates the extremes, and copies the chunk with 0 wherever one side is not finite.
+ * Returns how many elements are finite on both. */
+INLINE int keep_finite(Chunk chunk, Buffers *clean, Extremes *ref, Extremes *test) {
+    Mask finite = {0};
+    for (int at = 0; at < chunk.vectors; at++) {
+        Floats r = chunk.ref[at], t = chunk.test[at];
+        Floats poison = (r - r) * t; /* 0 if both are finite, else NaN */
+        Mask kept = poison == 0;
+        finite += kept;
+        clean->ref[at] = (Floats)((Mask)r & kept);
+        clean->test[at] = (Floats)((Mask)t & kept);
+        *ref = stretched(*ref, r + poison);
+        *test = stretched(*test, t + poison);
+    }
+    return count_of(finite);
+}
+
+/* Returns the largest difference. */
+INLINE double add_sums(const Buffers *clean, int count, Row *row, Totals *totals) {
+    Doubles ref = {0}, test = {0}, abs_diff = {0}, peaks = {0};
+    Doubles ref_squares = {0}, test_squares = {0}, products = {0}, diff_squares = {0};
+    for (int at = 0; at < count; at += LANES / 2) {
+        Doubles r = widened((const float *)clean->ref + at);
+        Doubles t = widened((const float *)clean->test + at);
+        Doubles size = (Doubles)((DoubleBits)(t - r) & INT64_MAX);
+        ref += r;
+        test += t;
+        abs_diff += size;
+        peaks = higher_doubles(size, peaks);
+        ref_squares += r * r;
+        test_squares += t * t;
+        products += r * t;
+        diff_squares += size * size;
+    }
+    double peak = 0;
+    for (int lane = 0; lane < LANES / 2; lane++) peak = larger(peaks[lane], peak);
+    row->peak = larger(peak, row->peak);
+    row->ref_squares += total(ref_squares);
+    row->test_squares += total(test_squares);
+    row->products += total(products);
+    row->diff_squares += total(diff_squares);
+    totals->ref_sum += total(ref);
+    totals->test_sum += total(test);
+    totals->abs_diff += total(abs_diff);
+    return peak;
+}
+
+INLINE void count_nonfinite(Chunk chunk, int count, Totals *totals) {
+    Mask ref_nan = {0}, test_nan = {0}, both_nan = {0};
+    Mask ref_inf = {0}, test_inf = {0}, same_inf = {0};
+    for (int at = 0; at < chunk.vectors; at++) {
+        Floats r = chunk.ref[at], t = chunk.test[at];
+        ref_nan += r != r;
+        test_nan += t != t;
+        both_nan += (r != r) & (t != t);
+        ref_inf += magnitude(r) == INFINITY;
+        test_inf += magnitude(t) == INFINITY;
+        same_inf += (magnitude(r) == INFINITY) & (r == t);
+    }
+    int padding = chunk.vectors * LANES - count;
+    totals->ref_nan += count_of(ref_nan) - padding;
+    totals->test_nan += count_of(test_nan) - padding;
+    totals->both_nan += count_of(both_nan) - padding;
+    totals->ref_inf += count_of(ref_inf);
+    totals->test_inf += count_of(test_inf);
+    totals->same_inf += count_of(same_inf);
+}
+
+/* From 2^23 on every float is whole, so adding that rounds a smaller one. */
+INLINE Mask has_fraction(Floats x) {
+    Floats size = lower(magnitude(x), (Floats){0} + 0x1p23f);
+    return (size + 0x1p23f) - 0x1p23f != size;
+}
+
+INLINE bool any_fraction(const Buffers *clean, int vectors) {
+    Mask found = {0};
+    for (int at = 0; at < vectors; at++)
+        found |= has_fraction(clean->ref[at]) | has_fraction(clean->test[at]);
+    return count_of(found);
+}
+
+/* The first element that differs by `peak`. One that is not finite never does. */
+INLINE int find_peak(Chunk chunk, double peak) {
+    for (int at = 0; at < chunk.vectors; at++)
+        for (int lane = 0; lane < LANES; lane++)
+            if (fabs((double)chunk.test[at][lane] - chunk.ref[at][lane]) == peak)
+                return at * LANES + lane;
+    return 0;
+}
+
+TARGET Totals PASS(Side ref, Side test, int64_t count, int64_t start, int64_t row_length,
+                   Row *row) {
+    Totals totals = {.peak = -1, .peak_at = -1};
+    Extremes of_ref = {(Floats){0} + INFINITY, (Floats){0} - INFINITY}, of_test = of_ref;
+    Buffers floats, clean;
+    int64_t left_in_row = row_length - start % row_length, worst = 0;
+    int worst_size = 0;
+    for (int64_t done = 0; done < count;) {
+        int size = smaller(CHUNK, smaller(left_in_row, count - done));
+        Chunk chunk = chunk_at(ref, test, done, size, &floats);
+        int finite = keep_finite(chunk, &clean, &of_ref, &of_test);
+        double peak = add_sums(&clean, size, row, &totals);
+        row->finite += finite;
+        row->nonfinite += size - finite;
+        if (finite < size) count_nonfinite(chunk, size, &totals);
+        if (!totals.fractional) totals.fractional = any_fraction(&clean, chunk.vectors);
+        if (finite && peak > totals.peak) totals.peak = peak, worst = done, worst_size = size;
+
+        done += size;
+        left_in_row -= size;
+        if (!left_in_row) row++, left_in_row = row_length;
+    }
+    report_extremes(of_ref, &totals.ref_min, &totals.ref_max);
+    report_extremes(of_test, &totals.test_min, &totals.test_max);
+    if (worst_size) {
+        Chunk chunk = chunk_at(ref, test, worst, worst_size, &floats);
+        totals.peak_at = start + worst + find_peak(chunk, totals.peak);
+    }
+    return totals;
+}
