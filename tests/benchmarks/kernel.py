@@ -1,0 +1,91 @@
+"""One pair of 8192x8192 elements (256 MiB a side as f32), in process and on one thread."""
+
+import os
+from functools import partial
+from importlib.util import find_spec
+
+import numpy as np
+
+import tensortui
+from tensortui.comparison.metrics import measure
+from tensortui.comparison.search import Search
+from tensortui.comparison.threshold import Threshold
+from tensortui.core.views import transpose
+from tests.benchmarks.inputs import close_pair
+from tests.benchmarks.table import ratio
+from tests.benchmarks.timing import best_times
+
+SIDE = 8192
+
+
+def rows(folder):
+    plain = saved(folder, "f32", close_pair(SIDE, SIDE))
+    paths = [side.path for side in plain]
+    one_thread = partial(measure, *plain, executor=map)
+    times = best_times({"read": partial(read, paths), "one": one_thread}, rounds=15)
+    yield ratio("256 MiB f32, one thread / only reading", times["one"], times["read"], at_most=2)
+
+    for name, (check, target) in peers().items():
+        times = best_times({"peer": partial(load_and, check, paths), "one": one_thread}, rounds=3)
+        yield ratio(f"{name} / one thread", times["peer"], times["one"], at_least=target)
+
+    for name, target, call in variants(folder, plain):
+        times = best_times({"variant": call, "one": one_thread})
+        yield ratio(f"{name} / plain f32", times["variant"], times["one"], at_most=target)
+
+
+def variants(folder, plain):
+    """Names, targets and work. The files of one variant replace those of the last."""
+    from ml_dtypes import bfloat16
+
+    ref, test = map(np.asarray, plain)
+
+    def one_thread(*sides):
+        return partial(measure, *saved(folder, "variant", sides), executor=map)
+
+    yield "f16", 1.3, one_thread(ref.astype(np.float16), test.astype(np.float16))
+    yield "bf16", 1.3, one_thread(ref.astype(bfloat16), test.astype(bfloat16))
+    masked = np.random.default_rng(0).integers(2, size=ref.shape, dtype=bool)
+    yield "half -inf", 2.2, one_thread(*(np.where(masked, -np.inf, side) for side in (ref, test)))
+    turned = transpose(*saved(folder, "variant", [test.T.copy()]), (1, 0))
+    yield "one side transposed", 6, partial(measure, plain[0], turned, executor=map)
+    yield "f64 reference (NumPy)", None, one_thread(ref.astype(np.float64), test)
+    yield "all cores", None, partial(measure, *plain)
+    tight = Threshold(measure(*plain), rtol=1e-6)
+    yield "counting mismatches, all cores", None, lambda: Search(*plain, tight).count()
+
+
+def saved(folder, name, arrays):
+    for number, array in enumerate(arrays):
+        tensortui.save(folder / f"{name}{number}", "x", array)
+    return [tensortui.load(folder / f"{name}{number}")["x"] for number in range(len(arrays))]
+
+
+def read(paths):
+    """The limit: positioned reads into one buffer that stays in the cache."""
+    buffer = bytearray(1 << 20)
+    for path in paths:
+        with open(path, "rb") as file:
+            for offset in range(0, os.path.getsize(path), len(buffer)):
+                os.preadv(file.fileno(), [buffer], offset)
+
+
+def load_and(check, paths):
+    check(*map(np.load, paths), rtol=1e-4, atol=1e-6)
+
+
+def peers():
+    found = {
+        "np.allclose": (np.allclose, 5),
+        "np.testing.assert_allclose": (np.testing.assert_allclose, 10),
+    }
+    if find_spec("torch"):
+        found["torch.testing.assert_close"] = torch_assert_close, 10
+    return found
+
+
+def torch_assert_close(ref, test, **tolerance):
+    import torch
+
+    torch.set_num_threads(1)
+    torch.testing.assert_close(torch.from_numpy(test), torch.from_numpy(ref), **tolerance)
