@@ -26,7 +26,7 @@ def run(args: Namespace) -> int:
         )
         data = comparison_json(analysis) if args.json else None
         lines = [] if data else _lines(analysis, args.markdown)
-        failures = _write_files(args, analysis, progress)
+        failures = _write_files(args, comparison, analysis, progress)
     if data:
         print_json(data)
     else:
@@ -42,9 +42,11 @@ def _lines(analysis: Analysis, markdown: bool) -> list[Line]:
     return report_lines(analysis)
 
 
-def _write_files(args: Namespace, analysis: Analysis, progress: ProgressBar) -> list[str]:
-    if args.junit is None and args.bundle is None:
+def _write_files(
+    args: Namespace, comparison: Run, analysis: Analysis, progress: ProgressBar
+) -> list[str]:
+    if args.junit is None and args.bundle is None and args.save_config is None:
         return []
     from tensortui.cli.handover import write_files  # XML and ZIP would slow every start
 
-    return write_files(args, analysis, progress)
+    return write_files(args, comparison, analysis, progress)

@@ -7,7 +7,7 @@ from statistics import median
 from tensortui.comparison.pairing.families import Family, crossed, elect
 from tensortui.comparison.pairing.gaps import Places, fill_gaps, longest_chain
 from tensortui.comparison.pairing.layers import layer_templates
-from tensortui.comparison.pairing.likeness import ALIKE, Edge, disagreement, mutual_nearest
+from tensortui.comparison.pairing.likeness import ALIKE, RELATED, Edge, disagreement, mutual_nearest
 from tensortui.comparison.pairing.pair import Pair, Pool
 from tensortui.comparison.pairing.probes import fit, probe_sides
 from tensortui.core.dump import BY_NAME
@@ -102,6 +102,8 @@ class _ContentPairing:
             self.pool.take(
                 refs[ours], tests[theirs], "position", "the same size and place in the run"
             )
+        if fit(self.pool.ref[refs[-1]], self.pool.test[tests[-1]]) and len(refs) - 1 in ref_sizes:
+            self.pool.take(refs[-1], tests[-1], "position", "the last tensor of each run")
 
     def _places(self, pair: Pair | Edge) -> Places:
         return self.ref_place[pair.ref.name], self.test_place[pair.test.name]
@@ -143,8 +145,9 @@ class _ContentPairing:
             return False
         after = errors(range(at + 1, min(len(pairs), at + 1 + _NEIGHBOURS)))
         if after:
-            healed = median(after) < max(2 * before, error / 10)
+            # One of them may be a lookalike too: K after Q.
+            healed = median(after) < error / 10 or sorted(after)[-2:][0] < 2 * before
         else:  # nothing can tell: trust a close likeness, or the outputs of both runs
             outputs = len(self.pool.ref) - 1, len(self.pool.test) - 1
-            healed = error > ALIKE and self._places(pairs[at]) != outputs
+            healed = error > (RELATED if self._places(pairs[at]) == outputs else ALIKE)
         return healed and min(errors(kin), default=error) > error / _STANDS_OUT

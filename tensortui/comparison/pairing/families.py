@@ -10,7 +10,7 @@ from collections.abc import Iterable, Mapping
 from itertools import combinations
 from typing import NamedTuple
 
-from tensortui.comparison.pairing.likeness import RELATED, Edge
+from tensortui.comparison.pairing.likeness import ALIKE, RELATED, Edge
 from tensortui.core.names import Template
 
 Templates = Mapping[str, Template]
@@ -44,7 +44,8 @@ def elect(edges: Iterable[Edge], refs: Templates, tests: Templates) -> dict[Fami
     for family in sorted(weight, key=weight.__getitem__, reverse=True):
         members = {("ref", family.ref), ("test", family.test)}
         majority = 2 * votes[family] >= max(cast[member] for member in members)
-        if majority and not members & taken and (votes[family] > 1 or not family.offset):
+        sure = not family.offset and weight[family] > RELATED - ALIKE
+        if majority and not members & taken and (votes[family] > 1 or sure):
             elected[family] = votes[family]
             taken |= members
     return elected

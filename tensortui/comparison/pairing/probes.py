@@ -131,14 +131,16 @@ def _corners(tensor: Tensor) -> tuple[Array, Array, Array]:
 
 def _probes(tensors: list[Tensor], raw: Array) -> Probes:
     usable = np.isfinite(raw)
-    counts = np.maximum(usable.sum(2, keepdims=True), 1)
+    counts = np.maximum(usable.sum(2, keepdims=True), 1).astype(np.float32)
     raw[~usable] = 0
     peak = np.maximum(np.abs(raw).max((1, 2), keepdims=True, initial=0), 1e-30)
     raw /= peak
     squares = np.square(raw[:, :2]).sum((1, 2)) / counts[:, :2].sum((1, 2))
     ordered = _unit(np.sort(raw[:, :2], axis=2).reshape(len(raw), 2 * LENGTH))
+    # A few huge channels are the same in many tensors, and would make them all look alike.
+    raw = np.arcsinh(raw / np.maximum(np.abs(raw).sum(2, keepdims=True) / counts, 1e-30))
     # Centred, or any two tensors without negative values would look alike.
-    raw -= (raw.sum(2, keepdims=True) / counts).astype(np.float32)
+    raw -= raw.sum(2, keepdims=True) / counts
     raw[~usable] = 0
     return Probes(
         tensors,

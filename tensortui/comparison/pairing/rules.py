@@ -8,11 +8,11 @@ from tensortui.core.names import templates
 
 
 def rules_of(plan: Plan, ref: Dump, test: Dump) -> dict[str, str]:
-    """One rule with `{n}` wherever it makes the same pairs. Equal names need no rule."""
+    """One rule with `{n}` wherever it makes the same pairs. For the pairs that were guessed."""
     ours, theirs = templates(ref), templates(test)
     families: defaultdict[tuple[str, str], list[tuple[str, str]]] = defaultdict(list)
     for pair in plan.pairs:
-        if pair.paired_by in ("name", "only"):
+        if pair.paired_by in ("name", "only", "rule"):
             continue
         a, b = ours[pair.ref.name], theirs[pair.test.name]
         families[(a.pattern, b.pattern) if a.layer == b.layer else pair.names].append(pair.names)

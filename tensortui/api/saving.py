@@ -1,0 +1,18 @@
+"""`--save-config`"""
+
+from dataclasses import replace
+
+from tensortui.comparison.pairing.rules import rules_of
+from tensortui.comparison.run import Run
+from tensortui.export.atomic import write_text
+from tensortui.export.paths import input_files
+from tensortui.formats.config import config_text
+
+
+def save_config(path: str, run: Run) -> None:
+    """The run's settings, with its pairs as rules. It replaces an earlier config, never a dump."""
+    found = rules_of(run.plan, run.ref, run.test)
+    # The user's own rules stay, even those for tensors that this run lacks.
+    settings = replace(run.settings, pairs={**found, **run.settings.pairs})
+    inputs = input_files(settings, run.ref, run.test)
+    write_text(path, config_text(settings, path), force=True, inputs=inputs)
