@@ -41,18 +41,16 @@ class Rows(NamedTuple):
         span = flat_span(box, self.shape)
         return slice(span[0] // self.length, span[-1] // self.length + 1)
 
-    def spread(self, per_row: Array, box: Box) -> Array:
-        """Each element's entry of `per_row`, in a shape that broadcasts against the box."""
-        if not all(box):
-            return np.zeros(box_shape(box))
+    def of_elements(self, box: Box) -> Array:
+        """The row of each element of a box, in a shape that broadcasts against it."""
         if box and self.length % self.shape[-1] == 0:
             box = (*box[:-1], range(1))
-        elif len(span := flat_span(box, self.shape)) == box_size(box):
-            touched = self.touched_by(box)
-            edges = np.arange(touched.start, touched.stop + 1) * self.length
-            lengths = np.diff(edges.clip(span.start, span.stop))
-            return per_row[touched].repeat(lengths).reshape(box_shape(box))
+        elif all(box) and len(span := flat_span(box, self.shape)) == box_size(box):
+            touched = self.touched_by(box)  # no division per element, for consecutive ones
+            edges = np.arange(touched.start, touched.stop + 1)
+            lengths = np.diff((edges * self.length).clip(span.start, span.stop))
+            return edges[:-1].repeat(lengths).reshape(box_shape(box))
         grid = np.ix_(*(np.arange(r.start, r.stop, r.step) for r in box))
         strides = row_major_strides(self.shape)
         flat = sum(at * stride for at, stride in zip(grid, strides, strict=True))
-        return np.asarray(per_row[flat // self.length])
+        return np.asarray(flat // self.length)

@@ -46,10 +46,12 @@ class Search:
         )
 
     def suspect_boxes(self) -> list[Box]:
-        return list(split(whole(self.ref.shape), self._limit, self.may_mismatch))
+        """Each is small enough for `excess`."""
+        return list(split(whole(self.ref.shape), min(4 * BLOCK, self._limit), self.may_mismatch))
 
     def count(self, progress: Progress = SILENT) -> int:
-        boxes = [box for box in self.suspect_boxes() if box not in self._counts]
+        suspects = split(whole(self.ref.shape), self._limit, self.may_mismatch)
+        boxes = (box for box in suspects if box not in self._counts)
         executor = local_executor(self.ref.source, self.test.source)
         for size in executor(lambda box: self._mismatches(box).size, boxes):
             progress.advance(size)

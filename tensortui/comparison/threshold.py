@@ -45,7 +45,7 @@ class Threshold:
 
     def excess(self, ref: Block, test: Block, box: Box) -> Floats:
         """Each difference over what is allowed: above 1 is a mismatch, 0 is equal or unknown."""
-        scale = self.metrics.rows.spread(self.metrics.row_scale, box)
+        scale = self.metrics.row_scale[self.metrics.rows.of_elements(box)]
         with np.errstate(all="ignore"):  # in place, since counting runs this over whole tensors
             allowed = np.array(ref.values, np.float64)
             excess = difference(allowed if ref.values.itemsize < 8 else ref.values, test.values)

@@ -1,6 +1,7 @@
 """One pair of 8192x8192 elements (256 MiB a side as f32), in process and on one thread."""
 
 import os
+import shutil
 from functools import partial
 from importlib.util import find_spec
 
@@ -57,6 +58,7 @@ def variants(folder, plain):
 
 def saved(folder, name, arrays):
     for number, array in enumerate(arrays):
+        shutil.rmtree(folder / f"{name}{number}", ignore_errors=True)
         tensortui.save(folder / f"{name}{number}", "x", array)
     return [tensortui.load(folder / f"{name}{number}")["x"] for number in range(len(arrays))]
 
