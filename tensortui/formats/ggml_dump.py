@@ -65,7 +65,10 @@ class Claim(NamedTuple):
 
 
 def read(file: File, name: str, head: bytes) -> Contents | None:
-    fitting = [claim for claim in claims(head) if claim.file_size == file.size]
+    port = _claim(PORT, head)
+    if port and port.file_size == file.size and len(port.shape) > 1 and all(port.shape):
+        return port.contents(file, name)  # most files; trying the others would double the scan
+    fitting = [claim for claim in _claims(head) if claim.file_size == file.size]
     fitting = [claim for claim in fitting if all(claim.shape)] or fitting
     if len(fitting) > 1:
         candidates = " or ".join(map(str, fitting))
@@ -73,9 +76,14 @@ def read(file: File, name: str, head: bytes) -> Contents | None:
     return fitting[0].contents(file, name) if fitting else None
 
 
-def claims(head: bytes) -> Iterator[Claim]:
+def _claims(head: bytes) -> Iterator[Claim]:
     """The commonest layout first."""
     return (claim for layout in LAYOUTS if (claim := _claim(layout, head)))
+
+
+def likely_claims(head: bytes) -> list[Claim]:
+    """Those that count without a size that fits: leading zeros read as a scalar, or as empty."""
+    return [claim for claim in _claims(head) if claim.shape and all(claim.shape)]
 
 
 def ends_within_header(head: bytes) -> bool:

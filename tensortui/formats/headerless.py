@@ -37,7 +37,7 @@ def read(file: File, name: str, head: bytes, raw: RawSpec | None) -> Contents | 
     if not _may_hold_values(file, head, raw):
         return None
     # No float data starts like a header: it would be a run of denormal numbers. Integers may.
-    claims = [claim for claim in ggml_dump.claims(head) if claim.shape and all(claim.shape)]
+    claims = ggml_dump.likely_claims(head)
     if raw and file.size and (not claims or is_integer(raw.dtype) or raw.fits_exactly(file.size)):
         return _as_given(file, name, raw)
     if raw is None and file.size and file.path.endswith("-tokens.bin"):
@@ -102,6 +102,8 @@ def _may_hold_values(file: File, head: bytes, raw: RawSpec | None) -> bool:
         raise FormatError(f"{cause}: its {file.size:,} bytes do not start as {extension} files do")
     if extension in _EXTENSIONS:
         return raw is not None or not _is_text(head)
+    if not extension and ggml_dump.likely_claims(head):
+        return True  # a dump that is cut off, from a pipe
     if raw is None or not head or _is_text(head):
         return False
     from mimetypes import types_map

@@ -14,6 +14,7 @@ from tensortui.formats.weight_names import gguf_names
 from tensortui.storage.files import File
 
 _F32 = np.dtype(np.float32)
+_HALVES_HINT = "has no header, and two bytes for each value: try --raw f16 or --raw bf16"
 
 
 def reconciled(ref: Dump, test: Dump, settings: Settings) -> tuple[Dump, Dump, Settings]:
@@ -32,20 +33,24 @@ def _with_adopted(dump: Dump, other: Dump) -> Dump:
     by_size = defaultdict(list)
     for candidate in proven.values():
         by_size[candidate.size].append(candidate)
-    adopted = {}
+    adopted, hints = {}, []
     for name, source in guessed.items():
         twin = (
             next(iter(proven.values()), None) if dump.single and other.single else proven.get(name)
         )
         if twin is not None:
-            tensor = _adopted(dump[name], source, twin) or _hinted(dump[name], source, twin)
+            tensor = _adopted(dump[name], source, twin)
+            if tensor is None and _looks_like_halves(source, twin):
+                hints.append(f"{source.file.path} {_HALVES_HINT}")
         else:
             tensor = _adopted_by_size(dump[name], source, by_size)
         if tensor is not None:
             adopted[name] = tensor
-    settled = {t.path for t in adopted.values() if not isinstance(t.source, Unproven)}
+    settled = {t.path for t in adopted.values()}
     problems = tuple(problem for problem in dump.problems if problem.path not in settled)
-    return replace(dump, tensors=dump.tensors | adopted, problems=problems)
+    return replace(
+        dump, tensors=dump.tensors | adopted, problems=problems, notes=(*dump.notes, *hints[:1])
+    )
 
 
 def _adopted(tensor: Tensor, source: Unproven, twin: Tensor) -> Tensor | None:
@@ -78,11 +83,10 @@ def _adopted_by_size(
     return _adopted(tensor, source, *twins.values()) if len(twins) == 1 else None
 
 
-def _hinted(tensor: Tensor, source: Unproven, twin: Tensor) -> Tensor | None:
-    if source.has_header or source.known_dtype is not None or source.file.size != 2 * twin.size:
-        return None
-    hint = f"it has two bytes for each value of {twin.name}: try --raw f16 or --raw bf16"
-    return replace(tensor, notes=(*tensor.notes, hint))
+def _looks_like_halves(source: Unproven, twin: Tensor) -> bool:
+    """The size cannot tell f16 from bf16, or from half of an f32 tensor."""
+    unknown = not source.has_header and source.known_dtype is None
+    return unknown and source.file.size == 2 * twin.size
 
 
 def _dtype_of(tensor: Tensor) -> DType:

@@ -103,6 +103,10 @@ def test_a_size_that_does_not_fit(tmp_path, data, raw, cause):
     assert messages(opened(written(tmp_path / "x.bin", data), raw=raw)).startswith(cause)
 
 
+def test_a_dump_without_an_extension_can_be_truncated(tmp_path):
+    assert "truncated" in messages(opened(written(tmp_path / "63", dump_bytes(VALUES)[:-8])))
+
+
 @pytest.mark.parametrize("raw", [None, "f32"])
 def test_other_files_stay_skipped(tmp_path, raw):
     written(tmp_path / "out.wav", b"RIFF" + VALUES.tobytes())
@@ -140,4 +144,4 @@ def test_a_dump_cut_to_the_size_of_its_values_is_still_truncated(tmp_path):
 
 
 def test_half_the_size_gets_a_hint(tmp_path):
-    assert "--raw f16" in beside(tmp_path, VALUES, VALUES.astype("f2").tobytes())["x"].notes[-1]
+    assert "--raw f16" in beside(tmp_path, VALUES, VALUES.astype("f2").tobytes()).notes[0]
