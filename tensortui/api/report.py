@@ -38,6 +38,7 @@ class PairReport:
     rel_l2: float | None
     cosine: float | None
     findings: list[FindingReport]
+    notes: list[str]
 
 
 @dataclass(frozen=True)

@@ -1,11 +1,15 @@
 """An outcome with the things that take more reading, each found once and on demand."""
 
+from functools import cached_property
+
 from tensortui.comparison.outcome import Outcome
 from tensortui.comparison.verdict import Judged, Role, Verdict
 from tensortui.core.errors import ReadError
 from tensortui.core.progress import SILENT, Progress
 from tensortui.diagnosis.explain import explain
 from tensortui.diagnosis.finding import Finding
+from tensortui.diagnosis.notes import notes
+from tensortui.diagnosis.rounding import first_inexact
 
 _EXPLAINED_ORIGINS = 5
 
@@ -18,9 +22,20 @@ class Analysis:
         self._progress = progress
         self._findings: dict[Judged, list[Finding]] = {}
 
-    def findings(self, judged: Judged) -> list[Finding]:
+    @cached_property
+    def inexact(self) -> Judged | None:
+        """The pair that agrees, but may have a `precision` finding."""
+        return first_inexact(self.outcome)
+
+    def _explains(self, judged: Judged) -> bool:
         early = judged.role is Role.ORIGIN and judged in self.outcome.origins[:_EXPLAINED_ORIGINS]
-        if not (early or (judged.differs and self.every)):
+        return early or (judged.differs and self.every)
+
+    def notes(self, judged: Judged) -> list[str]:
+        return notes(judged, self.outcome, self.findings(judged)) if self._explains(judged) else []
+
+    def findings(self, judged: Judged) -> list[Finding]:
+        if not (self._explains(judged) or judged is self.inexact):
             return []
         if judged not in self._findings:
             try:

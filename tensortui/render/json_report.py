@@ -60,6 +60,7 @@ def _pair_json(judged: Judged, analysis: Analysis) -> Json:
             {"kind": str(found.kind), "message": found.message, "residual": strict(found.residual)}
             for found in analysis.findings(judged)
         ],
+        "notes": analysis.notes(judged),
     }
 
 

@@ -36,7 +36,7 @@ def report_lines(analysis: Analysis) -> list[Line]:
         lines += [Line(""), *_table(shown_pairs(analysis), analysis)]
     lines += [Line(""), Line(overview(outcome))]
     lines += [Line(text, "red") for text in later_origins(analysis)]
-    lines += [Line(text, "dim") for text in not_compared(analysis)]
+    lines += [Line(text, "dim") for text in precision_note(analysis) + not_compared(analysis)]
     return [Line(visible(text), style) for text, style in lines]
 
 
@@ -54,6 +54,7 @@ def details(judged: Judged, analysis: Analysis) -> list[str]:
         lines.insert(1, f"usual causes: {findings[0].hint}")
     if not any(judged.reason in line for line in lines):
         lines.append(judged.reason)
+    lines += analysis.notes(judged)
     lines.append("   ".join(summary.figures(judged, analysis.mismatches(judged))))
     if judged.aligned.steps not in ((), ("unit-axes",)) and not judged.aligned.misfit:
         lines.append(f"aligned: {judged.aligned.description}")
@@ -117,6 +118,14 @@ def later_origins(analysis: Analysis) -> list[str]:
         why = next((finding.message for finding in analysis.findings(judged)), judged.reason)
         lines.append(f"another origin: {summary.pair_name(*judged.pair.names)}: {why}")
     return _shortened(lines, analysis.every)
+
+
+def precision_note(analysis: Analysis) -> list[str]:
+    """Where a run that agreed so far leaves f32 noise."""
+    if (judged := analysis.inexact) is None:
+        return []
+    name = summary.pair_name(*judged.pair.names)
+    return [f"precision: {name}: {finding.message}" for finding in analysis.findings(judged)]
 
 
 def problems(analysis: Analysis) -> list[str]:

@@ -1,0 +1,102 @@
+"""What the other tensors of the run tell about this one."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from tensortui.comparison.judge import GROWTH
+from tensortui.comparison.precision import FLOORS
+from tensortui.comparison.samples import sampled
+from tensortui.comparison.verdict import Judged
+from tensortui.core.dtypes import Array, Floats
+from tensortui.core.tensor import Tensor
+from tensortui.core.text import counted
+from tensortui.core.views import reshape
+from tensortui.diagnosis.case import FALL, Case, pooled
+from tensortui.diagnosis.corrections import values_at
+from tensortui.diagnosis.finding import Finding
+from tensortui.diagnosis.sample import Sample, rms
+
+_STALE = "a buffer that was reused before it was dumped, or an operation that never wrote to it"
+_HEALS = "the dump is wrong and not the model (a reused buffer, a missing sync), or nothing uses it"
+_NEAREST = 64  # pairs of the same size that are looked at
+_FOLLOWING = 8  # pairs that must agree, since the next few may lie on another branch
+_FEWEST = 8  # elements, for a likeness to be no chance
+
+
+def stale(case: Case) -> Iterator[Finding]:
+    """The test is a copy of another of its run, of which the reference is no copy."""
+    for other, earlier in _same_size(case):
+        if not (earlier or other.agrees):
+            continue
+        ref, test = (reshape(side, case.shape) for side in (other.aligned.ref, other.aligned.test))
+        if not rms(_gaps(case.probe, case.probe.test, test)) <= 10 * case.noise:
+            continue
+        gaps = pooled(_gaps(sample, sample.test, test) for sample in case.samples)
+        apart = rms(pooled(_gaps(sample, sample.ref, ref) for sample in case.samples))
+        residual = rms(gaps)
+        enough = np.count_nonzero(~np.isnan(gaps)) >= _FEWEST and _varies(case)
+        if enough and residual <= case.noise and residual < FALL * min(apart, case.metrics.error):
+            within = f"to within {residual:.2g}" if residual else "exactly"
+            message = (
+                f"test equals {other.pair.test.name} of the same run {within}, while in the "
+                f"reference the two differ by {apart:.2g}{case.basis}"
+            )
+            yield Finding("stale", message, residual, _STALE)
+            return
+
+
+def heals(case: Case) -> Iterator[Finding]:
+    """What follows is as close as if this tensor had been right."""
+    judged, everything = case.judged, case.outcome.judged
+    if judged.pair.ref.weight or judged.pair.test.weight or not case.outcome.finished:
+        return
+    at = everything.index(judged)
+    if any(other.differs for other in everything[max(0, at - _FOLLOWING) : at]):
+        return  # then it is the earlier fault that fades
+    later = [j for j in everything[at + 1 : at + 8 * _FOLLOWING] if j.agrees or j.differs][
+        :_FOLLOWING
+    ]
+    if not later or not all(other.agrees for other in later):
+        return
+    error = max(other.error for other in later)
+    undisturbed = not judged.noise or error <= max(GROWTH * judged.noise, FLOORS["f32"])
+    spoilt = case.metrics.finite < case.metrics.compared
+    if undisturbed and (spoilt or error < case.metrics.error / 5):
+        message = f"the next {counted(len(later), 'pair')} agreed again, to within {error:.2g}"
+        yield Finding("heals", message, None, _HEALS)
+
+
+def holder_of(case: Case, flat: Array, values: Floats) -> str | None:
+    """Another tensor of the test's run that has these values at these positions."""
+    flat, values = flat[:256], values[:256]
+    apart = rms(values_at(case.ref, flat) - values)
+    for other, _ in _same_size(case):
+        gaps = values_at(other.aligned.test, flat) - values
+        if (
+            other.agrees
+            and not np.isnan(gaps).any()
+            and rms(gaps) <= min(case.noise * rms(values), apart / 10)
+        ):
+            return other.pair.test.name
+    return None
+
+
+def _same_size(case: Case) -> list[tuple[Judged, bool]]:
+    """The nearest first, each with whether it comes earlier. Unpaired ones may be mere views."""
+    everything = case.outcome.judged
+    at = everything.index(case.judged)
+    found = [
+        (abs(place - at), place)
+        for place, other in enumerate(everything)
+        if place != at and other.metrics and other.aligned.ref.size == case.size
+    ]
+    return [(everything[place], place < at) for _, place in sorted(found)[:_NEAREST]]
+
+
+def _gaps(sample: Sample, values: Floats, other: Tensor) -> Floats:
+    return (sampled(other, sample.box) - values) / sample.scale
+
+
+def _varies(case: Case) -> bool:
+    return case.metrics.totals.test_min < case.metrics.totals.test_max
