@@ -6,9 +6,9 @@ from math import ceil
 
 import numpy as np
 
+from tensortui.comparison.blocks import shared_boxes
 from tensortui.comparison.metrics import Metrics
 from tensortui.comparison.samples import sampled
-from tensortui.comparison.blocks import shared_boxes
 from tensortui.core.boxes import Box, Index, Shape, whole
 from tensortui.core.dtypes import Floats
 from tensortui.core.tensor import Rounding, Tensor
@@ -31,7 +31,7 @@ class Sample:
 
     @classmethod
     def of(cls, ref: Tensor, test: Tensor, metrics: Metrics, box: Box) -> "Sample":
-        scale = metrics.rows.spread(metrics.row_scale, box)
+        scale = metrics.row_scale[metrics.rows.of_elements(box)]
         rounding = Rounding() if metrics.whole_numbers else metrics.rounding
         sides = sampled(ref, box), sampled(test, box)
         return cls(box, *sides, np.where(scale > 0, scale, 1.0), rounding)
