@@ -88,12 +88,15 @@ def _rel_l2(diff_squares: float, ref_squares: float) -> float | None:
 
 
 def _row_scale(row_sums: Floats) -> Floats:
-    """Each row's RMS, so that one huge row hides no other; at least the median, for dead rows."""
+    """Each row's RMS, so that one huge row hides no other, but at least that of a strong row.
+
+    Noise does not shrink with a row: a ReLU map has many that are nearly dead.
+    """
     for column in sums.REF_SQUARES, sums.TEST_SQUARES:
         rms = np.sqrt(row_sums[:, column] / np.maximum(row_sums[:, sums.FINITE], 1))
         alive = np.sort(rms[rms > 0])
         if len(alive):
-            return np.asarray(np.maximum(rms, alive[(len(alive) - 1) // 2]))
+            return np.asarray(np.maximum(rms, alive[(len(alive) - 1) * 7 // 8]))
     return np.zeros(len(row_sums))
 
 

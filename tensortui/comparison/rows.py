@@ -20,6 +20,16 @@ MIN_LENGTH = 64  # the RMS of fewer values is too unsteady to measure against
 MAX_ROWS = 1 << 14  # beyond this, neighbouring rows are merged, so that memory stays flat
 
 
+def natural_length(shape: Shape) -> int:
+    """The last axis, merged with those before it until it is long enough."""
+    row = 1
+    for extent in reversed(shape):
+        row *= extent or 1
+        if row >= MIN_LENGTH:
+            break
+    return row
+
+
 class Rows(NamedTuple):
     shape: Shape
     length: int
@@ -28,11 +38,7 @@ class Rows(NamedTuple):
 
     @classmethod
     def of(cls, shape: Shape) -> "Rows":
-        size, row = prod(shape), 1
-        for extent in reversed(shape):
-            row *= extent or 1
-            if row >= MIN_LENGTH:
-                break
+        size, row = prod(shape), natural_length(shape)
         length = min(row, BLOCK)
         length *= max(1, -(-size // (length * MAX_ROWS)))
         return cls(shape, length, -(-size // length), length == row)
