@@ -1,7 +1,6 @@
 """Execution order, from the best evidence that there is."""
 
 import codecs
-import os
 import re
 from collections.abc import Collection, Iterable, Mapping
 
@@ -15,6 +14,7 @@ from tensortui.storage.files import File
 
 ORDER_FILE = "order.txt"
 _WORD = re.compile(r"""[^\s:,;="'\[\]{}()]+""")
+_EXTENSION = re.compile(r"\.(bin|npy|raw|pth?)$", re.IGNORECASE)  # `.mlp` is part of a name
 
 
 def listed_names(file: File, names: Mapping[str, Tensor]) -> list[str]:
@@ -28,7 +28,7 @@ def listed_names(file: File, names: Mapping[str, Tensor]) -> list[str]:
     namer, found = Namer(), []
     for line in file.read(0, file.size).decode("utf-8-sig", "surrogateescape").splitlines():
         for word in [line, line.strip(), *_WORD.findall(line)]:
-            spellings = word, os.path.splitext(word)[0]
+            spellings = word, _EXTENSION.sub("", word)
             if (name := next((s for s in spellings if s in names), None)) is not None:
                 found.append(namer.unique(name))
                 break

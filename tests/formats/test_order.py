@@ -46,3 +46,9 @@ def test_times_decide_unless_they_are_tied_or_follow_the_names(folder):
     assert list(opened(folder)) == natural
     stamp(folder, {"embed": 5, "l10": 2, "l2": 2, "l2__2": 2})
     assert list(opened(folder)) == natural
+
+
+def test_the_last_part_of_a_dotted_name_is_no_extension(tmp_path):
+    folder = write_run(tmp_path, {"l.0": [1], "l.0.mlp": [1]})
+    (folder / "order.txt").write_text("l.0.gone\nl.0.mlp \nl.0 \n")
+    assert list(opened(folder)) == ["l.0.mlp", "l.0"]

@@ -6,8 +6,10 @@ from tensortui.core.boxes import checked_shape
 from tensortui.formats.logs.numbers import FLOAT
 from tensortui.formats.logs.placed import Runs
 from tensortui.formats.logs.reader import SIX_DECIMALS, Log, Match, Place, Reader, Record, missing
-from tensortui.formats.logs.text import COUNT, LINE_END, NUMBER, Chunk, decoded
+from tensortui.formats.logs.text import COUNT, NUMBER, Chunk, decoded
 
+_TYPE = rb"(?:[^()]++|\([^()]*+\))++(?<=[]>&])"
+_HEADING = re.compile(rb"(.{0,400}) \((len=%b|%b)\)" % (COUNT, _TYPE))
 _LENGTH = re.compile(rb"len=(%b)" % COUNT)
 _ARRAY = re.compile(rb"(?:const )?(?:\w+::)*Array<.*, ?(%b)[uUlL]*(?:, ?\w+)?\s*>[^<>]*" % COUNT)
 
@@ -20,9 +22,8 @@ def last_word(text: bytes) -> str:
 class Arrays(Reader):
     markers = (b"[0:8] - {", b"printing")
     header = re.compile(
-        rb"printing ([^\r\n]{0,400}) \((len=%b|[^\r\n()]{1,2000}\])\)(?=%b)"
-        rb"|\[(\d{1,12}):\d{1,12}\] - \{((?:[ \t]*+%b(?:,|(?=\})))*+)(\})?"
-        % (COUNT, LINE_END, NUMBER)
+        rb"printing ([^\r\n]{1,2000}+)"
+        rb"|\[(\d{1,12}):\d{1,12}\] - \{((?:[ \t]*+%b(?:,|(?=\})))*+)(\})?" % NUMBER
     )
 
     def __init__(self, log: Log) -> None:
@@ -32,12 +33,15 @@ class Arrays(Reader):
 
     def begin(self, chunk: Chunk, header: Match) -> None:
         place = Place.of(chunk, header.start())
-        if header[2]:
-            length = _LENGTH.fullmatch(header[2]) or _ARRAY.fullmatch(header[2])
-            self.headed = _Array(place, decoded(header[1]), int(length[1]) if length else None)
+        if not header[1]:
+            self._add_row(place, chunk, header)
+        elif heading := _HEADING.fullmatch(header[1].rstrip()):
+            length = _LENGTH.fullmatch(heading[2]) or _ARRAY.fullmatch(heading[2])
+            self.headed = _Array(place, decoded(heading[1]), int(length[1]) if length else None)
             self.open(self.headed)
-            return
-        first, name = int(header[3]), last_word(chunk.before(header.start()))
+
+    def _add_row(self, place: Place, chunk: Chunk, row: Match) -> None:
+        first, name = int(row[2]), last_word(chunk.before(row.start()))
         array = self.alone.get(name) if name else self.headed
         if array is None or first <= array.last_row:
             if name and array:
@@ -48,7 +52,7 @@ class Arrays(Reader):
             else:  # its header is lost
                 self.headed = array
                 self.open(array)
-        array.add(chunk, header)
+        array.add(chunk, row)
 
     def finish(self) -> None:
         super().finish()
@@ -65,11 +69,11 @@ class _Array(Record):
         self.broken = False
 
     def add(self, chunk: Chunk, row: Match) -> None:
-        count = row[4].count(b",") + (bool(row[4]) and not row[4].endswith(b","))
-        self.last_row = int(row[3])
+        count = row[3].count(b",") + (bool(row[3]) and not row[3].endswith(b","))
+        self.last_row = int(row[2])
         self.end = max(self.end, self.last_row + max(count, 8))
-        self.broken = self.broken or not row[5]
-        self.runs.add((self.last_row,), chunk, *row.span(4), count)
+        self.broken = self.broken or not row[4]
+        self.runs.add((self.last_row,), chunk, *row.span(3), count)
 
     def finish(self, log: Log, last: bool) -> None:
         shape = checked_shape([self.end if self.length is None else self.length])

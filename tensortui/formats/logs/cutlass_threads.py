@@ -47,6 +47,8 @@ class _Accumulator(Record):
         self.cut = False
 
     def finish(self, log: Log, last: bool) -> None:
+        if not self.runs.numbers.count:
+            return
         rows, columns, counts, _ = self.runs.table().T
         # The label always claims 32 columns, so the last block is as wide as most of its lines.
         in_last_block = columns == columns.max()
@@ -58,8 +60,7 @@ class _Accumulator(Record):
         placed &= columns + counts <= shape[1]
         notes = (CUT_NOTE,) * self.cut + (() if placed.all() else (_ODD_NOTE,))
         values = self.runs.elements(shape, prod(shape), placed)
-        if self.runs.numbers.count:
-            log.add(self.place, "mat", shape, values, Rounding(0.05), nameless=True, notes=notes)
+        log.add(self.place, "mat", shape, values, Rounding(0.05), nameless=True, notes=notes)
 
 
 class ThreadLines(Reader):

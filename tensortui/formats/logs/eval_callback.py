@@ -6,7 +6,7 @@ from functools import lru_cache
 from math import isfinite
 
 from tensortui.core.boxes import Shape, checked_shape
-from tensortui.core.dtypes import widen
+from tensortui.core.dtypes import named_dtype
 from tensortui.core.errors import FormatError
 from tensortui.core.ops import Op, Operand
 from tensortui.core.tensor import Rounding, Tensor
@@ -40,7 +40,6 @@ class EvalCallbacks(Reader):
             self.open(_Printed(self, chunk, header.start(), parsed, old_tag))
         else:
             self.open(None)
-            self.log.cut |= chunk.last and header.end() == len(chunk.text)
 
     def finish(self) -> None:
         super().finish()
@@ -108,7 +107,7 @@ class _Printed(Record):
         if not self.dots or max(shape) <= 6:
             rows.complete = rows.source().complete
         total = None
-        if self.sum and (rows.ended or not self.old_tag):
+        if self.sum and named_dtype(kind) is not None and (rows.ended or not self.old_tag):
             total = printed_sum(self.sum, _F32_EPSILON)
             if total and op and self.old_tag and not rows.complete:
                 self.reader.doubtful.append(len(log.tensors))
@@ -122,7 +121,7 @@ def _sums_are_whole(shortened: list[Tensor]) -> bool:
     witnesses = 0
     for tensor in shortened[: 64 * _WITNESSES]:
         assert tensor.printed_sum and isinstance(tensor.source, EvalRows)
-        printed = widen(tensor.source.printed())
+        printed = tensor.source.printed()
         if not len(printed) or not isfinite(mass := float(abs(printed).sum())):
             continue
         slack = len(printed) * (_FOUR_DECIMALS.absolute + _F32_EPSILON * mass) + 1e-6

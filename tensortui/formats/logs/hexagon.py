@@ -1,9 +1,10 @@
 """The op lines of llama.cpp's Hexagon backend, in every generation. They hold no values."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict, deque
 from dataclasses import replace
 from functools import lru_cache
+from math import prod
 
 from tensortui.core.boxes import checked_shape
 from tensortui.core.ops import Op, Operand
@@ -24,7 +25,7 @@ class OpLines(Reader):
     markers = (b"ggml-hex:",)
     header = re.compile(
         rb"ggml-hex: (\S{1,40}) (?:(execute|supports|profile)-op )?([\w+]{1,200})( ?: |\|)"
-        rb"([^\r\n]{0,8000}+)([\r\n])?"
+        rb"([^\r\n]{0,8000}+)"
     )
 
     def __init__(self, log: Log) -> None:
@@ -34,12 +35,11 @@ class OpLines(Reader):
         self.counts: dict[bool, Counter[object]] = {False: Counter(), True: Counter()}
 
     def begin(self, chunk: Chunk, header: Match) -> None:
-        device, kind, name, separator, text, line_end = header.groups()
+        device, kind, name, separator, text = header.groups()
         separator = b"|" if separator == b"|" else b" : "
         fields = text.rpartition(separator)[0]  # the last has flags, an answer or timings
         has_buffers = (kind, separator) != (b"profile", b"|")
         op = _parse(device, name, fields, separator, has_buffers)
-        self.log.cut |= not line_end and chunk.last and op is None
         if op is None:
             return
         place, key = Place.of(chunk, header.start()), _identity(op)
@@ -53,8 +53,17 @@ class OpLines(Reader):
             self.ran.append((place, op))
 
     def finish(self) -> None:
+        # The eval callback may print the same nodes into the same log, with their values.
+        tensors, printed = self.log.tensors, defaultdict[object, deque[int]](deque)
+        for at, tensor in enumerate(tensors if self.ran else ()):
+            if tensor.op:
+                printed[tensor.op.op, tensor.op.dst.name, tensor.size].append(at)
         for place, op in self.ran:
-            self._add(place, op, ())
+            if same := printed.get((op.op, op.dst.name, prod(op.dst.shape))):
+                at = same.popleft()
+                tensors[at] = replace(tensors[at], op=op)
+            else:
+                self._add(place, op, ())
         for key, (place, op) in self.asked.items():
             if not any(key in counts for counts in self.counts.values()):
                 self._add(place, op, (_QUERY_NOTE,))

@@ -39,6 +39,7 @@ READERS: tuple[type[Reader], ...] = (
     OpLines,  # last, so that its lines do not renumber the tensors that have values
 )
 
+_LAST_BYTES = b"\r\n])}-m"  # of a line, a record or a colour code
 _TEXT_BYTES = bytes(range(32, 256)) + b"\a\b\t\n\f\r\x1b"
 
 
@@ -59,7 +60,7 @@ def read(file: File, head: bytes, progress: Progress = SILENT) -> Contents | Non
             reader.feed(chunk)
     for reader in readers:
         reader.finish()
-    if log.cut:
+    if log.cut or (log.tensors and file.read(file.size - 1, 1) not in _LAST_BYTES):
         log.notes.append("the log is cut off; what it lacks is unknown")
     if not (log.tensors or log.notes or log.problems):
         return None

@@ -16,7 +16,8 @@ _VALUES = re.compile(rb"((?:[][ ]*+%b(?=[]\s]|\.\.\.))*+)[][ ]*+(\.\.\.|[\r\n]|\
 class BufferViews(Reader):
     markers = (b"===", b"result[", b"f32=", b"i32=", b"f8E")
     header = re.compile(
-        rb"(result\[\d{1,9}\]): |=== ([^\r\n]{1,400}?) ===|=(?<=\w=)(?=[-\[\dNI\s])"
+        rb"(result\[\d{1,9}\]): |=== ([^\r\n]{1,400}?) ==="
+        rb"|=(?:(?<=[fi]\d\d=)|(?<=[iM]\d=)|(?<=FN=)|(?<=UZ=))(?=[-\[\dNI\s])"
     )
 
     def __init__(self, log: Log) -> None:

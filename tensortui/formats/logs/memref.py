@@ -42,9 +42,8 @@ class _Memref(Record):
         self.strides, self.offset = integers(header[4] or b""), int(header[2])
         if not int(header[1]) == len(self.sizes) == len(self.strides):
             raise FormatError("the memref's rank, sizes and strides do not agree")
-        self.prefix_words = len(
-            _WORD.findall(chunk.before(header.start()).replace(b"Unranked", b""))
-        )
+        prefix = chunk.before(header.start()).removesuffix(b"Unranked ")
+        self.prefix_words = len(_WORD.findall(prefix))
         self.has_data = bool(header[5]) and 0 not in self.sizes  # an empty one prints stray memory
         self.reading = self.has_data
         self.openers = b"[" * len(self.sizes)
@@ -94,10 +93,7 @@ class _Memref(Record):
             self.rows += 1
             self.reading = self.rows < prod(self.sizes[:-1])
             if len(closers) != self._closers() and not open_end:
-                # A row was lost, after the last place where the brackets could have shown it.
-                plane = self.sizes[-2] if len(self.sizes) > 1 else 1
-                self.numbers.count = max(1, (self.rows - 1) // plane * plane) * width
-                self.reading = False
+                self.numbers.count, self.reading = width, False  # rows were lost, anywhere
 
     def _closers(self) -> int:
         """How many brackets close after the rows so far."""

@@ -41,7 +41,8 @@ class _Cursor:
         self.at = size - len(self.window.split(b"\n", line - chunk.first_line)[-1])
 
     def take(self, pattern: bytes) -> re.Match[bytes] | None:
-        if len(self.window) - self.at < CHUNK_BYTES and self.at:
+        more = self.offset + len(self.window) < self.file.size
+        if more and len(self.window) - self.at < CHUNK_BYTES:
             self.offset, self.at = self.offset + self.at, 0
             self.window = self.file.read(self.offset, 4 * CHUNK_BYTES)
         match = re.compile(pattern, re.DOTALL).match(self.window, self.at)

@@ -99,6 +99,8 @@ def _whole_lines(file: File, offset: int) -> bytes:
 
 def _cleaned(extent: Extent, raw: bytes) -> bytes:
     text = _COLOUR.sub(b"", raw) if b"\x1b" in raw else raw
+    if b"\xc2" in text:  # a log that was copied from a web page has no-break spaces
+        text = text.replace(b"\xc2\xa0", b" ")
     if extent.offset == 0:
         text = text.removeprefix(b"\xef\xbb\xbf")
     if extent.offset + extent.size == extent.file.size and not text.endswith(b"..."):

@@ -32,7 +32,9 @@ class Vectors(Reader):
         numbers = Numbers()
         numbers.add(chunk, *header.span(1), prod(shape))
         place = Place.of(chunk, header.start())
-        self.log.add(place, "vector", shape, numbers, SIX_DIGITS, nameless=True)
+        self.log.add(
+            place, "vector", shape, numbers.limited(prod(shape)), SIX_DIGITS, nameless=True
+        )
 
 
 def nested_shape(text: bytes) -> Shape | None:
