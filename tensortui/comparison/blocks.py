@@ -8,6 +8,8 @@ from tensortui.core.boxes import BLOCK, Box, box_size, split
 from tensortui.core.dtypes import Array
 from tensortui.core.source import Block, Source
 
+Reader = Callable[[Box], Block]
+
 TILE = 1 << 22  # elements that are read at once from a scattered source
 
 # glibc gives freed memory back to the system, and faulting it in again for every block costs more
@@ -22,26 +24,36 @@ def shared_boxes(ref: Source, test: Source, box: Box, limit: int) -> Iterator[Bo
     return split(box, limit, lambda part: ref.may_know(part) and test.may_know(part))
 
 
-def block_limit(ref: Source, test: Source) -> int:
+def block_limit(ref: Source, test: Source, usual: int = BLOCK) -> int:
     """The most elements that are worth reading at once."""
     if not (ref.complete and test.complete):
         return BLOCK // 16  # a log may know four elements of a million
-    return TILE if ref.scattered or test.scattered else BLOCK
+    return TILE if ref.scattered or test.scattered else usual
 
 
-def paired_blocks(ref: Source, test: Source, box: Box) -> Iterator[tuple[Box, Block, Block]]:
-    """The row-major blocks of a box, with the values of both sides."""
-    for tile in shared_boxes(ref, test, box, block_limit(ref, test)):
-        read_ref = _reader(ref, tile)
-        read_test = read_ref if test is ref else _reader(test, tile)
-        for block in split(tile):
-            ours = read_ref(block)
-            yield block, ours, ours if test is ref else read_test(block)
-        del read_ref, read_test  # before the next tile is read
+def paired_blocks(
+    ref: Source, test: Source, box: Box, usual: int = BLOCK
+) -> Iterator[tuple[Box, Block, Block]]:
+    """The blocks of a box in row-major order, with both sides' values. None is held on to."""
+    sides = (ref,) if test is ref else (ref, test)
+    for tile in shared_boxes(ref, test, box, block_limit(ref, test, usual)):
+        if (ref.scattered or test.scattered) and box_size(tile) > BLOCK // 16:
+            yield from _of_tile([_reader(side, tile) for side in sides], tile)
+        else:
+            yield _paired(tile, [side.read(tile) for side in sides])
 
 
-def _reader(source: Source, tile: Box) -> Callable[[Box], Block]:
-    if not source.scattered or box_size(tile) <= BLOCK // 16:
+def _of_tile(readers: list[Reader], tile: Box) -> Iterator[tuple[Box, Block, Block]]:
+    for box in split(tile):
+        yield _paired(box, [read(box) for read in readers])
+
+
+def _paired(box: Box, blocks: list[Block]) -> tuple[Box, Block, Block]:
+    return box, blocks[0], blocks[-1]
+
+
+def _reader(source: Source, tile: Box) -> Reader:
+    if not source.scattered:
         return source.read
     held = source.read(tile)
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from tensortui.comparison import numpy_kernel
 from tensortui.comparison.sums import Totals
+from tensortui.core.boxes import BLOCK
 from tensortui.core.dtypes import Array, DType, Floats, Mask
 from tensortui.native import KERNEL
 
@@ -13,6 +14,12 @@ if KERNEL != "numpy":
     from tensortui.native import _extension
 
 _TYPES = ["float32", "float16", "bfloat16"]  # as kernel.h numbers them
+
+
+def block_size(ref: DType, test: DType) -> int:
+    """C is so quick that Python's cost per block shows; NumPy's temporaries want the cache."""
+    in_c = KERNEL != "numpy" and None not in (_native_type(ref), _native_type(test))
+    return 4 * BLOCK if in_c else BLOCK // 2
 
 
 def add_block(

@@ -1,18 +1,20 @@
 """One pass over a pair, cut into tasks whose results merge the same way wherever they ran."""
 
 from collections.abc import Callable, Iterable, Iterator
-from functools import partial
+from functools import partial, reduce
+from itertools import starmap
+from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from tensortui.comparison import sums
 from tensortui.comparison.blocks import TILE, paired_blocks, shared_boxes
-from tensortui.comparison.kernel import add_block
+from tensortui.comparison.kernel import add_block, block_size
 from tensortui.comparison.rows import Rows
 from tensortui.comparison.sums import Totals
 from tensortui.comparison.threads import in_threads
-from tensortui.core.boxes import Box, box_size, flat_span, whole
+from tensortui.core.boxes import BLOCK, Box, box_size, ravel, whole
 from tensortui.core.dtypes import Array, Floats, widen
 from tensortui.core.progress import Progress
 from tensortui.core.source import Block, Source, known_on_both
@@ -43,6 +45,9 @@ def sum_pair(
     unit: float = 1.0,
 ) -> tuple[Floats, Totals]:
     """The per-row sums and the totals, of the values divided by `unit`."""
+    if ref.complete and test.complete and 0 < (size := prod(rows.shape)) <= BLOCK and not executor:
+        progress.advance(size)  # most tensors are small, and there are thousands
+        return _sum_box(ref, test, rows, unit, whole(rows.shape))[1:]
     row_sums, totals = np.zeros((rows.number, len(sums.COLUMNS))), Totals()
     executor = executor or local_executor(ref, test)
     tasks = shared_boxes(ref, test, whole(rows.shape), TASK)
@@ -59,20 +64,20 @@ def sum_pair(
 
 def _sum_box(ref: Source, test: Source, rows: Rows, unit: float, box: Box) -> Part:
     touched = rows.touched_by(box)
-    row_sums, totals = np.zeros((touched.stop - touched.start, len(sums.COLUMNS))), Totals()
-    for block, ours, theirs in paired_blocks(ref, test, box):
-        start = flat_span(block, rows.shape).start
+    row_sums = np.zeros((touched.stop - touched.start, len(sums.COLUMNS)))
+
+    def add(block: Box, ours: Block, theirs: Block) -> Totals:
+        start = ravel([r.start for r in block], rows.shape)
         own_rows = row_sums[start // rows.length - touched.start :]
-        totals = totals.merged(_sum_block(ours, theirs, unit, start, rows.length, own_rows))
-    return Part(box, row_sums, totals)
+        known = known_on_both(ours, theirs)
+        known = None if known is None else known.ravel()
+        return add_block(
+            _flat(ours, unit), _flat(theirs, unit), known, start, rows.length, own_rows
+        )
 
-
-def _sum_block(
-    ref: Block, test: Block, unit: float, start: int, row_length: int, row_sums: Floats
-) -> Totals:
-    known = known_on_both(ref, test)
-    known = None if known is None else known.ravel()
-    return add_block(_flat(ref, unit), _flat(test, unit), known, start, row_length, row_sums)
+    blocks = paired_blocks(ref, test, box, block_size(ref.dtype, test.dtype))
+    totals = list(starmap(add, blocks))  # a loop would keep one block while the next is read
+    return Part(box, row_sums, reduce(Totals.merged, totals or [Totals()]))
 
 
 def _flat(block: Block, unit: float) -> Array:

@@ -1,6 +1,7 @@
 """The sums that one pass over a pair gives. Parts of a pass merge into the sums of the whole."""
 
 from math import inf
+from operator import add
 from typing import NamedTuple
 
 # The columns of the per-row sums. All but the last cover what is finite on both sides.
@@ -32,7 +33,7 @@ class Totals(NamedTuple):
         worse = later if later.peak > self.peak else self
         return Totals._make(
             [
-                *(a + b for a, b in zip(self[:10], later[:10], strict=True)),
+                *map(add, self[:10], later[:10]),
                 *map(min, self[10:12], later[10:12]),
                 *map(max, self[12:15], later[12:15]),
                 worse.peak,

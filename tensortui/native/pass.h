@@ -7,7 +7,7 @@
 #include <math.h>
 #include <string.h>
 
-#define CHUNK 1024 /* elements, at most; a chunk lies within one row */
+#define CHUNK 2048 /* elements, at most; a chunk lies within one row */
 
 typedef struct {
     _Alignas(64) Floats ref[CHUNK / LANES], test[CHUNK / LANES];
@@ -22,6 +22,12 @@ typedef struct {
 typedef struct {
     Floats min, max;
 } Extremes;
+
+/* Twelve vectors: with the three that a step needs, they just fit 16 registers. */
+typedef struct {
+    Doubles ref, test, ref_squares, test_squares, products, diff_squares, abs_diff, peak;
+    Extremes of_ref, of_test;
+} Sums;
 
 INLINE Floats magnitude(Floats x) { return (Floats)((Bits)x & INT32_MAX); }
 INLINE double larger(double a, double b) { return a > b ? a : b; }
@@ -75,8 +81,30 @@ INLINE void report_extremes(Extremes lanes, double *min, double *max) {
         *min = smaller(lanes.min[lane], *min), *max = larger(lanes.max[lane], *max);
 }
 
-/* Updates the extremes, and copies the chunk with 0 wherever one side is not finite.
- * Returns how many elements are finite on both. */
+/* A NaN or an infinity in the chunk leaves `diff_squares` not finite, and the rest useless. */
+INLINE Sums summed(Chunk chunk, Extremes ref, Extremes test) {
+    Sums sums = {.of_ref = ref, .of_test = test};
+    for (int at = 0; at < chunk.vectors; at++) {
+        sums.of_ref = stretched(sums.of_ref, chunk.ref[at]);
+        sums.of_test = stretched(sums.of_test, chunk.test[at]);
+        for (int half = 0; half < 2; half++) {
+            Doubles r = widened(&chunk.ref[at], half), t = widened(&chunk.test[at], half);
+            sums.ref += r;
+            sums.test += t;
+            sums.ref_squares += r * r;
+            sums.test_squares += t * t;
+            sums.products += r * t;
+            Doubles size = (Doubles)((DoubleBits)(t - r) & INT64_MAX);
+            sums.diff_squares += size * size;
+            sums.abs_diff += size;
+            sums.peak = higher_doubles(size, sums.peak);
+        }
+    }
+    return sums;
+}
+
+/* Copies the chunk with 0 wherever one side is not finite, and takes the extremes of the other
+ * elements. Returns their number. */
 INLINE int keep_finite(Chunk chunk, Buffers *clean, Extremes *ref, Extremes *test) {
     Mask finite = {0};
     for (int at = 0; at < chunk.vectors; at++) {
@@ -93,32 +121,17 @@ INLINE int keep_finite(Chunk chunk, Buffers *clean, Extremes *ref, Extremes *tes
 }
 
 /* Returns the largest difference. */
-INLINE double add_sums(const Buffers *clean, int count, Row *row, Totals *totals) {
-    Doubles ref = {0}, test = {0}, abs_diff = {0}, peaks = {0};
-    Doubles ref_squares = {0}, test_squares = {0}, products = {0}, diff_squares = {0};
-    for (int at = 0; at < count; at += LANES / 2) {
-        Doubles r = widened((const float *)clean->ref + at);
-        Doubles t = widened((const float *)clean->test + at);
-        Doubles size = (Doubles)((DoubleBits)(t - r) & INT64_MAX);
-        ref += r;
-        test += t;
-        abs_diff += size;
-        peaks = higher_doubles(size, peaks);
-        ref_squares += r * r;
-        test_squares += t * t;
-        products += r * t;
-        diff_squares += size * size;
-    }
+INLINE double add_sums(const Sums *sums, Row *row, Totals *totals) {
     double peak = 0;
-    for (int lane = 0; lane < LANES / 2; lane++) peak = larger(peaks[lane], peak);
+    for (int lane = 0; lane < LANES / 2; lane++) peak = larger(sums->peak[lane], peak);
     row->peak = larger(peak, row->peak);
-    row->ref_squares += total(ref_squares);
-    row->test_squares += total(test_squares);
-    row->products += total(products);
-    row->diff_squares += total(diff_squares);
-    totals->ref_sum += total(ref);
-    totals->test_sum += total(test);
-    totals->abs_diff += total(abs_diff);
+    row->ref_squares += total(sums->ref_squares);
+    row->test_squares += total(sums->test_squares);
+    row->products += total(sums->products);
+    row->diff_squares += total(sums->diff_squares);
+    totals->ref_sum += total(sums->ref);
+    totals->test_sum += total(sums->test);
+    totals->abs_diff += total(sums->abs_diff);
     return peak;
 }
 
@@ -149,10 +162,10 @@ INLINE Mask has_fraction(Floats x) {
     return (size + 0x1p23f) - 0x1p23f != size;
 }
 
-INLINE bool any_fraction(const Buffers *clean, int vectors) {
+INLINE bool any_fraction(Chunk chunk) {
     Mask found = {0};
-    for (int at = 0; at < vectors; at++)
-        found |= has_fraction(clean->ref[at]) | has_fraction(clean->test[at]);
+    for (int at = 0; at < chunk.vectors; at++)
+        found |= has_fraction(chunk.ref[at]) | has_fraction(chunk.test[at]);
     return count_of(found);
 }
 
@@ -171,17 +184,27 @@ TARGET Totals PASS(Side ref, Side test, int64_t count, int64_t start, int64_t ro
     Extremes of_ref = {(Floats){0} + INFINITY, (Floats){0} - INFINITY}, of_test = of_ref;
     Buffers floats, clean;
     int64_t left_in_row = row_length - start % row_length, worst = 0;
-    int worst_size = 0;
+    int worst_size = 0, nonfinite = 0;
     for (int64_t done = 0; done < count;) {
         int size = smaller(CHUNK, smaller(left_in_row, count - done));
         Chunk chunk = chunk_at(ref, test, done, size, &floats);
-        int finite = keep_finite(chunk, &clean, &of_ref, &of_test);
-        double peak = add_sums(&clean, size, row, &totals);
-        row->finite += finite;
-        row->nonfinite += size - finite;
-        if (finite < size) count_nonfinite(chunk, size, &totals);
-        if (!totals.fractional) totals.fractional = any_fraction(&clean, chunk.vectors);
-        if (finite && peak > totals.peak) totals.peak = peak, worst = done, worst_size = size;
+
+        /* After a chunk without NaN or infinity, bet on another. */
+        Sums sums = nonfinite ? (Sums){0} : summed(chunk, of_ref, of_test);
+        if (!nonfinite && isfinite(total(sums.diff_squares))) {
+            of_ref = sums.of_ref, of_test = sums.of_test;
+        } else {
+            nonfinite = size - keep_finite(chunk, &clean, &of_ref, &of_test);
+            if (nonfinite) count_nonfinite(chunk, size, &totals);
+            chunk.ref = clean.ref, chunk.test = clean.test;
+            sums = summed(chunk, of_ref, of_test);
+        }
+        double peak = add_sums(&sums, row, &totals);
+        row->finite += size - nonfinite;
+        row->nonfinite += nonfinite;
+        if (!totals.fractional) totals.fractional = any_fraction(chunk);
+        if (nonfinite < size && peak > totals.peak)
+            totals.peak = peak, worst = done, worst_size = size;
 
         done += size;
         left_in_row -= size;

@@ -7,13 +7,14 @@
 #define LANES 4
 #include "vectors.h"
 
-typedef float Half VECTOR(2 * LANES);
-
 INLINE Floats choose(Mask mask, Floats yes, Floats no) {
     return (Floats)((mask & (Mask)yes) | (~mask & (Mask)no));
 }
 
-INLINE Doubles widened(const float *x) { return __builtin_convertvector(*(Half *)x, Doubles); }
+INLINE Doubles widened(const Floats *x, int half) {
+    return (Doubles){(*x)[2 * half], (*x)[2 * half + 1]};
+}
+
 INLINE Floats lower(Floats x, Floats least) { return choose(x < least, x, least); }
 INLINE Floats higher(Floats x, Floats most) { return choose(x > most, x, most); }
 
