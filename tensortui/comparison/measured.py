@@ -1,34 +1,41 @@
 """A pair with everything read that a verdict needs, at any precision."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from tensortui.comparison import rotary
 from tensortui.comparison.alignment import align
 from tensortui.comparison.layouts import Aligned
 from tensortui.comparison.metrics import Metrics, measure
+from tensortui.comparison.outliers import Outlier, outlier
 from tensortui.comparison.pairing.pair import Pair
 from tensortui.comparison.search import Search
 from tensortui.comparison.statistics import statistics
 from tensortui.comparison.stream import Executor
+from tensortui.comparison.structure import structure
 from tensortui.comparison.threshold import Threshold
 from tensortui.core.dump import Problem
 from tensortui.core.errors import ReadError
 from tensortui.core.progress import SILENT, Progress
 from tensortui.core.tensor import PrintedSum, Tensor
 
-OUTLIER = 100  # times the pair's error; correct runs reach about 20
 _FAR_APART = 0.3  # an error that another rotary layout could explain
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(frozen=True, eq=False)
 class Measured:
     aligned: Aligned
     metrics: Metrics | None = None  # None if the shapes do not fit, or reading failed
-    outlier: float = 0.0  # the level at which the worst element mismatches, if it stands out
+    outlier: Outlier | None = None
     sums: tuple[PrintedSum, PrintedSum] | None = None  # where they cover more than the metrics
     rotary: "Measured | None" = None  # the same pair in the other rotary layout, if that fits
     problem: Problem | None = None
     _searches: dict[Threshold, Search] = field(default_factory=dict)
+
+    @cached_property
+    def structure(self) -> str | None:
+        """Reads a sample, so it is asked only where an error is new."""
+        return structure(self.aligned, self.metrics) if self.metrics else None
 
     def search(self, threshold: Threshold) -> Search:
         """The same object for the same threshold, so that nothing is counted twice."""
@@ -58,24 +65,10 @@ def _measured(
     return Measured(
         aligned,
         metrics,
-        _outlier(aligned, metrics, progress),
+        outlier(aligned, metrics, progress),
         _sums(aligned, progress) if metrics.compared < aligned.ref.size else None,
         _measured(other, progress, executor, try_rotary=False) if other else None,
     )
-
-
-def _outlier(aligned: Aligned, metrics: Metrics, progress: Progress) -> float:
-    """One bad element in a million barely moves a norm. Only suspect rows are read again."""
-    level = OUTLIER * metrics.error
-    if not metrics.max_abs or metrics.max_abs <= level * metrics.row_scale.min():
-        return 0.0
-    level = max(level, 1e-12)  # print rounding can leave no error at all
-    search = Search(aligned.ref, aligned.test, Threshold(metrics, level, level, equal_nan=True))
-    worst = 0.0
-    for box in search.suspect_boxes():
-        progress.advance(0)
-        worst = max(worst, float(search.excess(box).max()))
-    return worst * level if worst > 1 else 0.0
 
 
 def _sums(aligned: Aligned, progress: Progress) -> tuple[PrintedSum, PrintedSum] | None:

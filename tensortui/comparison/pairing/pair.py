@@ -18,6 +18,10 @@ class Pair:
     def names(self) -> tuple[str, str]:
         return self.ref.name, self.test.name
 
+    @property
+    def of_weights(self) -> bool:
+        return self.ref.weight or self.test.weight
+
 
 class Pool:
     """`free_ref` and `free_test` keep the execution order."""
