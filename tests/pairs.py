@@ -1,0 +1,42 @@
+"""Runs and pairs from arrays in memory."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from tensortui.api.sides import open_sides
+from tensortui.comparison.run import Run
+from tensortui.core.arrays import from_array
+from tensortui.core.settings import Settings
+from tensortui.core.source import ArraySource, Block
+from tensortui.diagnosis.analysis import Analysis
+
+
+def analysed(ref, test, **settings):
+    run = Run(*open_sides(ref, test, Settings(**settings)))
+    run.measure_all()
+    return Analysis(run.outcome())
+
+
+def judged(ref, test, **settings):
+    return analysed(ref, test, **settings).outcome.judged[0]
+
+
+class _PartlyKnown(ArraySource):
+    complete = False
+
+    def __init__(self, array, known):
+        super().__init__(np.where(known, array, 77))
+        self.known = ArraySource(known)
+
+    def read(self, box):
+        return Block(super().read(box).values, self.known.read(box).values)
+
+    def may_know(self, box):
+        return bool(self.known.read(box).values.any())
+
+
+def partly_known(array, known, **fields):
+    """As from a log."""
+    source = _PartlyKnown(array, np.asarray(known, bool))
+    return replace(from_array("t", array), source=source, **fields)
