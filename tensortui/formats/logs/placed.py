@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tensortui.core.boxes import BLOCK, Box, Index, Shape, box_shape, row_major_strides
+from tensortui.core.boxes import BLOCK, Box, Index, Shape, box_shape, ravel, row_major_strides
 from tensortui.core.dtypes import Array, DType
 from tensortui.core.source import Block, Source
 from tensortui.core.strided import Elements, Strided
@@ -132,7 +132,9 @@ class Shortened(Source):
         self.grid = Strided(numbers.limited(prod(grid)), row_major_strides(grid))
         self.axes = axes
         self.dtype = numbers.dtype
-        self.complete = numbers.complete and all(axis.printed >= axis.extent for axis in axes)
+        covered = all(axis.printed >= axis.extent for axis in axes) and not numbers.has_holes
+        last = ravel([axis.printed_at(axis.extent - 1) for axis in axes], grid)
+        self.complete = covered and last < numbers.count  # a tail may only repeat its head
 
     def _hull(self, box: Box) -> Box | None:
         """The smallest box of printed numbers that serves `box`."""
