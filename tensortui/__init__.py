@@ -8,8 +8,9 @@ if TYPE_CHECKING:
     from tensortui.core.errors import TensortuiError
     from tensortui.recording.hooks import capture
     from tensortui.recording.saving import save
+    from tensortui.tui.launch import explore
 
-__all__ = ["TensortuiError", "assert_close", "capture", "compare", "load", "save"]
+__all__ = ["TensortuiError", "assert_close", "capture", "compare", "explore", "load", "save"]
 
 # Imported on first use, so that `tensortui --help` starts without NumPy.
 _HOMES = {
@@ -17,6 +18,7 @@ _HOMES = {
     "assert_close": "api.functions",
     "capture": "recording.hooks",
     "compare": "api.functions",
+    "explore": "tui.launch",
     "load": "api.functions",
     "save": "recording.saving",
 }

@@ -1,30 +1,97 @@
 """`tensortui show`"""
 
 import json
+import shutil
+import sys
 from argparse import Namespace
 from collections.abc import Iterator
+from dataclasses import replace
+from math import prod
 
 from tensortui.cli.inputs import chosen_tensors, opened, report_problems, settings_of
-from tensortui.core.boxes import split, whole
+from tensortui.core.boxes import box_size, split, whole
 from tensortui.core.dtypes import is_integer, widen
+from tensortui.core.dump import Dump, Problem
+from tensortui.core.errors import ReadError, UsageError
 from tensortui.core.tensor import Tensor
 from tensortui.render.json_report import dump_json, strict, tensor_json
 
+_MOST_ELEMENTS = 1 << 34  # a stride of 0 makes any size of a few bytes
+_MOST_UNKNOWN = 1 << 24
+_PER_READ = 1 << 14
+
 
 def run(args: Namespace) -> int:
+    if (args.step or args.per_line) and (args.json or args.style != "lines"):
+        raise UsageError("--step and --per-line go with --style lines")
     dump = opened(args.path, settings_of(args))
-    tensors = chosen_tensors(dump, args.name, args.slice)
-    print(
-        json.dumps(
-            dump_json(dump, [tensor_json(t) | {"values": list(_values(t))} for t in tensors])
-        )
-    )
-    return report_problems(dump)
+    unreadable = not dump and bool(dump.problems)  # then NAME is not what is wrong
+    tensors = [] if unreadable else chosen_tensors(dump, args.name, args.slice)
+    if args.name is not None and tensors:
+        own = tuple(problem for problem in dump.problems if problem.path == tensors[0].path)
+        dump = replace(dump, problems=own)
+    failures: list[Problem] = []
+    pieces = _json(dump, tensors, failures) if args.json else _text(args, tensors, failures)
+    sys.stdout.writelines(pieces)
+    return report_problems(replace(dump, problems=(*dump.problems, *failures)))
 
 
-def _values(tensor: Tensor) -> Iterator[object]:
-    for box in split(whole(tensor.shape)):
+def _text(args: Namespace, tensors: list[Tensor], failures: list[Problem]) -> Iterator[str]:
+    from tensortui.render.brackets import printed
+    from tensortui.render.styles import STYLES, StyleOptions
+
+    given = {key: value for key in ("step", "per_line") if (value := getattr(args, key))}
+    width = shutil.get_terminal_size((100, 0)).columns
+    for number, tensor in enumerate(tensors):
+        try:
+            if args.style == "brackets":
+                _check_size(tensor, spells_unknown=False)
+                yield "\n" * (number > 0)
+                yield from printed(tensor, width)
+            else:
+                if args.style != "summary":
+                    _check_size(tensor, spells_unknown=True)
+                yield from STYLES[args.style](tensor, StyleOptions(**given))
+        except ReadError as error:
+            failures.append(Problem(error.path, error.cause))
+
+
+def _json(dump: Dump, tensors: list[Tensor], failures: list[Problem]) -> Iterator[str]:
+    """In pieces, with the problems last: reading may add to them."""
+    before, _, _ = json.dumps(dump_json(dump, [])).partition('"tensors": [')
+    yield f'{before}"tensors": ['
+    for number, tensor in enumerate(tensors):
+        yield f'{", " * (number > 0)}{json.dumps(tensor_json(tensor))[:-1]}, "values": ['
+        try:
+            _check_size(tensor, spells_unknown=True)
+            yield from _json_values(tensor)
+        except ReadError as error:
+            failures.append(Problem(error.path, error.cause))
+        yield "]}"
+    after = json.dumps(dump_json(replace(dump, problems=(*dump.problems, *failures)), []))
+    yield after.partition('"tensors": [')[2] + "\n"
+
+
+def _json_values(tensor: Tensor) -> Iterator[str]:
+    for number, box in enumerate(split(whole(tensor.shape), _PER_READ)):
         block = tensor.read(box)
         values = block.values if is_integer(block.values.dtype) else widen(block.values)
-        for value, known in zip(values.ravel().tolist(), block.known_mask().ravel(), strict=True):
-            yield strict(value) if known else None
+        elements = zip(values.ravel().tolist(), block.known_mask().ravel().tolist(), strict=True)
+        listed = [strict(+value) if known else None for value, known in elements]  # + makes True 1
+        yield ", " * (number > 0) + json.dumps(listed)[1:-1]
+
+
+def _check_size(tensor: Tensor, spells_unknown: bool) -> None:
+    """A header may claim any shape, and printing it would never end."""
+    size = prod(filter(None, tensor.shape)) if spells_unknown else tensor.size
+    if tensor.size and tensor.source.complete:
+        too_many = size > _MOST_ELEMENTS
+    else:
+        too_many = spells_unknown and size > _MOST_UNKNOWN + sum(
+            map(box_size, tensor.known_boxes())
+        )
+    if too_many:
+        cause = (
+            f"{tensor.name} claims the shape {list(tensor.shape)}: too much to print; use --slice"
+        )
+        raise ReadError(tensor.path, cause)

@@ -1,0 +1,109 @@
+"""Elements as text of a known width, so that a page can be laid out before it is read."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+
+import numpy as np
+
+from tensortui.comparison.statistics import Statistics
+from tensortui.core.dtypes import Array, DType, is_integer, significant_bits, widen
+from tensortui.render.summary import brief
+
+UNKNOWN = "·"
+DIGITS = range(1, 18)
+_DIFFERENCE_WIDTH = len("+1.2e-10")
+
+
+class Notation(StrEnum):
+    FIXED = "fixed"
+    SCIENTIFIC = "scientific"
+    HEX = "hex"
+
+
+@dataclass(frozen=True)
+class Numbers:
+    notation: Notation
+    digits: int  # after the point
+    whole: bool
+    width: int
+
+    @staticmethod
+    def fitting(
+        dtypes: Sequence[DType], notation: Notation, digits: int, whole_up_to: float | None = None
+    ) -> "Numbers":
+        """`whole_up_to` is the largest magnitude, if every value is known to be whole."""
+        if whole_up_to is None and all(map(is_integer, dtypes)):
+            whole_up_to = 256.0 ** max(dtype.itemsize for dtype in dtypes)
+        whole = whole_up_to is not None and notation is not Notation.SCIENTIFIC
+        if whole:
+            width = max(len("-inf"), len(f"-{2 * (whole_up_to or 0):.0f}"))
+        else:
+            width = max(_DIFFERENCE_WIDTH, digits + (7 if notation is Notation.SCIENTIFIC else 4))
+        if notation is Notation.HEX:
+            width = max(width if whole else _DIFFERENCE_WIDTH, *(2 * d.itemsize for d in dtypes))
+        return Numbers(notation, digits, whole, width)
+
+    def texts(self, values: Array) -> list[str]:
+        """Of a one-dimensional array."""
+        if self.notation is Notation.HEX:
+            return [values[at : at + 1].tobytes()[::-1].hex() for at in range(len(values))]
+        if self.whole and is_integer(values.dtype):
+            return [f"{value:d}" for value in values.tolist()]
+        return [self._text(value) for value in widen(values).tolist()]
+
+    def difference(self, value: float) -> str:
+        if value == 0 or not math.isfinite(value):
+            return f"{value + 0:g}".replace("-0", "0")
+        text = f"{value:+.0f}" if self.whole and value.is_integer() else signed(value)
+        return text if len(text) <= self.width else f"{value:+.0e}"
+
+    def _text(self, value: float) -> str:
+        if not math.isfinite(value):
+            return str(value)
+        if self.whole and value.is_integer():
+            return f"{value:.0f}"
+        # A small value would pass for zero, so it takes an exponent as a large one does.
+        if self.notation is Notation.FIXED and not 0 < abs(value) < 10.0**-self.digits:
+            for digits in range(self.digits, 0, -1):
+                if len(text := f"{value:.{digits}f}") <= self.width:
+                    return text
+        digits = self.digits if self.notation is Notation.SCIENTIFIC else min(2, self.digits)
+        while len(text := f"{value:.{digits}e}") > self.width and digits:
+            digits -= 1
+        return text
+
+
+def whole_up_to(found: Statistics | None) -> float | None:
+    """The largest magnitude of a tensor of whole numbers."""
+    if found is None or not found.whole_numbers or found.min is None or found.max is None:
+        return None
+    return max(abs(found.min), abs(found.max))
+
+
+def signed(value: float) -> str:
+    return f"{'+' if value > 0 else ''}{brief(value)}"
+
+
+def in_full(value: Array) -> str:
+    """The shortest text that reads back as this one element."""
+    if is_integer(value.dtype):
+        return str(int(value))
+    return str((value if value.dtype.itemsize >= 4 else widen(value).astype(np.float32))[()])
+
+
+def ulps(ref: Array, test: Array) -> int | None:
+    """How many steps of the coarser float type lie between two elements."""
+    if is_integer(ref.dtype) or is_integer(test.dtype):
+        return None
+    dtype = min(ref.dtype, test.dtype, np.dtype(np.float64), key=significant_bits)
+    sign, places = 1 << (8 * dtype.itemsize - 1), []
+    for value in ref, test:
+        with np.errstate(all="ignore"):
+            rounded = widen(value).astype(dtype)
+        if not np.isfinite(widen(rounded)):
+            return None
+        bits = int(rounded.view(f"u{dtype.itemsize}"))
+        places.append(sign - bits if bits & sign else bits)
+    return abs(places[0] - places[1])

@@ -1,0 +1,158 @@
+"""Every thread of the explorer. All are daemons, so a read that hangs cannot keep it open."""
+
+import os
+import threading
+import time
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
+
+from tensortui.core.errors import TensortuiError, os_cause
+from tensortui.core.progress import Cancelled, Progress
+
+T = TypeVar("T")
+Post = Callable[[Callable[[], object]], object]  # runs a function on the interface's thread
+
+MOMENT = 0.1  # seconds that the screen waits for a result, rather than draw twice
+_REPORT = 0.3  # seconds between two redraws of a job's progress
+_HUSH = 0.025  # seconds after a key in which older jobs leave the GIL alone
+_THREADS_PER_NAME = 3  # cancelled reads may hang, and a held key must not pile them up
+
+
+class Job(Progress):
+    """Work that learns from `advance` that it is no longer wanted."""
+
+    def __init__(self, jobs: "Jobs") -> None:
+        self._jobs = jobs
+        self.cancelled = threading.Event()
+        self.ended = threading.Event()
+        self.started = self._reported = time.monotonic()
+        self.begin("", 0)
+
+    def begin(self, activity: str, total: int) -> None:
+        self._activity, self._total, self._done = activity, total, 0
+
+    def advance(self, amount: int) -> None:
+        self._done += amount
+        now = time.monotonic()
+        if self.started < self._jobs.last_key > now - _HUSH:
+            time.sleep(_HUSH)
+        if self.cancelled.is_set():
+            raise Cancelled
+        if now > self._reported + _REPORT:
+            self._reported = now
+            self.tell(lambda: None)
+
+    def tell(self, action: Callable[[], object]) -> None:
+        """Run something on the interface's thread, unless the job is cancelled by then."""
+        self._jobs.post(lambda: self.cancelled.is_set() or action())
+
+    @property
+    def status(self) -> str:
+        share = f" {min(0.99, self._done / self._total):.0%}" if self._total else "…"
+        return self._activity and self._activity + share
+
+
+@dataclass
+class Answer(Generic[T]):
+    """Both fields are empty until the work is done."""
+
+    value: T | None = None
+    error: str = ""
+
+
+class Jobs:
+    """One job per name: a new one cancels the one before. Used from the interface's thread."""
+
+    def __init__(self, post: Post, complain: Callable[[TensortuiError], object]) -> None:
+        self.post = post
+        self.last_key = 0.0
+        self.running: dict[str, Job] = {}
+        self._complain = complain
+        self._asked: dict[str, tuple[object, Answer[Any]]] = {}
+        self._slots: defaultdict[str, threading.Semaphore] = defaultdict(
+            lambda: threading.Semaphore(_THREADS_PER_NAME)
+        )
+
+    def start(
+        self,
+        name: str,
+        work: Callable[[Job], T],
+        done: Callable[[T], object],
+        failed: Callable[[TensortuiError], object] | None = None,
+    ) -> None:
+        """`done` and `failed` run on the interface's thread, and the screen is drawn after them."""
+        self.cancel(name)
+        job = self.running[name] = Job(self)
+        slot = self._slots[name]
+
+        def finish(then: Callable[[Any], object], result: object) -> None:
+            job.tell(lambda: (self.running.pop(name), then(result)))
+
+        def run() -> None:
+            try:
+                with slot:
+                    job.advance(0)
+                    finish(done, work(job))
+            except Cancelled:
+                pass
+            except Exception as error:
+                finish(failed or self._complain, _for_the_user(error))
+                if os.environ.get("TENSORTUI_DEBUG") and not isinstance(error, TensortuiError):
+                    job.tell(lambda error=error: _raise(error))  # type: ignore[misc]
+            finally:
+                job.ended.set()
+
+        threading.Thread(target=run, name=f"tensortui {name}", daemon=True).start()
+
+    def ask(self, name: str, question: object, work: Callable[[Job], T]) -> Answer[T]:
+        """The answer so far. The work starts whenever the question is not the last one."""
+        if name not in self._asked or self._asked[name][0] != question:
+            answer: Answer[T] = Answer()
+            self.start(
+                name,
+                work,
+                lambda value: setattr(answer, "value", value),
+                lambda error: setattr(answer, "error", str(error)),
+            )
+            self._asked[name] = question, answer
+        return self._asked[name][1]
+
+    def cancel(self, *names: str) -> None:
+        for name in names:
+            self._asked.pop(name, None)
+            if job := self.running.pop(name, None):
+                job.cancelled.set()
+
+    def forget_answers(self) -> None:
+        self.cancel(*self._asked)
+
+    def is_young(self, name: str) -> bool:
+        job = self.running.get(name)
+        return job is not None and time.monotonic() < job.started + MOMENT
+
+    def answers_are_near(self) -> bool:
+        return any(map(self.is_young, self._asked))
+
+    def status(self, name: str) -> str:
+        return self.running[name].status if name in self.running else ""
+
+    def close(self) -> None:
+        """Wait a moment for the threads: one that dies inside native code can abort the process."""
+        jobs, deadline = list(self.running.values()), time.monotonic() + 2 * MOMENT
+        self.cancel(*self.running)
+        for job in jobs:
+            job.ended.wait(deadline - time.monotonic())
+
+
+def _for_the_user(error: Exception) -> TensortuiError:
+    if isinstance(error, TensortuiError):
+        return error
+    if isinstance(error, OSError):
+        return TensortuiError(f"{error.filename or 'a file'}: {os_cause(error)}")
+    return TensortuiError(f"internal error: {error!r}. Set TENSORTUI_DEBUG=1 for the traceback")
+
+
+def _raise(error: Exception) -> None:
+    raise error

@@ -1,0 +1,163 @@
+"""Every key: the screen obeys this table, the help shows it, and the manual is checked against it.
+
+To add a key, add a row. Its command gets the session; `pure` wraps one that only changes the view.
+"""
+
+from collections import deque
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+from tensortui.tui.commands import cursor, exporting, looks, moving, pairs, prompting, seeking, tree
+from tensortui.tui.session import Session
+from tensortui.tui.state import View
+
+Command = Callable[[Session], object]
+
+
+class Keys(NamedTuple):
+    """A row of the help. A key is its character, or else its name in Textual."""
+
+    label: str
+    action: str
+    commands: dict[str, Command]
+
+
+def pure(change: Callable[..., View], *args: Any) -> Command:
+    def command(session: Session) -> None:
+        session.view = change(session.scene, *args)
+
+    return command
+
+
+def _one(key: str, action: str, command: Command) -> Keys:
+    return Keys(key, action, {key: command})
+
+
+def _steps(change: Callable[..., View], back: str, forth: str) -> dict[str, Command]:
+    """The same change in two directions. Each direction may have several keys."""
+    steps = dict.fromkeys(back.split(), -1) | dict.fromkeys(forth.split(), 1)
+    return {key: pure(change, step) for key, step in steps.items()}
+
+
+def _reload(session: Session) -> None:
+    session.jobs.forget_answers()
+    session.load()
+
+
+def _help(session: Session) -> None:
+    from tensortui.tui.screens.help import HelpScreen
+
+    session.app.push_screen(HelpScreen(SECTIONS))
+
+
+def _quit(session: Session) -> None:
+    session.app.exit()
+
+
+SECTIONS = {
+    "Move": [
+        Keys(
+            "arrows h j k l",
+            "Move in the focused pane",
+            _steps(moving.down, "up k", "down j") | _steps(moving.right, "left h", "right l"),
+        ),
+        Keys("PgUp PgDn", "Previous and next page", _steps(moving.page, "pageup", "pagedown")),
+        Keys(
+            "Home End",
+            "Start and end",
+            {"home": pure(moving.end, False), "end": pure(moving.end, True)},
+        ),
+        Keys(
+            "0 $",
+            "Start and end of the row",
+            {"0": pure(cursor.along_row, 0), "$": pure(cursor.along_row, -1)},
+        ),
+        Keys("{ }", "Previous and next matrix, or wrapped row", _steps(cursor.outer, "{", "}")),
+        _one("g", "Go to an index", pure(cursor.ask_index)),
+        Keys(
+            "Tab Shift+Tab", "Next and previous pane", _steps(moving.next_pane, "shift+tab", "tab")
+        ),
+    ],
+    "Tensors": [
+        Keys("] [", "Next and previous tensor", _steps(tree.next_tensor, "[", "]")),
+        _one("f", "First divergence", pure(tree.first_divergence)),
+        Keys(
+            "Enter Space",
+            "Open or close a group",
+            dict.fromkeys(["enter", " "], pure(moving.enter)),
+        ),
+        _one("/", "Filter the tree", pure(tree.ask_filter)),
+        _one("d", "Show only what differs", pure(tree.only_differing)),
+        Keys(
+            "i I",
+            "To an input of the op, and back",
+            {"i": pure(tree.to_input), "I": pure(tree.back)},
+        ),
+    ],
+    "Find": [
+        Keys(
+            "n N",
+            "Next and previous mismatch",
+            {
+                "n": partial(seeking.mismatch, backwards=False),
+                "N": partial(seeking.mismatch, backwards=True),
+            },
+        ),
+        _one("w", "Worst element", seeking.worst),
+        _one("!", "Next NaN or infinity", seeking.nonfinite),
+    ],
+    "Compare": [
+        Keys("+ -", "Loosen and tighten highlighting", _steps(looks.loosened, "-", "+")),
+        _one("p", "Next precision", pairs.next_precision),
+        _one("c", "Undo the finding, to see what remains", pure(looks.corrected)),
+        Keys("P U", "Pair and unpair", {"P": pairs.ask_partner, "U": pairs.unpair}),
+        _one("A", "Choose the alignment", pairs.ask_layout),
+        _one("R", "Raw or aligned view", pure(looks.raw)),
+    ],
+    "Show": [
+        _one("t", "The other side's values", pure(looks.other_side)),
+        _one("s", "Slice", pure(cursor.ask_slice)),
+        _one("x", "Choose the two axes shown", pure(cursor.ask_axes)),
+        _one("W", "Wrap or scroll long rows", pure(looks.wrap)),
+        _one("S", "Brackets, flat lines or tiles", pure(looks.next_style)),
+        _one("T", "Set the step or the tile size", pure(looks.ask_spacing)),
+        _one("#", "Fixed, scientific or hex numbers", pure(looks.next_notation)),
+        Keys("< >", "Fewer and more digits", _steps(looks.more_digits, "<", ">")),
+    ],
+    "Take": [
+        _one("v", "Select a block, or drop it", pure(cursor.block)),
+        _one("e", "Export the block, slice or tensor", exporting.ask_file),
+        _one("y", "Copy it", exporting.copy),
+    ],
+    "Explorer": [
+        _one("z", "Zoom the pane", pure(moving.zoom)),
+        _one("r", "Reload, or retry a failed read", _reload),
+        _one("?", "Help", _help),
+        Keys("q Ctrl+C", "Quit", {"q": _quit, "ctrl+c": _quit}),
+    ],
+}
+COMMANDS = {
+    key: command
+    for rows in SECTIONS.values()
+    for row in rows
+    for key, command in row.commands.items()
+}
+
+
+class Keyboard:
+    """Keys that are typed ahead wait a moment for a search, since they start from its result."""
+
+    def __init__(self, session: Session) -> None:
+        self.session = session
+        self.waiting: deque[tuple[str, str | None]] = deque()
+
+    def work_off(self) -> None:
+        session = self.session
+        while self.waiting and not any(map(session.jobs.is_young, ("seek", "export"))):
+            key, character = self.waiting.popleft()
+            if session.view.prompt and key != "ctrl+c":
+                session.perform(partial(prompting.press, key=key, character=character))
+            elif command := COMMANDS.get(key) or COMMANDS.get(character or ""):
+                session.jobs.cancel("seek")
+                session.perform(command)

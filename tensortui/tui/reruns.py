@@ -1,0 +1,88 @@
+"""Noticing that the dumps were written again, and waiting until they have settled."""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from tensortui.tui.jobs import Job
+
+_QUIET = 0.5  # seconds without a change, after which the writer is taken to be done
+_POLL = 2.0  # seconds between two listings of a network mount
+_STEP_MS = 50  # how soon the watcher sees that it should stop
+_NETWORK = (
+    "nfs",
+    "cifs",
+    "smb",
+    "fuse",
+    "9p",
+    "lustre",
+    "gpfs",
+    "ceph",
+    "afs",
+    "beegfs",
+    "virtiofs",
+)
+
+
+def watch(paths: list[str], job: Job, changed: Callable[[], object]) -> None:
+    """Runs until the job is cancelled."""
+    if job.cancelled.wait(_QUIET):  # the first screen comes before any import
+        return
+    polling, dirty, roots = any(map(on_network, paths)), False, _roots(paths)
+    while not job.cancelled.is_set():
+        for busy in _beats([path for path in paths if os.path.isdir(path)], polling, job):
+            before, roots = roots, _roots(paths)
+            if busy or roots != before:
+                dirty = True
+            elif dirty:
+                dirty = False
+                job.tell(changed)
+            if roots != before:  # a folder may have been replaced, and its watch lost
+                break
+
+
+def _beats(folders: list[str], polling: bool, job: Job) -> Iterator[bool]:
+    """True after a change, and False after each quiet spell."""
+    if folders:
+        import watchfiles
+
+        # The folder may vanish, or the system may have no watches left. `_roots` still tells much.
+        with suppress(OSError, RuntimeError):
+            yield from map(
+                bool,
+                watchfiles.watch(
+                    *folders,
+                    watch_filter=lambda _, path: not os.path.basename(path).startswith("."),
+                    step=_STEP_MS,
+                    stop_event=job.cancelled,
+                    rust_timeout=int(1000 * (_QUIET + _POLL * polling)),
+                    yield_on_timeout=True,
+                    force_polling=polling or None,
+                    poll_delay_ms=int(1000 * _POLL),
+                    ignore_permission_denied=True,
+                ),
+            )
+    while not job.cancelled.wait(_QUIET):
+        yield False
+
+
+def _roots(paths: list[str]) -> list[tuple[int, ...]]:
+    """All there is to see of a file, and of a folder whether it is still the same one."""
+    found: list[tuple[int, ...]] = []
+    for path in paths:
+        with suppress(OSError):
+            status = os.stat(path)
+            found.append((status.st_ino, status.st_size, status.st_mtime_ns))
+    return found
+
+
+def on_network(path: str, mounts: str = "/proc/self/mounts") -> bool:
+    """The kernel hears nothing of what another host writes there."""
+    try:
+        table = [line.split() for line in os.fsdecode(Path(mounts).read_bytes()).splitlines()]
+    except OSError:
+        return False
+    kinds = {Path(point.replace(r"\040", " ")): kind for _, point, kind, *_ in table}
+    real = Path(os.path.realpath(path))
+    return next((kinds[p] for p in (real, *real.parents) if p in kinds), "").startswith(_NETWORK)

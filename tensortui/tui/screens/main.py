@@ -1,0 +1,121 @@
+"""The three panes. It hands keys to the session, and draws the session's scene."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+
+from textual import events
+from textual.app import ComposeResult
+from textual.containers import Horizontal, Vertical
+from textual.message import Message
+from textual.screen import Screen
+from textual.timer import Timer
+
+from tensortui.tui.commands import tree
+from tensortui.tui.jobs import MOMENT
+from tensortui.tui.keys import Keyboard, pure
+from tensortui.tui.session import Session
+from tensortui.tui.state import Pane, Room
+from tensortui.tui.widgets.bars import AnswerBar, StatusBar
+from tensortui.tui.widgets.numbers import DiffPane, ValuesPane
+from tensortui.tui.widgets.tree import TreePane
+
+_SMALLEST = 60, 18  # below this, only the focused pane is shown
+
+
+@dataclass
+class Arrived(Message, bubble=False):
+    """From a job's thread."""
+
+    action: Callable[[], object]
+
+
+class MainScreen(Screen[None]):
+    AUTO_FOCUS = ""  # the focus is part of the view
+
+    def __init__(self, session: Session) -> None:
+        super().__init__()
+        self.session = session
+        self.keyboard = Keyboard(session)
+        self.dumps, self.values, self.diff = self.panes = TreePane(), ValuesPane(), DiffPane()
+        self.answer, self.status = AnswerBar("answer"), StatusBar("status")
+        self.numbers = Vertical(self.values, self.diff, id="numbers")
+        self._later: Timer | None = None
+
+    def compose(self) -> ComposeResult:
+        yield self.answer
+        yield Horizontal(self.dumps, self.numbers)
+        yield self.status
+
+    def on_mount(self) -> None:
+        self._arrange()
+        self.screen_layout_refresh_signal.subscribe(self, lambda _: self.update(), immediate=True)
+        self.session.load()
+
+    def on_screen_resume(self) -> None:
+        self.update()
+
+    def on_arrived(self, message: Arrived) -> None:
+        message.action()
+        self.update()
+
+    def on_key(self, event: events.Key) -> None:
+        event.stop()
+        event.prevent_default()
+        if self.is_active:
+            self._type(event.key, event.character)
+        else:  # it was typed before the screen that now covers this one had opened
+            self.app.screen.post_message(events.Key(event.key, event.character))
+
+    def on_paste(self, event: events.Paste) -> None:
+        if self.session.view.prompt:
+            self._type("paste", event.text.strip())
+
+    def on_mouse_scroll_down(self) -> None:
+        self._type("down", None)
+
+    def on_mouse_scroll_up(self) -> None:
+        self._type("up", None)
+
+    def on_click(self, event: events.Click) -> None:
+        pane = next((pane for pane in self.panes if pane is event.widget), None)
+        if pane is None or self.session.view.prompt:
+            return
+        self.session.view = replace(self.session.view, focus=pane.pane)
+        if pane is self.dumps:
+            row = self.dumps.top + event.screen_y - pane.region.y - 1
+            self.session.perform(pure(tree.clicked, row))
+        self.update()
+
+    def _type(self, key: str, character: str | None) -> None:
+        self.keyboard.waiting.append((key, character))
+        self.update()
+
+    def update(self, overdue: bool = False) -> None:
+        """Draw, unless an answer is about to come in: drawing twice flickers, and costs bytes."""
+        self.keyboard.work_off()
+        self._arrange()
+        width = max(self.values.inside[0], self.diff.inside[0])
+        self.session.room = Room(width, *(pane.inside[1] for pane in self.panes))
+        scene = self.session.fresh_scene()
+        drawn = [(part, part.drawn(scene)) for part in (*self.panes, self.answer, self.status)]
+        patient = not overdue and self.session.jobs.answers_are_near()
+        if self._later and not patient:
+            self._later.stop()
+            self._later = None
+        if (patient or self.keyboard.waiting) and not self._later:
+            self._later = self.set_timer(MOMENT, partial(self.update, overdue=True))
+        if not patient:
+            for part, lines in drawn:
+                part.show(lines)
+
+    def _arrange(self) -> None:
+        view, (width, height) = self.session.view, self.app.size
+        alone = view.zoomed or width < _SMALLEST[0] or height < _SMALLEST[1]
+        wanted = {view.focus} if alone else set(Pane)
+        if not self.session.scene.comparing:
+            wanted.discard(Pane.DIFF)
+        for pane in self.panes:
+            pane.display = pane.pane in wanted
+        self.numbers.display = wanted != {Pane.TREE}
+        self.dumps.set_class(alone, "alone")

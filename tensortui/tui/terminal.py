@@ -1,0 +1,182 @@
+"""Every workaround for Textual and for odd terminals. Only this file uses Textual's internals."""
+
+import asyncio
+import codecs
+import locale
+import os
+import select
+import signal
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from typing import Any
+
+from rich.cells import cell_len
+from rich.console import Console, RenderableType
+from rich.control import Control
+from textual import events
+from textual._compositor import ChopsUpdate
+from textual._xterm_parser import XTermParser
+from textual.app import App
+from textual.drivers.linux_driver import LinuxDriver
+from textual.message import Message
+from textual.screen import Screen
+
+_STAND_INS = dict(
+    zip(
+        "╭╮╰╯┌┐└┘├┤┬┴┼─│━╸▸▾◀▶▲▼✗↔→←↑↓Δ×·…−±≈≤≥●○•▁▂▃▄▅▆▇█░▒▓",
+        "+++++++++++++-|=->v<>^vx~><^vdx.~-+~<>*o*_.,-=+*#.:%",
+        strict=True,
+    )
+)
+_SIGNALS = ("SIGTERM", "SIGHUP", "SIGINT", "SIGWINCH", "SIGTSTP", "SIGCONT", "SIGTTOU", "SIGTTIN")
+_ENDING = signal.SIGTERM, signal.SIGHUP, signal.SIGINT
+_POLL = 0.03  # seconds until the input thread sees that it should stop
+
+
+def _stand_in(error: UnicodeError) -> tuple[str, int]:
+    assert isinstance(error, UnicodeEncodeError)
+    lacking = error.object[error.start : error.end]
+    return "".join(_STAND_INS.get(char, "?" * cell_len(char)) for char in lacking), error.end
+
+
+codecs.register_error("tensortui", _stand_in)
+
+
+def _encoding() -> str:
+    """Python says UTF-8 under LC_ALL=C too, where tmux would draw it as underscores."""
+    names = locale.getencoding(), getattr(sys.__stdout__, "encoding", "utf-8")
+    return min(names, key=lambda name: "utf" in name.lower())
+
+
+class _Output:
+    """Standard output, where Textual would use stderr. It outlives a hang-up."""
+
+    def write(self, text: str) -> None:
+        data = text.encode(_encoding(), "tensortui")
+        with suppress(OSError):
+            while data:
+                data = data[os.write(1, data) :]
+
+    def flush(self) -> None:
+        pass
+
+
+class _Driver(LinuxDriver):
+    def __init__(self, app: App[Any], **options: Any) -> None:
+        super().__init__(app, **options)
+        self._file = _Output()  # type: ignore[assignment]
+        # Standard input may be a pipe that brought a tensor.
+        self.fileno = (
+            os.dup(0) if self.input_tty else os.open(os.ttyname(1), os.O_RDWR | os.O_NOCTTY)
+        )
+        self.input_tty = True
+
+    def close(self) -> None:
+        super().close()
+        os.close(self.fileno)
+
+    def run_input_thread(self) -> None:
+        """Textual's own spins after a hang-up, and dies of one key that is not UTF-8."""
+        parser, decoder = XTermParser(), codecs.getincrementaldecoder(_encoding())("ignore")
+        while not self.exit_event.is_set():
+            messages: list[Message] = []
+            if select.select([self.fileno], [], [], _POLL)[0]:
+                data = b""
+                with suppress(OSError):
+                    data = os.read(self.fileno, 4096)
+                if not data:
+                    self._app.call_later(self._app.exit, return_code=128 + signal.SIGHUP)
+                    return
+                if text := decoder.decode(data):
+                    messages += parser.feed(text)
+            for message in [*messages, *parser.tick()]:
+                # A change of the window's focus would redraw everything, to no effect.
+                if not isinstance(message, events.AppBlur | events.AppFocus):
+                    self.process_message(message)
+
+    def _enable_mouse_support(self) -> None:
+        """Without a report of every move, which is traffic for nothing."""
+        if self._mouse:
+            self.write("\x1b[?1000h\x1b[?1006h")
+
+
+class _ExactUpdate(ChopsUpdate):
+    """Textual sends a changed line from its widget's left edge, and this only what changed."""
+
+    def render_segments(self, console: Console) -> str:
+        sent: list[str] = []
+        for y, start, stop in self.spans:
+            for end, (x, strip) in zip(self.chop_ends[y], self.chops[y].items(), strict=False):
+                if strip is not None and (left := max(start, x)) < (right := min(stop, end)):
+                    sent += (
+                        Control.move_to(left, y).segment.text,
+                        strip.crop(left - x, right - x).render(console),
+                    )
+        return "".join(sent)
+
+
+class TerminalApp(App[None]):
+    """Draws in the terminal's own colours, sparingly, and always gives the terminal back."""
+
+    ENABLE_COMMAND_PALETTE = False
+
+    def __init__(self) -> None:
+        super().__init__(_Driver, ansi_color=True)
+        self.theme = "ansi-dark"  # its background and text are the terminal's, light ones too
+        self.animation_level = "none"
+
+    def run_in_terminal(self) -> None:
+        """Raises whatever made the app fail, once the terminal is as it was."""
+        with _own_loop() as loop, _handlers_kept(), _quick_thread_switches():
+            for number in _ENDING:
+                loop.add_signal_handler(number, self.exit, None, 128 + number)
+            try:
+                self.run(loop=loop)
+            finally:
+                for number in _ENDING:
+                    loop.remove_signal_handler(number)
+        if self._exception:
+            raise self._exception
+
+    def _print_error_renderables(self) -> None:
+        """The caller reports a failure, without a traceback."""
+
+    def _display(self, screen: Screen[Any], renderable: RenderableType | None) -> None:
+        if isinstance(renderable, ChopsUpdate):
+            renderable = _ExactUpdate(renderable.chops, renderable.spans, renderable.chop_ends)
+        super()._display(screen, renderable)
+
+
+@contextmanager
+def _own_loop() -> Iterator[asyncio.AbstractEventLoop]:
+    """A debugger may have stopped inside a coroutine, whose loop then steps aside."""
+    outer = asyncio._get_running_loop()
+    asyncio._set_running_loop(None)
+    with ExitStack() as stack:
+        stack.callback(asyncio._set_running_loop, outer)
+        yield stack.enter_context(asyncio.Runner(loop_factory=asyncio.new_event_loop)).get_loop()
+
+
+@contextmanager
+def _handlers_kept() -> Iterator[None]:
+    """Textual leaves its own behind, in the program that called `explore`."""
+    handlers = {
+        number: signal.getsignal(number) for number in map(signal.Signals.__getitem__, _SIGNALS)
+    }
+    try:
+        yield
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, signal.SIG_DFL if handler is None else handler)
+
+
+@contextmanager
+def _quick_thread_switches() -> Iterator[None]:
+    """A key passes through three threads, and each would wait 5 ms for a scan to yield the GIL."""
+    usual = sys.getswitchinterval()
+    sys.setswitchinterval(0.0005)
+    try:
+        yield
+    finally:
+        sys.setswitchinterval(usual)

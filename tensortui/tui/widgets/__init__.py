@@ -1,0 +1,1 @@
+"""The parts of the main screen. They draw, and decide nothing."""
