@@ -16,7 +16,7 @@ from tensortui.core.dtypes import Floats
 from tensortui.core.progress import Progress
 from tensortui.core.tensor import Tensor
 from tensortui.diagnosis.corrections import held
-from tensortui.diagnosis.finding import Finding
+from tensortui.diagnosis.finding import Fallback, Finding
 from tensortui.diagnosis.sample import WHOLE, Sample, around, rms, sample_boxes
 
 FALL = 1 / 3  # the share of the error that an explanation may leave
@@ -24,6 +24,7 @@ _LOUDEST_NOISE = 0.35  # beyond it, too much would pass as an explanation
 _UNKNOWN_NOISE = 0.1  # 8-bit noise on a tensor with outliers, where nothing upstream tells
 _CHANCE = 1e-5  # that a few unrelated values fit a claim
 _COVERED = 0.25  # of the elements must remain comparable once a fault is undone
+_LOST = 0.1  # a larger share that a move loses may be one that another move explains
 _LISTED = 6
 
 
@@ -74,7 +75,7 @@ class Case:
         self.progress.advance(0)
         probe = self.probe
         left = rms(probe.gaps(sampled(undone, probe.box), moves))
-        if left > 10 * self.noise or left > rms(probe.gaps(probe.test, moves)) / 2 > 0:
+        if left > max(self.noise, min(10 * self.noise, rms(probe.gaps(probe.test, moves)) / 2)):
             return None
         pairs = [
             (s.gaps(s.test, moves), s.gaps(sampled(undone, s.box), moves)) for s in self.samples
@@ -98,7 +99,11 @@ class Case:
     def rearranged(self, kind: str, claim: str, hint: str, tensor: Tensor) -> list[Finding]:
         """The finding, if moving the elements back explains the error."""
         residual = self.residual(tensor, moves=True)
-        return [] if residual is None else [self.undone(kind, claim, hint, residual, tensor)]
+        if residual is None:
+            return []
+        found, sample = self.undone(kind, claim, hint, residual, tensor), self.samples[0]
+        lost = np.isnan(sampled(tensor, sample.box)).mean() - np.isnan(sample.test).mean()
+        return [Fallback(**vars(found)) if lost > _LOST else found]
 
     @cached_property
     def basis(self) -> str:

@@ -32,6 +32,7 @@ EXPLANATIONS: tuple[Family, ...] = (
     transposes.interleaved,
     transposes.transposed,
     shifts.shifted,
+    shifts.slid,
     shifts.pitch,
     permutations.permuted,
     local.local,
@@ -39,6 +40,7 @@ EXPLANATIONS: tuple[Family, ...] = (
 )
 _MOVES = ("interleaved", "transposed", "shifted", "pitch", "permuted")
 _MARGIN = 2  # a less specific rival wins if it leaves this many times less
+_MINOR = 0.03  # share of the error
 _EXACT = 3e-7  # what storing a value as f32 leaves
 
 
@@ -65,7 +67,7 @@ def _causes(case: Case) -> list[Finding]:
         )
     spoilt = list(nonfinite.nonfinite(case))
     found = [*neighbours.stale(case), *(list(local.blank(case)) or _best(case))]
-    if not found or isinstance(found[0], Fallback):
+    if not found or (isinstance(found[0], Fallback) and found[0].kind not in _MOVES):
         found = [*ramp.ramp(case), *found]
     if found and found[0].kind in _MOVES:  # they account for the infinities as well
         return found + spoilt if case.metrics.totals.test_nan else found
@@ -80,5 +82,7 @@ def _best(case: Case) -> list[Finding]:
         if residual <= _EXACT and not isinstance(found, Fallback):
             break
     least = min((residual for residual, _ in rivals), default=0.0)
-    best = [found for residual, found in rivals if residual <= _MARGIN * least + _EXACT]
+    # Rounding noise sits on a few large elements, which any rival with more freedom absorbs.
+    minor = min(_MARGIN**3 * least, _MINOR * min(1.0, case.metrics.error))
+    best = [found for left, found in rivals if left <= max(_MARGIN * least, minor) + _EXACT]
     return sorted(best, key=lambda found: isinstance(found, Fallback))[:1]

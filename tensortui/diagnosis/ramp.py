@@ -13,7 +13,7 @@ _HINT = "a wrong rope theta or scaling, a sliding window, a sum that loses preci
 _BANDS = 8
 _FEWEST_BANDS = 4
 _VALUES_PER_BAND = 32
-_DIP = 0.85  # a band may fall this far below the highest before it
+_DIP = 0.85  # a band may fall this far below the one before it, and one in six further
 _RISE = 1.8  # from the first wrong band to the last
 
 
@@ -24,8 +24,11 @@ def ramp(case: Case) -> Iterator[Finding]:
         count = min(_BANDS, gaps.shape[axis], np.count_nonzero(~np.isnan(gaps)) // _VALUES_PER_BAND)
         if count < _FEWEST_BANDS:
             continue
-        errors = np.array([rms(band) for band in np.array_split(gaps, count, axis)])
-        if _rises(errors) and (errors[0] <= case.noise or count == _BANDS):
+        parts = np.array_split(gaps, count, axis)
+        errors = np.array([rms(part) for part in parts])
+        if _rises(np.array([_typical(part) for part in parts])) and (
+            errors[0] <= case.noise or count == _BANDS
+        ):
             origin = case.judged.aligned.ref_index((0,) * len(case.shape))[axis]
             bands = np.array_split(origin + np.array(sample.box[axis]), count)
             first, last = (
@@ -39,10 +42,15 @@ def ramp(case: Case) -> Iterator[Finding]:
             return
 
 
+def _typical(gaps: Floats) -> float:
+    """Steadier than the RMS, which one large activation sets."""
+    return rms(np.sqrt(np.sqrt(gaps))) ** 4
+
+
 def _rises(errors: Floats) -> bool:
     """Steadily: one step up, with the band that straddles it, is the edge of a region."""
     wrong = errors[int(np.argmax(errors > errors[-1] / 8)) :]
     if errors[0] > errors[-1] / 3 or len(wrong) < 3:
         return False
-    steady = (wrong >= _DIP * np.maximum.accumulate(wrong)).all()
+    steady = np.count_nonzero(wrong[1:] < _DIP * wrong[:-1]) <= len(wrong) // 6
     return bool(steady and wrong[-1] > _RISE * wrong[0] and wrong[-1] > 1.25 * wrong[1])

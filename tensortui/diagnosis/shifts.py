@@ -10,45 +10,73 @@ import numpy as np
 from tensortui.comparison.samples import sampled
 from tensortui.core.boxes import Shape, row_major_strides, whole
 from tensortui.core.dtypes import Array, Floats
+from tensortui.core.tensor import Tensor
 from tensortui.core.views import reshape
 from tensortui.diagnosis.case import Case
 from tensortui.diagnosis.corrections import moved
 from tensortui.diagnosis.finding import Finding
-from tensortui.diagnosis.sample import around, spread, squashed
+from tensortui.diagnosis.sample import around, rms, spread, squashed
 
 _SHIFTED = "a position or a pointer that is off by some, padding on the other side"
 _PITCH = "a stride ignored: padded rows read as contiguous, or the reverse"
 _WINDOW = 1 << 13  # elements in which a shift is looked for
 _OVERLAP = 0.3  # of the window must remain
 _ALIKE = 0.2  # squared distance over energy; unrelated values give 1
+_SHORT_AXIS = 16
 _LONGEST_ROW = 1 << 16
 
 
 def shifted(case: Case) -> Iterator[Finding]:
-    """Along one axis, along two (an image), or through memory across the ends of rows."""
+    """Along one axis, or along two as an image is."""
     for axes in [*((axis,) for axis in case.axes), *pairwise(case.axes[-3:])]:
         lags = _lags(*_window(case, axes), axes)
-        if lags is None or not all(lags):
-            continue
-        steps = dict(zip(axes, lags, strict=True))
-        where = " and ".join(f"{lag:+} along axis {axis}" for axis, lag in steps.items())
-        if all(2 * abs(lag) == case.shape[axis] > 16 for axis, lag in steps.items()):
-            rolled = moved(case.test, partial(_shift, case.shape, steps, True))
-            if case.residual(rolled, moves=True) is not None:
-                continue  # two halves that changed places are a permutation
-        for wraps, claim in (True, "rolled by {}"), (False, "shifted by {}"):
-            undone = moved(case.test, partial(_shift, case.shape, steps, wraps), lossy=not wraps)
-            yield from case.rearranged(
-                "shifted", f"test is ref {claim.format(where)}", _SHIFTED, undone
-            )
-    if len(case.axes) > 1:
-        lags = _lags(*_flat(case, _WINDOW), (0,))
-        if lags and lags[0] % case.shape[case.axes[-1]]:
-            undone = moved(
-                case.test, partial(_shift, (case.size,), {0: lags[0]}, False), lossy=True
-            )
-            claim = f"test is ref shifted by {lags[0]:+} elements in row-major order"
-            yield from case.rearranged("shifted", claim, _SHIFTED, undone)
+        if lags and all(lags) and (found := _along(case, dict(zip(axes, lags, strict=True)))):
+            yield from found
+            return
+
+
+def _along(case: Case, steps: dict[int, int]) -> list[Finding]:
+    """What fills the edge that a shift opens tells a roll from padding."""
+    where = " and ".join(f"{lag:+} along axis {axis}" for axis, lag in steps.items())
+    axis, lag = next(iter(steps.items()))
+    box, extent = whole(case.shape), case.shape[axis]
+    lost, opened = (
+        case.sample(spread((*box[:axis], edge, *box[axis + 1 :]), _WINDOW))
+        for edge in (box[axis][-k:] if k > 0 else box[axis][:-k] for k in (lag, -lag))
+    )
+
+    def recovers_edge(undone: Tensor) -> bool:
+        gaps = lost.gaps(sampled(undone, lost.box), infinities=True)
+        return not np.isnan(gaps).all() and rms(gaps) <= min(
+            2 * case.noise, rms(lost.ref / lost.scale) / 2
+        )
+
+    rolled = moved(case.test, partial(_shift, case.shape, steps, True))
+    if recovers_edge(rolled):
+        if 2 * abs(lag) == extent > _SHORT_AXIS:
+            return []  # two halves that changed places are a permutation
+        return case.rearranged("shifted", f"test is ref rolled by {where}", _SHIFTED, rolled)
+    flat = lag * row_major_strides(case.shape)[axis]
+    if len(steps) == 1 and recovers_edge(_slid(case, flat)):
+        return case.rearranged("shifted", _slid_claim(flat), _SHIFTED, _slid(case, flat))
+    padded = moved(case.test, partial(_shift, case.shape, steps, False), lossy=True)
+    fill = "" if opened.test.any() else ", with zeros moved in"
+    return case.rearranged("shifted", f"test is ref shifted by {where}{fill}", _SHIFTED, padded)
+
+
+def slid(case: Case) -> Iterator[Finding]:
+    """Through memory, by more than `shifted` can see within a row."""
+    lags = _lags(*_flat(case, _WINDOW), (0,)) if len(case.axes) > 1 else None
+    if lags and lags[0] % case.shape[case.axes[-1]]:
+        yield from case.rearranged("shifted", _slid_claim(lags[0]), _SHIFTED, _slid(case, lags[0]))
+
+
+def _slid(case: Case, lag: int) -> Tensor:
+    return moved(case.test, partial(_shift, (case.size,), {0: lag}, False), lossy=True)
+
+
+def _slid_claim(lag: int) -> str:
+    return f"test is ref shifted by {lag:+,} in row-major order, across the ends of rows"
 
 
 def _shift(shape: Shape, steps: dict[int, int], wraps: bool, flat: Array) -> Array:
