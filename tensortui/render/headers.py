@@ -48,7 +48,10 @@ def provenance(tensor: Tensor) -> list[Spans]:
     """What is doubtful about a tensor, the op that made it, and where it lies."""
     notes = [said(note, DOUBT) for note in tensor.notes]
     place = f"{tensor.path}:{tensor.line}" if tensor.line else tensor.path
-    return [*notes, said(f"{op_line(tensor)}   {place}", "" if tensor.op else QUIET)]
+    return [
+        *notes,
+        joined([said(op_line(tensor), "" if tensor.op else QUIET), said(place, QUIET)], "   "),
+    ]
 
 
 def verdict_sentence(judged: Judged, finding: Finding | None) -> Spans:

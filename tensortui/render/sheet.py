@@ -52,7 +52,7 @@ class Sheet:
         in_gutter = digits if self.grid.wrap else digits[:-1]
         gutter = sum(in_gutter) + len(in_gutter)
         cell = self.numbers.width if self.grid.wrap else max([self.numbers.width, *digits[-1:]])
-        room = width - max(lead, depth) - max(0, depth - 1) - 1
+        room = width - max(lead, depth) - max(1, depth - 1)
         gutter = gutter if room - gutter >= cell + _GAP else 0
         per_line = max(1, (room - gutter) // (cell + _GAP))
         if self.style is Style.TILES and per_line < self.grid.columns:

@@ -103,8 +103,24 @@ def flowed(parts: Iterable[Spans], width: int, gap: str = "  ") -> list[Spans]:
     return lines
 
 
+def abridged(paragraphs: list[list[Spans]], height: int) -> list[Spans]:
+    """The first paragraph whole, then a line of each other, then their rests: as far as fits."""
+    shares = [0] * len(paragraphs)
+    for whole in False, True:
+        for at, lines in enumerate(paragraphs):
+            wanted = len(lines) if whole or at == 0 else min(1, len(lines))
+            shares[at] += max(0, min(wanted - shares[at], height - sum(shares)))
+    return [
+        [*line, Span(" …", QUIET)] if number == share < len(lines) else line
+        for lines, share in zip(paragraphs, shares, strict=True)
+        for number, line in enumerate(lines[:share], 1)
+    ]
+
+
 def wrapped(line: Spans, width: int) -> list[Spans]:
     """Lines that break between words."""
+    if width_of(line) <= width:
+        return [line]
     words = (
         [Span(piece, style)]
         for text, style in line

@@ -23,50 +23,43 @@ if TYPE_CHECKING:
     from tensortui.tui.scene import Scene
 
 
-def values_caption(scene: "Scene") -> list[Spans]:
-    width, subject = scene.room.width, scene.subject
-    if scene.entry is None or subject is None:
-        return wrapped(said(scene.entry.remark, DOUBT), width) if scene.entry else []
+Paragraphs = list[list[Spans]]
+
+
+def values_caption(scene: "Scene") -> Paragraphs:
+    width, subject, entry = scene.room.width, scene.subject, scene.entry
+    if entry is None or subject is None:
+        return [wrapped(said(entry.remark, DOUBT), width)] if entry else []
     if found := scene.statistics.value:
         figures = flowed(statistics_parts(found, scene.place.size), width)
     else:
         figures = [said(scene.statistics.error or scene.jobs.status("statistics"), QUIET)]
-    *notes, made_by = provenance(scene.entry.sides[subject.side])
-    return [
-        *layout_lines(scene.place.shown(subject.tensor), width),
-        *(line for note in notes for line in wrapped(note, width)),
-        *figures,
-        *wrapped(made_by, width),
-    ]
+    *notes, made_by = (wrapped(line, width) for line in provenance(entry.sides[subject.side]))
+    return [layout_lines(scene.place.shown(subject.tensor), width), *notes, figures, made_by]
 
 
-def diff_caption(scene: "Scene") -> list[Spans]:
+def diff_caption(scene: "Scene") -> Paragraphs:
     width, subject, entry = scene.room.width, scene.subject, scene.entry
-    if entry is None or entry.pair is None or subject is None:
-        lone = entry and entry.sides and scene.snapshot.run
-        return (
-            wrapped(said("This tensor has no counterpart. P pairs it.", QUIET), width)
-            if lone
-            else []
-        )
-    judged = subject.judged
+    if entry is None or subject is None:
+        return []
+    if entry.pair is None:
+        text = "This tensor has no counterpart. P pairs it." if scene.snapshot.run else ""
+        return [wrapped(said(text or scene.jobs.status("load"), QUIET), width)]
+    judged, figures = subject.judged, []
     if judged is None:
-        sentences, figures = [said(scene.jobs.status("load") or "comparing…", QUIET)], []
+        head, rest = said(scene.jobs.status("load"), QUIET), []
     else:
-        sentences, figures = _sentences(subject, judged), _figures(scene, judged)
-    made = [labelled(f"paired by {entry.pair.paired_by}:", entry.pair.why)]
+        head, *rest = _sentences(subject, judged)
+        figures = summary.figures(judged, scene.mismatches)
+        if judged.aligned.description and not judged.aligned.misfit:
+            rest.append(labelled("aligned:", judged.aligned.description))
     if subject.raw:
-        sentences.insert(0, said("raw: as stored, with nothing marked. R aligns again", ACCENT))
-    elif judged and judged.aligned.description and not judged.aligned.misfit:
-        made.insert(0, labelled("aligned:", judged.aligned.description))
-    rest = [line for sentence in sentences[1:] for line in wrapped(sentence, width)]
-    figure_lines = flowed(figures, width)
+        head, rest = said("raw: as stored, with nothing marked. R aligns again", ACCENT), []
+    rest.append(labelled(f"paired by {entry.pair.paired_by}:", entry.pair.why))
     return [
-        *wrapped(sentences[0], width),
-        *figure_lines[:1],
-        *rest,
-        *figure_lines[1:],
-        *(line for part in flowed(made, width, "   ") for line in wrapped(part, width)),
+        wrapped(head, width),
+        flowed(map(said, figures), width),
+        *(wrapped(line, width) for line in flowed(rest, width, "   ")),
     ]
 
 
@@ -84,7 +77,3 @@ def _sentences(subject: Subject, judged: Judged) -> list[Spans]:
     if subject.findings.error:
         sentences.append(said(subject.findings.error, DOUBT))
     return sentences
-
-
-def _figures(scene: "Scene", judged: Judged) -> list[Spans]:
-    return [said(figure) for figure in summary.figures(judged, scene.mismatches)]

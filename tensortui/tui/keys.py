@@ -8,11 +8,24 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
-from tensortui.tui.commands import cursor, exporting, looks, moving, pairs, prompting, seeking, tree
+from tensortui.tui.commands import (
+    bundling,
+    cursor,
+    exporting,
+    looks,
+    moving,
+    pairs,
+    pictures,
+    prompting,
+    seeking,
+    tree,
+)
 from tensortui.tui.session import Session
-from tensortui.tui.state import View
+from tensortui.tui.state import Picture, View
 
 Command = Callable[[Session], object]
+
+_AWAITED = "seek", "export", "load"
 
 
 class Keys(NamedTuple):
@@ -58,11 +71,11 @@ def _quit(session: Session) -> None:
 SECTIONS = {
     "Move": [
         Keys(
-            "arrows h j k l",
-            "Move in the focused pane",
+            "arrows hjkl",
+            "Move in the pane",
             _steps(moving.down, "up k", "down j") | _steps(moving.right, "left h", "right l"),
         ),
-        Keys("PgUp PgDn", "Previous and next page", _steps(moving.page, "pageup", "pagedown")),
+        Keys("PgUp PgDn", "Turn the page", _steps(moving.page, "pageup", "pagedown")),
         Keys(
             "Home End",
             "Start and end",
@@ -70,17 +83,15 @@ SECTIONS = {
         ),
         Keys(
             "0 $",
-            "Start and end of the row",
+            "Start, end of the row",
             {"0": pure(cursor.along_row, 0), "$": pure(cursor.along_row, -1)},
         ),
-        Keys("{ }", "Previous and next matrix, or wrapped row", _steps(cursor.outer, "{", "}")),
+        Keys("{ }", "Previous, next matrix", _steps(cursor.outer, "{", "}")),
         _one("g", "Go to an index", pure(cursor.ask_index)),
-        Keys(
-            "Tab Shift+Tab", "Next and previous pane", _steps(moving.next_pane, "shift+tab", "tab")
-        ),
+        Keys("Tab Shift+Tab", "Next, previous pane", _steps(moving.next_pane, "shift+tab", "tab")),
     ],
     "Tensors": [
-        Keys("] [", "Next and previous tensor", _steps(tree.next_tensor, "[", "]")),
+        Keys("] [", "Next, previous tensor", _steps(tree.next_tensor, "[", "]")),
         _one("f", "First divergence", pure(tree.first_divergence)),
         Keys(
             "Enter Space",
@@ -91,14 +102,14 @@ SECTIONS = {
         _one("d", "Show only what differs", pure(tree.only_differing)),
         Keys(
             "i I",
-            "To an input of the op, and back",
+            "To an op's input; back",
             {"i": pure(tree.to_input), "I": pure(tree.back)},
         ),
     ],
     "Find": [
         Keys(
             "n N",
-            "Next and previous mismatch",
+            "Next, previous mismatch",
             {
                 "n": partial(seeking.mismatch, backwards=False),
                 "N": partial(seeking.mismatch, backwards=True),
@@ -108,9 +119,9 @@ SECTIONS = {
         _one("!", "Next NaN or infinity", seeking.nonfinite),
     ],
     "Compare": [
-        Keys("+ -", "Loosen and tighten highlighting", _steps(looks.loosened, "-", "+")),
+        Keys("+ -", "Loosen, tighten highlighting", _steps(looks.loosened, "-", "+")),
         _one("p", "Next precision", pairs.next_precision),
-        _one("c", "Undo the finding, to see what remains", pure(looks.corrected)),
+        _one("c", "Apply the finding's correction", pure(looks.corrected)),
         Keys("P U", "Pair and unpair", {"P": pairs.ask_partner, "U": pairs.unpair}),
         _one("A", "Choose the alignment", pairs.ask_layout),
         _one("R", "Raw or aligned view", pure(looks.raw)),
@@ -122,17 +133,24 @@ SECTIONS = {
         _one("W", "Wrap or scroll long rows", pure(looks.wrap)),
         _one("S", "Brackets, flat lines or tiles", pure(looks.next_style)),
         _one("T", "Set the step or the tile size", pure(looks.ask_spacing)),
-        _one("#", "Fixed, scientific or hex numbers", pure(looks.next_notation)),
+        _one("#", "Fixed, scientific or hex", pure(looks.next_notation)),
         Keys("< >", "Fewer and more digits", _steps(looks.more_digits, "<", ">")),
+    ],
+    "Pictures": [
+        _one("m", "Mismatch map; z and Z zoom it", pure(pictures.toggled, Picture.MAP)),
+        _one("a", "Error along each axis", pure(pictures.toggled, Picture.AXES)),
+        _one("H", "Histograms", pure(pictures.toggled, Picture.HISTOGRAMS)),
+        _one("o", "Overview of the run", pure(pictures.toggled, Picture.OVERVIEW)),
     ],
     "Take": [
         _one("v", "Select a block, or drop it", pure(cursor.block)),
-        _one("e", "Export the block, slice or tensor", exporting.ask_file),
+        _one("e", "Export block, slice or tensor", exporting.ask_file),
         _one("y", "Copy it", exporting.copy),
+        _one("b", "Write a bundle to hand over", bundling.ask_folder),
     ],
     "Explorer": [
         _one("z", "Zoom the pane", pure(moving.zoom)),
-        _one("r", "Reload, or retry a failed read", _reload),
+        _one("r", "Reload, or retry a read", _reload),
         _one("?", "Help", _help),
         Keys("q Ctrl+C", "Quit", {"q": _quit, "ctrl+c": _quit}),
     ],
@@ -144,9 +162,43 @@ COMMANDS = {
     for key, command in row.commands.items()
 }
 
+_FAR = 1 << 30
+_PICTURE_MOVES = {
+    "up k": (-1, 0),
+    "down j": (1, 0),
+    "left h": (0, -1),
+    "right l": (0, 1),
+    "pageup": (-7, 0),
+    "pagedown": (7, 0),
+    "home": (-_FAR, -_FAR),
+    "end": (_FAR, _FAR),
+    "0": (0, -_FAR),
+    "$": (0, _FAR),
+}
+PICTURE_COMMANDS: dict[str, Command] = {
+    **{key: COMMANDS[key] for key in [*"maHo][fnNw!g+-pcRtbr?q", "ctrl+c"]},
+    **{
+        key: pure(pictures.moved, *move)
+        for keys, move in _PICTURE_MOVES.items()
+        for key in keys.split()
+    },
+    "z": pure(pictures.zoomed, True),
+    "Z": pure(pictures.zoomed, False),
+    "enter": pictures.go_there,
+    "escape": pure(pictures.closed),
+}
+
+
+def _command(view: View, key: str | None) -> Command | None:
+    """A key that concerns the panes brings them back, if a picture covers them."""
+    if view.picture and key in PICTURE_COMMANDS:
+        return PICTURE_COMMANDS[key]
+    command = COMMANDS.get(key or "")
+    return partial(pictures.close_then, command) if view.picture and command else command
+
 
 class Keyboard:
-    """Keys that are typed ahead wait a moment for a search, since they start from its result."""
+    """Keys that are typed ahead wait a moment for a job whose result they start from."""
 
     def __init__(self, session: Session) -> None:
         self.session = session
@@ -154,10 +206,10 @@ class Keyboard:
 
     def work_off(self) -> None:
         session = self.session
-        while self.waiting and not any(map(session.jobs.is_young, ("seek", "export"))):
+        while self.waiting and not any(map(session.jobs.is_young, _AWAITED)):
             key, character = self.waiting.popleft()
             if session.view.prompt and key != "ctrl+c":
                 session.perform(partial(prompting.press, key=key, character=character))
-            elif command := COMMANDS.get(key) or COMMANDS.get(character or ""):
+            elif command := _command(session.view, key) or _command(session.view, character):
                 session.jobs.cancel("seek")
                 session.perform(command)

@@ -15,9 +15,9 @@ from tensortui.render.geometry import Grid, Window
 from tensortui.render.numbers import Numbers, whole_up_to
 from tensortui.render.outline import Entry
 from tensortui.render.sheet import Marks, Sheet, Style
-from tensortui.render.spans import Spans, said, width_of
+from tensortui.render.spans import said, width_of
 from tensortui.render.tree_rows import Rows, Sieve, visible_rows
-from tensortui.tui.captions import diff_caption, values_caption
+from tensortui.tui.captions import Paragraphs, diff_caption, values_caption
 from tensortui.tui.jobs import Answer, Jobs
 from tensortui.tui.place import Place
 from tensortui.tui.snapshot import Snapshot
@@ -28,7 +28,6 @@ _REMOTE_STATISTICS = 1 << 20  # elements that are worth fetching only to browse
 
 
 class Page(NamedTuple):
-    caption: list[Spans]
     height: int  # in lines of the grid
     window: Window
     records: Answer[list[Array]]
@@ -53,11 +52,11 @@ class Scene:
 
     @cached_property
     def rows(self) -> Rows:
-        """A tree that fits is open; a longer one only around the selected tensor."""
+        """A tree that about fits is open; a longer one only around the selected tensor."""
         outline = self.snapshot.outline
         around = {group.key: True for group in outline.parents[self.entry]} if self.entry else {}
         folds = frozenset((around | dict(self.view.folds)).items())
-        return visible_rows(outline, self.sieve, folds, outline.in_sequence <= self.room.tree * 0.8)
+        return visible_rows(outline, self.sieve, folds, outline.in_sequence <= self.room.tree * 1.5)
 
     @property
     def row(self) -> int | None:
@@ -98,15 +97,16 @@ class Scene:
         return self.jobs.ask("count", search, search.count).value if search else None
 
     @cached_property
-    def captions(self) -> dict[Pane, list[Spans]]:
+    def captions(self) -> dict[Pane, Paragraphs]:
         return {Pane.VALUES: values_caption(self), Pane.DIFF: diff_caption(self)}
 
     def height(self, pane: Pane) -> int:
-        """How many lines of the grid a pane shows. A caption may take half of a small pane."""
+        """How many lines of the grid a pane shows, below its caption and its ruler."""
         lines, each = (
             (self.room.diff, LINES_PER_ROW) if pane is Pane.DIFF else (self.room.values, 1)
         )
-        height = max(1, (lines - 1 - min(len(self.captions[pane]), (lines - 1) // 2)) // each)
+        caption = min(sum(map(len, self.captions[pane])), max(3, (lines - 1) // 3))
+        height = max(1, (lines - 1 - caption) // each)
         if self.view.style is Style.TILES:
             return height // self.view.tile[0] * self.view.tile[0] or height
         return height
@@ -183,7 +183,7 @@ class Scene:
             )
 
         question = subject.sides, subject.threshold, place.selection, place.axes, flat, grid, window
-        return Page(self.captions[pane], height, window, self.jobs.ask(pane, question, read))
+        return Page(height, window, self.jobs.ask(pane, question, read))
 
     @property
     def record(self) -> Array | None:

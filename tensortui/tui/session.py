@@ -78,7 +78,10 @@ class Session:
     def load(self) -> None:
         """Open the sides, for the first time or again."""
         earlier = self.snapshot
-        self._load(lambda loader: loader.opened(self.request.sides, earlier), self._reloaded)
+        self._load(
+            lambda loader: loader.opened(self.request.sides, earlier),
+            lambda: self._loaded(earlier.complete),
+        )
 
     def pair_again(self, settings: Settings) -> None:
         run, self.wishes.settings = self.snapshot.run, settings
@@ -116,6 +119,8 @@ class Session:
         self.jobs.start("load", run, done, self._failed)
 
     def _show(self, snapshot: Snapshot) -> None:
+        if self.view.selected is None and not self.view.following and self.scene.entry:
+            self.view = replace(self.view, selected=self.scene.entry.key)  # it may not stay first
         opening, self.snapshot = snapshot.complete and not self.snapshot.complete, snapshot
         if opening:
             try:
@@ -125,10 +130,12 @@ class Session:
             self._watch()
         self.view = followed(self.scene)
 
-    def _reloaded(self) -> None:
+    def _loaded(self, again: bool) -> None:
         before, after = self._last_finished, self.snapshot.outcome
         if before and after:
             self.say(*changes(before, after))
+        elif again:
+            self.say("reloaded")
         self.view = replace(self.view, following=self.view.following and not self.snapshot.first)
 
     def _watch(self) -> None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from enum import StrEnum
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from tensortui.core.boxes import Shape
+from tensortui.core.boxes import Box, Shape
 from tensortui.render.numbers import Notation
 from tensortui.render.outline import NodeKey
 from tensortui.render.sheet import Style
@@ -23,6 +23,13 @@ class Pane(StrEnum):
     DIFF = "diff"
 
 
+class Picture(StrEnum):
+    MAP = "mismatch map"
+    AXES = "along each axis"
+    HISTOGRAMS = "histograms"
+    OVERVIEW = "overview"
+
+
 class Room(NamedTuple):
     """The cells inside the panes' borders. A hidden pane has no lines."""
 
@@ -30,6 +37,7 @@ class Room(NamedTuple):
     tree: int = 0
     values: int = 0
     diff: int = 0
+    picture: tuple[int, int] = (1, 1)  # width and height
 
 
 class Message(NamedTuple):
@@ -93,6 +101,11 @@ class View:
     tile: Shape = (4, 4)
     notation: Notation = Notation.FIXED
     digits: int = 5
+
+    # A picture in place of the panes
+    picture: Picture | None = None
+    zooms: tuple[Box, ...] = ()  # of the map, from the whole tensor inwards
+    scrolled: int = 0  # pages
 
     # The screen
     focus: Pane = Pane.TREE

@@ -29,8 +29,8 @@ if TYPE_CHECKING:
 
 _MARKS = [
     ("= ~", GOOD, "Equal; close"),
-    ("✗ ◀", WORST, "Differs, and an error begins here"),
-    ("✗", BAD, "Differs, with an inherited error"),
+    ("✗ ◀", WORST, "Differs: an error begins here"),
+    ("✗", BAD, "Differs: an inherited error"),
     ("? !", DOUBT, "Not compared; not read whole"),
     ("*", WORST, "A mismatched element"),
     ("·", QUIET, "An unknown element"),
@@ -90,7 +90,7 @@ def _in_columns(blocks: list[list[Spans]], width: int) -> list[Spans]:
         for block in blocks:
             middle = sum(map(len, columns)) + len(block) // 2
             columns[middle * count // total] += block
-        widths = [max(map(width_of, column), default=0) + 2 for column in columns]
+        widths = [max(map(width_of, column), default=0) + 1 for column in columns]
         if sum(widths) <= width:
             break
     return [

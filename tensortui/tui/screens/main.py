@@ -14,13 +14,14 @@ from textual.timer import Timer
 from tensortui.tui.commands import tree
 from tensortui.tui.jobs import MOMENT
 from tensortui.tui.keys import Keyboard, pure
+from tensortui.tui.screens.pictures import PictureCanvas
 from tensortui.tui.session import Session
 from tensortui.tui.state import Pane, Room
 from tensortui.tui.widgets.bars import AnswerBar, StatusBar
 from tensortui.tui.widgets.numbers import DiffPane, ValuesPane
 from tensortui.tui.widgets.tree import TreePane
 
-_SMALLEST = 60, 18  # below this, only the focused pane is shown
+_SMALLEST = 64, 20  # below this, only the focused pane is shown
 
 
 @dataclass
@@ -40,15 +41,17 @@ class MainScreen(Screen[None]):
         self.dumps, self.values, self.diff = self.panes = TreePane(), ValuesPane(), DiffPane()
         self.answer, self.status = AnswerBar("answer"), StatusBar("status")
         self.numbers = Vertical(self.values, self.diff, id="numbers")
+        self.body, self.picture = Horizontal(self.dumps, self.numbers), PictureCanvas("picture")
         self._later: Timer | None = None
 
     def compose(self) -> ComposeResult:
         yield self.answer
-        yield Horizontal(self.dumps, self.numbers)
+        yield self.body
+        yield self.picture
         yield self.status
 
     def on_mount(self) -> None:
-        self._arrange()
+        self._show_panes()
         self.screen_layout_refresh_signal.subscribe(self, lambda _: self.update(), immediate=True)
         self.session.load()
 
@@ -94,11 +97,13 @@ class MainScreen(Screen[None]):
     def update(self, overdue: bool = False) -> None:
         """Draw, unless an answer is about to come in: drawing twice flickers, and costs bytes."""
         self.keyboard.work_off()
-        self._arrange()
+        self._show_panes()
         width = max(self.values.inside[0], self.diff.inside[0])
-        self.session.room = Room(width, *(pane.inside[1] for pane in self.panes))
+        dumps, values, diff = (pane.inside[1] for pane in self.panes)
+        self.session.room = Room(width, dumps, values, diff, self.picture.inside)
         scene = self.session.fresh_scene()
-        drawn = [(part, part.drawn(scene)) for part in (*self.panes, self.answer, self.status)]
+        parts = *self.panes, self.picture, self.answer, self.status
+        drawn = [(part, part.drawn(scene)) for part in parts]
         patient = not overdue and self.session.jobs.answers_are_near()
         if self._later and not patient:
             self._later.stop()
@@ -109,13 +114,17 @@ class MainScreen(Screen[None]):
             for part, lines in drawn:
                 part.show(lines)
 
-    def _arrange(self) -> None:
+    def _show_panes(self) -> None:
         view, (width, height) = self.session.view, self.app.size
         alone = view.zoomed or width < _SMALLEST[0] or height < _SMALLEST[1]
         wanted = {view.focus} if alone else set(Pane)
         if not self.session.scene.comparing:
             wanted.discard(Pane.DIFF)
+        self.picture.display = bool(view.picture)
+        self.answer.display = self.body.display = not view.picture
+        self.status.set_class(bool(view.picture), "short")
         for pane in self.panes:
-            pane.display = pane.pane in wanted
+            pane.display = pane.pane in wanted and not view.picture
         self.numbers.display = wanted != {Pane.TREE}
         self.dumps.set_class(alone, "alone")
+        self.values.set_class(not alone, "shared")

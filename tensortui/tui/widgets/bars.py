@@ -24,10 +24,25 @@ from tensortui.render.spans import (
 )
 from tensortui.render.summary import brief
 from tensortui.tui.scene import Scene
-from tensortui.tui.state import Prompt
+from tensortui.tui.state import Picture, Prompt
 from tensortui.tui.widgets.canvas import Canvas
 
 _RESULTS = {"match": ("=", GOOD), "diverged": ("✗", BAD), "error": ("!", DOUBT)}
+_PICTURE_HINTS = {
+    Picture.MAP: {
+        "m": "close",
+        "Enter": "go there",
+        "z Z": "zoom in, out",
+        "w": "worst",
+        "] [": "tensor",
+        "+ -": "threshold",
+        "a": "axes",
+        "H": "histograms",
+    },
+    Picture.AXES: {"a": "close", "] [": "tensor", "m": "map", "H": "histograms"},
+    Picture.HISTOGRAMS: {"H": "close", "] [": "tensor", "m": "map", "a": "axes"},
+    Picture.OVERVIEW: {"o": "close", "← →": "pair", "Enter": "go there", "f": "first", "m": "map"},
+}
 
 
 class AnswerBar(Canvas):
@@ -63,10 +78,11 @@ class StatusBar(Canvas):
         if view.prompt:
             lines = [_offers(view.prompt, width), _prompt(view.prompt, width)]
         elif view.message:
-            lines = [_element(scene, width), *wrapped(said(*view.message), width)[:2]][-2:]
+            message = wrapped(said(*view.message), width)[: self.size.height]
+            lines = [_element(scene, width), *message]
         else:
             lines = [_element(scene, width), said(work, ACCENT) if work else _hints(scene, width)]
-        return [[Span(" "), *line] for line in lines]
+        return [[Span(" "), *line] for line in lines[-self.size.height :]]
 
 
 def _element(scene: Scene, width: int) -> Spans:
@@ -93,6 +109,7 @@ def _hints(scene: Scene, width: int) -> Spans:
     hints = {
         "n": marked and "next",
         "w": "worst" if marked else "largest",
+        "m": subject and "map",
         "c": subject and subject.finding and subject.finding.corrected and "correct",
         "] [": "tensor",
         "s": "slice",
@@ -105,6 +122,8 @@ def _hints(scene: Scene, width: int) -> Spans:
         "z": "zoom",
         "p": scene.comparing and "precision",
     }
+    if scene.view.picture:
+        hints = dict(_PICTURE_HINTS[scene.view.picture])
     right = [*joined([_hint("?", "help"), _hint("q", "quit")]), Span(" ")]
     parts = [_hint(key, action) for key, action in hints.items() if isinstance(action, str)]
     return spread(fitting(parts, width - width_of(right) - 2), right, width)

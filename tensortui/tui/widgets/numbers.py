@@ -18,6 +18,7 @@ from tensortui.render.spans import (
     WORST,
     Span,
     Spans,
+    abridged,
     joined,
     said,
     shortened,
@@ -35,9 +36,10 @@ class _Numbers(Framed):
     ) -> Content:
         """A caption, a ruler and a page, on which a line of the grid takes `each` lines."""
         (width, height), page = self.inside, scene.page(self.pane)
+        caption = scene.captions[self.pane]
         if page is None:
             empty = scene.subject and not scene.place.size
-            return Content([*scene.captions[self.pane], *([said("[]")] if empty else [])])
+            return Content([*abridged(caption, height - 1), said("[]" if empty else "")])
         if page.records.value is not None:
             body = [scene.sheet.ruler(page.window), *draw(page.window, page.records.value)]
         elif page.records.error:
@@ -45,9 +47,9 @@ class _Numbers(Framed):
         else:
             body = [said("reading…", QUIET)]
         rows = min(page.height, scene.sheet.grid.lines)
-        caption = page.caption[: max(0, height - max(len(body), 1 + each * rows))]
+        head = abridged(caption, height - max(len(body), 1 + each * rows))
         count = "page {:,} of {:,}".format(*scene.sheet.grid.page(scene.cursor, page.height))
-        return Content([*caption, *body], tally=said(count, QUIET))
+        return Content([*head, *body], tally=said(count, QUIET))
 
 
 class ValuesPane(_Numbers):
@@ -57,7 +59,7 @@ class ValuesPane(_Numbers):
     def content(self, scene: Scene) -> Content:
         subject = scene.subject
         if subject is None:
-            return Content(scene.captions[self.pane])
+            return Content(abridged(scene.captions[self.pane], self.inside[1]))
         content = self.paged(
             scene,
             1,
