@@ -93,13 +93,14 @@ def _readme(found: Reproduction, original: list[str]) -> Iterator[str]:
 
 
 def _original_view(judged: Judged, worst: Index) -> list[str]:
+    """The explorer counts indices in the aligned tensors."""
     aligned, view = judged.aligned, [f"--tensor={judged.pair.ref.name}"]
     if aligned.misfit == "shape" or not aligned.ref.size:
         return view
     if aligned.ref.size > excerpts.ELEMENTS:
-        box = excerpts.in_reference(judged, excerpts.window(aligned.ref.shape, worst))
-        view.append(f"--slice={selection_text(box, judged.pair.ref.shape).replace(' ', '')}")
-    return view + _at(aligned.ref_index(worst))
+        box = excerpts.window(aligned.ref.shape, worst)
+        view.append(f"--slice={selection_text(box, aligned.ref.shape).replace(' ', '')}")
+    return view + _at(worst)
 
 
 def _at(index: Index) -> list[str]:

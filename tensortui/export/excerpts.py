@@ -59,7 +59,7 @@ def of_pair(judged: Judged, around: Index) -> Excerpt:
     ref, test = aligned.ref.read(box), aligned.test.read(box)
     sides = [side.values.astype(numpy_type(side.values.dtype)) for side in (ref, test)]
     at = tuple(index - r.start for index, r in zip(around, box, strict=True))
-    about = [_slice_text(in_reference(judged, box), judged.pair.ref), aligned.description]
+    about = [_slice_text(_in_reference(judged, box), judged.pair.ref), aligned.description]
     known = known_on_both(ref, test)
     if known is not None and not known.all():
         axes = range(known.ndim)
@@ -71,7 +71,7 @@ def of_pair(judged: Judged, around: Index) -> Excerpt:
     return Excerpt(sides[0], sides[1], "; ".join(filter(None, about)), at)
 
 
-def in_reference(judged: Judged, box: Box) -> Box:
+def _in_reference(judged: Judged, box: Box) -> Box:
     starts = judged.aligned.ref_index(tuple(r.start for r in box))
     return tuple(range(start, start + len(r)) for start, r in zip(starts, box, strict=True))
 

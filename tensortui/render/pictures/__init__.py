@@ -1,0 +1,1 @@
+"""Pictures as lines of text. Glyphs carry the meaning, and colour only adds to it."""

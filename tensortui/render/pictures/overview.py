@@ -1,0 +1,127 @@
+"""The whole run: each pair's error against its depth, over the band that counts as noise."""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from tensortui.comparison.outcome import Outcome
+from tensortui.comparison.verdict import Judged, Verdict
+from tensortui.core.names import templates
+from tensortui.render import summary
+from tensortui.render.pictures import ink
+from tensortui.render.report import VERDICT_STYLES
+from tensortui.render.spans import BAD, QUIET, STRONG, Span, Spans, said
+
+_GUTTER = 7
+_WIDEST = 8  # characters per pair
+_MARGIN = 5  # lines that are not the plot
+_BAND = "░"
+_POINTS = {**summary.MARKS, Verdict.CLOSE: "●"}
+_STYLES = {glyph: f"bold {VERDICT_STYLES[verdict]}" for verdict, glyph in _POINTS.items()}
+
+
+class _Scale(NamedTuple):
+    """Decades to rows. Row 0 is for faults without a figure, and the last for no error at all."""
+
+    low: int
+    high: int
+    rows: int
+
+    def row(self, error: float) -> int:
+        if not error > 0:
+            return self.rows - 1
+        share = (self.high - math.log10(min(error, 10.0**self.high))) / (self.high - self.low)
+        return 1 + round(min(1, share) * (self.rows - 3))
+
+    def row_of(self, judged: Judged) -> int:
+        figure = judged.error and summary.error_text(judged) == summary.brief(judged.error)
+        return 0 if judged.differs and not figure else self.row(judged.error)
+
+    def labels(self) -> dict[int, str]:
+        every = math.ceil((self.high - self.low) / (self.rows - 3))
+        decades = range(self.high, self.low - 1, -every)
+        return {**{self.row(10.0**at): f"1e{at}" for at in decades}, self.rows - 1: "0"}
+
+
+class Survey(NamedTuple):
+    """All that takes a walk over every pair."""
+
+    outcome: Outcome
+    step: int  # pairs per column
+    wide: int  # characters per column
+    worst: list[Judged]  # of each column
+    decades: tuple[int, int]
+    base: str
+    ruler: str
+    headline: Spans
+    legend: Spans
+
+
+def survey(outcome: Outcome, width: int) -> Survey:
+    """Of a run that has judged a pair."""
+    room = max(1, width - _GUTTER)
+    step = -(-len(outcome.judged) // room)
+    groups = [outcome.judged[at : at + step] for at in range(0, len(outcome.judged), step)]
+    worst = [max(group, key=lambda j: (j is outcome.first, j.differs, j.error)) for group in groups]
+    wide = min(_WIDEST, room // len(worst))
+    marks = ("─" * (wide // 2) + "▲" if judged is outcome.first else "" for judged in worst)
+    base = "".join(mark.ljust(wide, "─") for mark in marks)
+    ticks = ((at // step * wide + wide // 2, label) for at, label in _depths(outcome))
+    words = ink.ruler(ticks, room), _headline(outcome), _legend(outcome, width)
+    return Survey(outcome, step, wide, worst, _decades(outcome), base, *words)
+
+
+def draw_overview(run: Survey, cursor: Judged | None, height: int) -> list[Spans]:
+    shown, scale = list(run.worst), _Scale(*run.decades, max(4, height - _MARGIN))
+    if cursor:
+        shown[run.outcome.judged.index(cursor) // run.step] = cursor
+    rows = [[" "] * (run.wide * len(shown)) for _ in range(scale.rows)]
+    for at, judged in enumerate(shown):
+        for row in rows[scale.row(judged.tolerated) :] if judged.tolerated else ():
+            row[at * run.wide : (at + 1) * run.wide] = _BAND * run.wide
+        rows[scale.row_of(judged)][at * run.wide + run.wide // 2] = _POINTS[judged.verdict]
+    plot = [ink.painted(row, QUIET, _STYLES) for row in rows]
+    if cursor:
+        y, x = scale.row_of(cursor), shown.index(cursor) * run.wide + run.wide // 2
+        before, after = (ink.painted(p, QUIET, _STYLES) for p in (rows[y][:x], rows[y][x + 1 :]))
+        plot[y] = [*before, Span(rows[y][x], ink.CURSOR), *after]
+    frame = ink.framed(plot, scale.labels(), run.base, run.ruler, _GUTTER)
+    lines = [run.headline, *frame, run.legend, _status(cursor) if cursor else []]
+    return lines if len(lines) <= height else [*frame[:-1], lines[-1]]
+
+
+def _decades(outcome: Outcome) -> tuple[int, int]:
+    figures = (figure for j in outcome.judged for figure in (j.error, j.tolerated))
+    decades = [math.log10(figure) for figure in figures if 0 < figure < math.inf] or [0.0]
+    high = max(-20, min(20, math.floor(max(decades)) + 1))
+    return max(high - 20, min(high - 1, math.floor(min(decades)))), high
+
+
+def _depths(outcome: Outcome) -> Iterator[tuple[int, str]]:
+    """Where each layer starts; without layers, the places of the pairs."""
+    found = templates(judged.pair.ref.name for judged in outcome.judged)
+    layers = [found[judged.pair.ref.name].layer for judged in outcome.judged]
+    if not any(layers):
+        return ((at, str(at + 1)) for at in range(len(layers)))
+    starts = zip(layers, [None, *layers], strict=False)
+    return ((at, f"L{now}") for at, (now, was) in enumerate(starts) if now not in (None, was))
+
+
+def _headline(outcome: Outcome) -> Spans:
+    if outcome.finished:
+        return said(f"{summary.answer(outcome)}   {summary.tally(outcome)}", STRONG)
+    return said(f"so far {len(outcome.judged):,} of {summary.tally(outcome)}", STRONG)
+
+
+def _legend(outcome: Outcome, width: int) -> Spans:
+    verdicts = {judged.verdict for judged in outcome.judged}
+    entries = [(_POINTS[v], VERDICT_STYLES[v], v.value) for v in Verdict if v in verdicts]
+    entries.append((_BAND, QUIET, "counts as noise"))
+    entries += [("▲", BAD, "first divergence")] if outcome.first else []
+    return ink.legend(entries, width)
+
+
+def _status(judged: Judged) -> Spans:
+    parts = [f"{judged.verdict} {summary.error_text(judged)}", judged.role or "", judged.reason]
+    name = said(summary.pair_name(*judged.pair.names), STRONG)
+    return name + said("".join(f"   {part}" for part in parts if part))
