@@ -1,11 +1,11 @@
 """A pair with everything read that a verdict needs, at any precision."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from tensortui.comparison import rotary
-from tensortui.comparison.alignment import align
-from tensortui.comparison.layouts import Aligned
+from tensortui.comparison.alignment import align, sample_distance
+from tensortui.comparison.layouts import Aligned, plain_layouts, transposes
 from tensortui.comparison.metrics import Metrics, measure
 from tensortui.comparison.outliers import Outlier, outlier
 from tensortui.comparison.pairing.pair import Pair
@@ -19,7 +19,7 @@ from tensortui.core.errors import ReadError
 from tensortui.core.progress import SILENT, Progress
 from tensortui.core.tensor import PrintedSum, Tensor
 
-_FAR_APART = 0.3  # an error that another rotary layout could explain
+_FAR_APART = 0.3  # an error that another layout could explain
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +28,7 @@ class Measured:
     metrics: Metrics | None = None  # None if the shapes do not fit, or reading failed
     outlier: Outlier | None = None
     sums: tuple[PrintedSum, PrintedSum] | None = None  # where they cover more than the metrics
-    rotary: "Measured | None" = None  # the same pair in the other rotary layout, if that fits
+    reordered: "Measured | None" = None  # the same pair in another layout that fits far better
     problem: Problem | None = None
     _searches: dict[Threshold, Search] = field(default_factory=dict)
 
@@ -49,26 +49,30 @@ def measure_pair(
 ) -> Measured:
     try:
         aligned = align(pair.ref, pair.test, pair.layout)
-        return _measured(aligned, progress, executor, try_rotary=pair.layout is None)
+        if pair.of_weights and pair.layout is None and "transpose" in aligned.steps:
+            aligned = plain_layouts(pair.ref, pair.test)[0]  # for a weight that may be the bug
+        found = _measured(aligned, progress, executor)
+        if pair.layout is None and found.metrics and found.metrics.error > _FAR_APART:
+            other = rotary.detected(aligned) or _transposed_weight(pair)
+            if other is not None:
+                return replace(found, reordered=_measured(other, progress, executor))
+        return found
     except ReadError as error:
         unread = Aligned(pair.ref, pair.test, description="not read", misfit="shape")
         return Measured(unread, problem=Problem(error.path, error.cause))
 
 
-def _measured(
-    aligned: Aligned, progress: Progress, executor: Executor | None, try_rotary: bool
-) -> Measured:
+def _measured(aligned: Aligned, progress: Progress, executor: Executor | None) -> Measured:
     if aligned.misfit == "shape":
         return Measured(aligned)
     metrics = measure(aligned.ref, aligned.test, progress, executor)
-    other = rotary.detected(aligned) if try_rotary and metrics.error > _FAR_APART else None
-    return Measured(
-        aligned,
-        metrics,
-        outlier(aligned, metrics, progress),
-        _sums(aligned, progress) if metrics.compared < aligned.ref.size else None,
-        _measured(other, progress, executor, try_rotary=False) if other else None,
-    )
+    sums = _sums(aligned, progress) if metrics.compared < aligned.ref.size else None
+    return Measured(aligned, metrics, outlier(aligned, metrics, progress), sums)
+
+
+def _transposed_weight(pair: Pair) -> Aligned | None:
+    candidates = transposes(pair.ref, pair.test) if pair.of_weights else []
+    return next((aligned for aligned in candidates if sample_distance(aligned) < _FAR_APART), None)
 
 
 def _sums(aligned: Aligned, progress: Progress) -> tuple[PrintedSum, PrintedSum] | None:

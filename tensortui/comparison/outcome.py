@@ -1,5 +1,6 @@
 """The answer for a whole run, and what it does not cover."""
 
+from collections import defaultdict
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal, NamedTuple
@@ -96,7 +97,19 @@ class Outcome:
 
     @property
     def notes(self) -> list[str]:
-        return list(dict.fromkeys([*self.ref.notes, *self.test.notes, *self.plan.notes]))
+        """With the guesses that the readers made, each once."""
+        guesses: defaultdict[str, list[str]] = defaultdict(list)
+        for pair in self.plan.pairs:
+            for tensor in pair.ref, pair.test:
+                for note in tensor.notes:
+                    guesses[note].append(tensor.path or tensor.name)
+        said = {problem.message for problem in self.problems}
+        of_tensors = [
+            f"{paths[0]}{f' and {len(paths) - 1:,} more' if paths[1:] else ''}: {note}"
+            for note, paths in guesses.items()
+            if note not in said
+        ]
+        return [*dict.fromkeys([*self.ref.notes, *self.test.notes, *of_tensors, *self.plan.notes])]
 
     @property
     def result(self) -> Literal["match", "diverged", "error"]:
@@ -140,8 +153,10 @@ class Outcome:
             or len(wanted) - last - 1 <= _STOPPED_EARLY * len(wanted)
         ):
             return []
+        went_on = self.plan.only_test[-1:] == list(self.test)[-1:]
         message = (
-            f"stopped early? {len(wanted) - last - 1} of the reference's {len(wanted)} tensors "
-            f"come after the last pair, {wanted[last]}. If that is meant, use --include"
+            f"stopped early{', or went wholly wrong' if went_on else ''}: {len(wanted) - last - 1} "
+            f"of the reference's {len(wanted)} tensors come after the last pair, {wanted[last]}. "
+            "If that is meant, use --include"
         )
         return [Problem(self.test.label, message)]

@@ -14,7 +14,7 @@ GROWTH = 4  # a step of a correct run multiplies the largest error so far by les
 REACH = 24  # pairs that an error may skip on its way, over a residual connection
 _INPUTS = 4  # the last pairs, among which a tensor's inputs are
 _LAYERS = 2  # earlier layers that a tensor is held against
-_PLAIN = FLOORS["auto"]
+_BRANCH = 3  # so many agreeing pairs are more than a branch beside the wrong one (K and V)
 
 
 class Upstream:
@@ -24,45 +24,63 @@ class Upstream:
         self.noise = 0.0  # the largest error of a pair that agrees
         self.layouts: set[str] = set()  # that an agreeing pair has shown to be the port's own
         self._last_wrong = -REACH - 1
-        self._kin: defaultdict[str, deque[float]] = defaultdict(lambda: deque(maxlen=_LAYERS))
+        self._kin: defaultdict[str, deque[Judged]] = defaultdict(lambda: deque(maxlen=_LAYERS))
         self._kin_seen = 0
 
+    @property
+    def spoiled(self) -> bool:
+        """A wrong tensor may still reach this far."""
+        return len(self.judged) - self._last_wrong <= REACH
+
     def add(self, judged: Judged) -> None:
-        healed = len(self.judged) - self._last_wrong > REACH
         if judged.differs:
-            judged = replace(judged, role=Role.ORIGIN if healed else self._role(judged))
+            inherited = self.spoiled and not judged.pair.of_weights and self._inherits(judged)
+            judged = replace(judged, role=Role.INHERITED if inherited else Role.ORIGIN)
             self._last_wrong = len(self.judged)
         elif judged.agrees:
             self.layouts.add(judged.aligned.layout)
             # Just after a bug, a sizeable error may be its echo, and must not raise the level.
-            if healed or judged.error < judged.tolerated / 2:
+            if not self.spoiled or judged.error < judged.tolerated / 2:
                 self.noise = max(self.noise, judged.error)
         self.judged.append(judged)
 
     def usual_error(self, pair: Pair) -> float | None:
         """The largest of the same tensor in the layers before, and of the pairs just before."""
-        for judged in self.judged[self._kin_seen :]:
-            self._kin[self._templates[judged.pair.ref.name].pattern].append(judged.error)
-        self._kin_seen = len(self.judged)
-        kin = self._kin[self._templates[pair.ref.name].pattern]
+        kin = self._earlier_layers(pair)
         if len(kin) < _LAYERS:
             return None
-        return max(*kin, *(judged.error for judged in self.judged[-_INPUTS:]))
+        return max(judged.error for judged in [*kin, *self.judged[-_INPUTS:]])
+
+    def _earlier_layers(self, pair: Pair) -> deque[Judged]:
+        for judged in self.judged[self._kin_seen :]:
+            self._kin[self._template(judged.pair).pattern].append(judged)
+        self._kin_seen = len(self.judged)
+        return self._kin[self._template(pair).pattern]
+
+    def _template(self, pair: Pair) -> Template:
+        return self._templates[pair.ref.name]
 
     @cached_property
     def _templates(self) -> dict[str, Template]:
         return templates(pair.ref.name for pair in self.pairs)
 
-    def _role(self, judged: Judged) -> Role:
-        recent = self.judged[-REACH:]
-        if judged.pair.of_weights:
-            return Role.ORIGIN
-        if any(earlier.differs and _spoils_all(earlier) for earlier in recent):
-            return Role.INHERITED
-        reach = max(earlier.error for earlier in recent)
-        # Noise seldom grows fourfold in one step, but a small error with structure can.
-        leap = judged.error > GROWTH * reach and judged.error > _PLAIN and reach < 1 / GROWTH
-        return Role.ORIGIN if leap or _spoils_all(judged) else Role.INHERITED
+    def _inherits(self, judged: Judged) -> bool:
+        wrong, *since = self.judged[self._last_wrong :]
+        layer = self._template(wrong.pair).layer
+        next_layer = any(self._template(j.pair).layer not in (layer, None) for j in since)
+        healed = len(since) >= _BRANCH or next_layer
+        sources = since if healed else self.judged[-REACH:]
+        if any(source.differs and _spoils_all(source) for source in sources):
+            return True
+        if _spoils_all(judged):
+            return False
+        reach = max(source.error for source in sources)
+        if judged.error <= GROWTH * reach or reach > 1 / GROWTH:
+            return True
+        # A small error with structure can grow faster than noise, as can one bug in every layer.
+        kin = self._earlier_layers(judged.pair)
+        recurs = bool(kin) and kin[-1].role is Role.ORIGIN and kin[-1] is not wrong
+        return not healed and (judged.error < FLOORS["auto"] or recurs)
 
 
 def _spoils_all(judged: Judged) -> bool:

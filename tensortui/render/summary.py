@@ -36,7 +36,8 @@ def error_text(judged: Judged) -> str:
         return "-"
     if judged.threshold and metrics.nonfinite_mismatches(judged.threshold.equal_nan):
         return "NaN" if metrics.totals.ref_nan or metrics.totals.test_nan else "Inf"
-    return brief(judged.error)
+    by_sum = judged.differs and judged.measured.sums and judged.error <= judged.tolerated
+    return "sum" if by_sum else brief(judged.error)
 
 
 def pair_name(ref: str | None, test: str | None) -> str:

@@ -5,7 +5,7 @@ from functools import cache
 from statistics import median
 
 from tensortui.comparison.pairing.families import Family, crossed, elect
-from tensortui.comparison.pairing.gaps import Places, fill_gaps, longest_chain
+from tensortui.comparison.pairing.gaps import Free, Places, fill_gaps, longest_chain
 from tensortui.comparison.pairing.layers import layer_templates
 from tensortui.comparison.pairing.likeness import ALIKE, RELATED, Edge, disagreement, mutual_nearest
 from tensortui.comparison.pairing.pair import Pair, Pool
@@ -53,12 +53,8 @@ class _ContentPairing:
         # Where names pair most tensors, a name that is on one side only is meant to be.
         if len(pool.pairs) > max(1, 2 * by_name) and self.in_order:
             self._take_gaps(
-                {self.ref_place[t.name]: t.size for t in refs.tensors if t.name in pool.free_ref},
-                {
-                    self.test_place[t.name]: t.size
-                    for t in tests.tensors
-                    if t.name in pool.free_test
-                },
+                {self.ref_place[t.name]: t for t in refs.tensors if t.name in pool.free_ref},
+                {self.test_place[t.name]: t for t in tests.tensors if t.name in pool.free_test},
             )
         return self._drop_lookalikes()
 
@@ -95,14 +91,14 @@ class _ContentPairing:
                     edge.ref.name, edge.test.name, "content", "each is the other's nearest"
                 )
 
-    def _take_gaps(self, ref_sizes: dict[int, int], test_sizes: dict[int, int]) -> None:
+    def _take_gaps(self, free_refs: Free, free_tests: Free) -> None:
         refs, tests = list(self.pool.ref), list(self.pool.test)
         chain = longest_chain([self._places(pair) for pair in self.pool.pairs])
-        for ours, theirs in fill_gaps(chain, ref_sizes, test_sizes):
+        for ours, theirs in fill_gaps(chain, free_refs, free_tests):
             self.pool.take(
                 refs[ours], tests[theirs], "position", "the same size and place in the run"
             )
-        if fit(self.pool.ref[refs[-1]], self.pool.test[tests[-1]]) and len(refs) - 1 in ref_sizes:
+        if fit(self.pool.ref[refs[-1]], self.pool.test[tests[-1]]) and len(refs) - 1 in free_refs:
             self.pool.take(refs[-1], tests[-1], "position", "the last tensor of each run")
 
     def _places(self, pair: Pair | Edge) -> Places:

@@ -22,7 +22,9 @@ def pair_by_rules(pool: Pool, rules: Mapping[str, str]) -> list[str]:
                 pool.take(name, tests[numbers], "rule", f'the rule "{ref_rule}" = "{test_rule}"')
         if len(pool.pairs) == before:
             hint = _hint(ref_rule, pool.ref.tensors) or _hint(test_rule, pool.test.tensors)
-            notes.append(f'the rule "{ref_rule}" = "{test_rule}" paired nothing{hint}')
+            unpaired = f'the rule "{ref_rule}" = "{test_rule}" paired nothing{hint}'
+            skipped = ref_rule in pool.ref and any(t.weight for t in pool.test.values())
+            notes.append(f"the conversion lacks {test_rule}" if skipped else unpaired)
     return notes
 
 

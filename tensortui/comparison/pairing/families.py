@@ -51,11 +51,15 @@ def elect(edges: Iterable[Edge], refs: Templates, tests: Templates) -> dict[Fami
     return elected
 
 
+def words(name: str) -> set[str]:
+    return set(_WORD.findall(name.lower()))
+
+
 def crossed(families: Iterable[Family]) -> list[tuple[Family, Family]]:
     """Couples whose names say that the values are swapped: `gate` went to `up`, `up` to `gate`."""
 
     def shared(ref: str, rival: str, test: str) -> bool:
-        own, rivals, theirs = (set(_WORD.findall(name.lower())) for name in (ref, rival, test))
+        own, rivals, theirs = map(words, (ref, rival, test))
         return bool((own - rivals) & theirs)
 
     return [

@@ -26,7 +26,7 @@ class Probes:
     tensors: list[Tensor]
     start: Array  # the first row's start: survives a reshape, and padding at the end
     end: Array  # the last row's end: survives an extra first token, and keeping only the last
-    middle: Array  # a central box with its axes sorted by extent: survives a transpose
+    grid: Array  # a grid over all of it, its axes sorted by extent: survives a transpose
     ordered: Array  # `start` and `end`, sorted: survives any order within a row
     log_rms: Array
     values: Array  # how many the probes hold
@@ -46,8 +46,8 @@ class Probes:
         start, end = apart(self.start, other.start), apart(self.end, other.end)
         nearer = np.minimum(start, end)
         found = (start + end + 2 * nearer) / 4  # a bug often spares the first token
-        middle = np.where(same(self.extents, other.extents), apart(self.middle, other.middle), FAR)
-        found = np.where(same(self.size, other.size), np.minimum(found, middle), FAR)
+        grid = np.where(same(self.extents, other.extents), apart(self.grid, other.grid), FAR)
+        found = np.where(same(self.size, other.size), np.minimum(found, grid), FAR)
         rows = same(self.row, other.row) | same(self.row, other.size) | same(self.size, other.row)
         found = np.where(rows, np.minimum(found, nearer + _OTHER_LENGTH), found)
         ratio = np.abs(self.log_rms[ours, None] - other.log_rms[theirs])
@@ -88,13 +88,13 @@ def _read_side(
         if not tensor.size:
             continue
         try:
-            start, end, middle = _corners(tensor) if printed else _parts(tensor)
+            start, end, grid = _corners(tensor) if printed else _parts(tensor)
         except ReadError:  # it stays unpaired, or a template pairs it and the error is reported
             continue
         out = raw[len(kept)]
         with np.errstate(over="ignore"):
             out[:] = np.nan
-            out[0, : len(start)], out[1, : len(end)], out[2, : len(middle)] = start, end, middle
+            out[0, : len(start)], out[1, : len(end)], out[2, : len(grid)] = start, end, grid
         kept.setdefault((tensor.size, hash(out[:2].tobytes())), tensor)
     return list(kept.values()), raw[: len(kept)]
 
@@ -112,13 +112,14 @@ def _parts(tensor: Tensor) -> tuple[Array, Array, Array]:
     box, budget = list(whole(tensor.shape)), LENGTH
     for done, axis in enumerate(axes):
         count = min(tensor.shape[axis], int(budget ** (1 / (len(axes) - done))))
-        box[axis] = box[axis][(tensor.shape[axis] - count) // 2 :][:count]
+        step = tensor.shape[axis] // count
+        box[axis] = box[axis][step // 2 :: step][:count]
         budget //= count
     return start, end[::-1], _read(tensor, tuple(box)).transpose(axes).ravel()
 
 
 def _corners(tensor: Tensor) -> tuple[Array, Array, Array]:
-    """What a log that elides the middle still shows."""
+    """What a log that elides the grid still shows."""
     row = row_length(tensor)
     table = reshape(tensor, (tensor.size // row, row))
     (rows, columns), first, last = whole(table.shape), slice(_EDGE), slice(-_EDGE, None)

@@ -1,0 +1,50 @@
+"""The noise rule: whether an error is more than the precision and the pairs upstream explain."""
+
+from typing import NamedTuple
+
+from tensortui.comparison.measured import Measured
+from tensortui.comparison.metrics import Metrics
+from tensortui.comparison.pairing.pair import Pair
+from tensortui.comparison.precision import FLOORS, storage_floor
+from tensortui.comparison.upstream import GROWTH, Upstream
+
+_AUTO_CEILING = 0.4  # small steps can add up to 4-bit noise, which no guess may pass
+_F32_NOISE = 2e-5  # below it, the rounding of a row's norm is structure too
+_STEP_UP = 2  # an error with this many times the noise is mostly new
+_BORDERLINE = 1.5  # times the level
+_HIGHLIGHT = 4  # an error that is a bug, however small, is marked from this share of it up
+
+
+class Excess(NamedTuple):
+    reason: str
+    level: float  # at which the wrong elements are mismatches
+
+
+def noise_level(pair: Pair, precision: str, noise: float) -> float:
+    if pair.of_weights:
+        return max(storage_floor(pair.ref), storage_floor(pair.test))
+    level = max(FLOORS[precision], GROWTH * noise)
+    return min(level, _AUTO_CEILING) if precision == "auto" else level
+
+
+def beyond_noise(
+    pair: Pair, measured: Measured, metrics: Metrics, precision: str, upstream: Upstream
+) -> Excess | None:
+    error, level = metrics.error, noise_level(pair, precision, upstream.noise)
+    # Per-tensor quantisation costs weak rows most, so near the level the plain norm must agree.
+    if error > level and (error > _BORDERLINE * level or not (metrics.rel_l2 or 1) < level):
+        return Excess(f"the error is {error:.2g}, and noise explains up to {level:.2g}", level)
+    if measured.outlier and measured.outlier.level > level:
+        return Excess(measured.outlier.reason, level)
+    if error <= _F32_NOISE:
+        return None
+    if (error > _STEP_UP * upstream.noise or metrics.after_row_gain < 0.5) and measured.structure:
+        reason = f"the error is only {error:.2g}, but it has structure: {measured.structure}"
+        return Excess(reason, error / _HIGHLIGHT)
+    # One noisy kind of tensor sets the level for all, but each kind also has its own history.
+    if error > max(FLOORS[precision], upstream.noise) and not pair.of_weights:
+        usual = upstream.usual_error(pair)
+        if usual is not None and error > GROWTH * usual:
+            reason = f"the error is {error:.2g}; its inputs and the layers before have {usual:.2g}"
+            return Excess(reason, max(usual, error / _HIGHLIGHT))
+    return None
