@@ -26,7 +26,7 @@ def outlier(aligned: Aligned, metrics: Metrics, progress: Progress) -> Outlier |
     """Only the rows whose largest difference is suspect are read again."""
     line = max(_LINE * metrics.error, _UNRELATED_LINE)
     level = max(min(_ELEMENT * metrics.error, line), 1e-12)  # print rounding can leave no error
-    if not metrics.max_abs or metrics.max_abs <= level * metrics.row_scale.min():
+    if not metrics.max_abs or metrics.max_abs <= level * float(metrics.row_scale.min()):
         return None
     search = Search(aligned.ref, aligned.test, Threshold(metrics, level, level, equal_nan=True))
     worst, at = _worst(search, progress)
