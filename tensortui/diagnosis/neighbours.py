@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from tensortui.comparison.judge import GROWTH
 from tensortui.comparison.precision import FLOORS
 from tensortui.comparison.samples import sampled
+from tensortui.comparison.upstream import GROWTH
 from tensortui.comparison.verdict import Judged
 from tensortui.core.dtypes import Array, Floats
 from tensortui.core.tensor import Tensor
