@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from operator import add
 
 import numpy as np
 
@@ -16,6 +17,7 @@ from tensortui.core.tensor import Rounding, Tensor
 
 UNRELATED = 100.0  # the largest error that an angle can give
 VALUES_PER_PARAMETER = 16  # a fit with fewer explains anything
+_VANISHING = 1e-60  # of the largest value: one over the square of a smaller scale could overflow
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -49,24 +51,23 @@ def measure(
     ref: Tensor, test: Tensor, progress: Progress = SILENT, executor: Executor | None = None
 ) -> Metrics:
     """One pass over two tensors of the same shape."""
-    rows, unit = Rows.of(ref.shape), 1.0
+    rows = Rows.of(ref.shape)
     row_sums, totals = sum_pair(ref.source, test.source, rows, progress, executor)
-    if totals.magnitude and not 1e-100 < totals.magnitude < 1e100:  # squares leave f64's range
-        unit = 2.0 ** (math.frexp(totals.magnitude)[1] - 1)
+    row_peak, unit, scaled = row_sums[:, sums.PEAK].copy(), totals.unit, totals
+    if unit != 1:
         row_sums, scaled = sum_pair(ref.source, test.source, rows, progress, executor, unit)
-    else:
-        scaled = totals
+    worst = scaled if totals.peak == math.inf else totals
 
-    finite, ref_squares, test_squares, products, diff_squares = row_sums.sum(0)[:5].tolist()
+    finite, ref_squares, test_squares, products, diff_squares, *_ = row_sums.sum(0).tolist()
     norms = math.sqrt(ref_squares) * math.sqrt(test_squares)
-    rounding = Rounding(*(a + b for a, b in zip(ref.rounding, test.rounding, strict=True)))
-    scale = _row_scale(row_sums)
+    rounding = Rounding(*map(add, ref.rounding, test.rounding))
+    scale = _row_scale(row_sums, _VANISHING * scaled.magnitude)
     error, after_row_gain = _error(row_sums, scale, rounding, unit) if diff_squares else (0.0, 1.0)
     return Metrics(
         totals,
         int(finite),
         max_abs=totals.peak if finite else None,
-        max_abs_index=unravel(totals.peak_at, ref.shape) if finite else None,
+        max_abs_index=unravel(worst.peak_at, ref.shape) if finite else None,
         mean_abs=scaled.abs_diff / finite * unit if finite else None,
         rel_l2=_rel_l2(diff_squares, ref_squares) if finite else None,
         cosine=max(-1.0, min(1.0, products / norms)) if norms else None,
@@ -75,8 +76,8 @@ def measure(
         whole_numbers=not totals.fractional and _counts_exactly(ref, test, totals.magnitude),
         rounding=rounding,
         rows=rows,
-        row_scale=scale * unit,
-        row_peak=row_sums[:, sums.PEAK] * unit if unit <= 1 else np.full(rows.number, np.inf),
+        row_scale=scale if unit == 1 else scale * unit,
+        row_peak=row_peak,
         row_nonfinite=row_sums[:, sums.NONFINITE] > 0 if finite < totals.known else None,
     )
 
@@ -87,27 +88,23 @@ def _rel_l2(diff_squares: float, ref_squares: float) -> float | None:
     return None if diff_squares else 0.0
 
 
-def _row_scale(row_sums: Floats) -> Floats:
+def _row_scale(row_sums: Floats, least: float) -> Floats:
     """Each row's RMS, so that one huge row hides no other, but at least that of a strong row.
 
     Noise does not shrink with a row: a ReLU map has many that are nearly dead.
     """
     for column in sums.REF_SQUARES, sums.TEST_SQUARES:
         rms = np.sqrt(row_sums[:, column] / np.maximum(row_sums[:, sums.FINITE], 1))
-        alive = np.sort(rms[rms > 0])
-        if len(alive):
-            return np.asarray(np.maximum(rms, alive[(len(alive) - 1) * 7 // 8]))
+        if len(alive := rms[rms > 0]):
+            alive.sort()
+            return np.asarray(np.maximum(rms, max(least, alive[(len(alive) - 1) * 7 // 8])))
     return np.zeros(len(row_sums))
 
 
 def _error(row_sums: Floats, scale: Floats, rounding: Rounding, unit: float) -> tuple[float, float]:
-    with np.errstate(all="ignore"):
-        weights = scale**-2
-        weighted = (weights @ row_sums[:, :5]).tolist()
-        along = row_sums[:, sums.PRODUCTS] - row_sums[:, sums.REF_SQUARES]
-        explained = float(weights @ (along * along / (row_sums[:, sums.REF_SQUARES] + 1e-300)))
-    count = float(row_sums[:, sums.FINITE].sum())
-    inverse_squares, ref_squares, _, products, diff_squares = weighted
+    weights, finite = scale**-2, row_sums[:, sums.FINITE]
+    inverse_squares, ref_squares, _, products, diff_squares, *_ = weights.dot(row_sums).tolist()
+    count = float(finite.sum())
     rms = math.sqrt(diff_squares / count)
     printing = rounding.absolute / unit * math.sqrt(inverse_squares / count) + rounding.relative
     if not rms > printing:
@@ -118,8 +115,11 @@ def _error(row_sums: Floats, scale: Floats, rounding: Rounding, unit: float) -> 
     )
     tangent = min(UNRELATED, math.sqrt(across) / abs(products)) if products else UNRELATED
     error = max(rms, tangent) * (1 - printing / rms)
-    if count < VALUES_PER_PARAMETER * np.count_nonzero(row_sums[:, sums.FINITE]):
+    if count < VALUES_PER_PARAMETER * np.count_nonzero(finite):
         return error, 1.0
+    row_squares = row_sums[:, sums.REF_SQUARES]
+    along = row_sums[:, sums.PRODUCTS] - row_squares
+    explained = float(weights.dot(along * along / (row_squares + 1e-300)))
     return error, (math.sqrt(max(0.0, diff_squares - explained) / count) + printing) / rms
 
 

@@ -49,7 +49,7 @@ class Rows(NamedTuple):
 
     def of_elements(self, box: Box) -> Array:
         """The row of each element of a box, in a shape that broadcasts against it."""
-        if box and self.length % self.shape[-1] == 0:
+        if box and all(box) and self.length % self.shape[-1] == 0:
             box = (*box[:-1], range(1))
         elif all(box) and len(span := flat_span(box, self.shape)) == box_size(box):
             touched = self.touched_by(box)  # no division per element, for consecutive ones

@@ -28,29 +28,37 @@ class Statistics(NamedTuple):
 
 
 def statistics(tensor: Tensor, progress: Progress = SILENT) -> Statistics:
-    row_sums, totals = sum_pair(tensor.source, tensor.source, Rows.of(tensor.shape), progress)
+    source, rows = tensor.source, Rows.of(tensor.shape)
+    row_sums, totals = sum_pair(source, source, rows, progress)
     counts = totals.known, totals.ref_nan, totals.ref_inf
     finite = totals.known - totals.ref_nan - totals.ref_inf
-    whole = is_integer(tensor.source.dtype) or (not totals.fractional and totals.magnitude < 2**53)
+    exact = totals.magnitude < 2**53
+    whole = is_integer(source.dtype) or (exact and not totals.fractional)
     if not finite:
         return Statistics(*counts, whole)
-    mean = totals.ref_sum / finite
+    unit, scaled = totals.unit, totals
+    if unit != 1:
+        row_sums, scaled = sum_pair(source, source, rows, progress, unit=unit)
+    mean = scaled.ref_sum / finite
     variance = float(row_sums[:, sums.REF_SQUARES].sum()) / finite - mean * mean
-    if totals.ref_min == totals.ref_max:
-        std = 0.0
-    elif math.isfinite(variance) and variance > 1e-9 * mean * mean:
-        std = math.sqrt(variance)
-    else:
-        std = _std_around(tensor, mean, totals.magnitude, finite, progress)
-    return Statistics(*counts, whole, totals.ref_min, totals.ref_max, mean, std, totals.ref_sum)
+    if totals.ref_min == totals.ref_max and exact:
+        variance = 0.0
+    elif variance < 1e-6 * mean * mean:
+        variance = _variance_around(tensor, mean * unit, unit, finite, progress)
+    figures = (figure * unit for figure in (mean, math.sqrt(variance), scaled.ref_sum))
+    return Statistics(*counts, whole, totals.ref_min, totals.ref_max, *figures)
 
 
-def _std_around(tensor: Tensor, mean: float, unit: float, count: int, progress: Progress) -> float:
+def _variance_around(
+    tensor: Tensor, mean: float, unit: float, count: int, progress: Progress
+) -> float:
     """A second pass, for when the mean's square cancels the digits of the variance."""
-    squares = 0.0
+    total = squares = 0.0
     for box in tensor.known_boxes():
         progress.advance(0)
         block = tensor.read(box)
-        offsets = difference(np.array(mean), block.values[block.known_mask()]) / unit
-        squares += float(np.square(offsets[np.isfinite(offsets)]).sum())
-    return unit * math.sqrt(squares / count)
+        offsets = difference(np.array(mean), block.values[block.known_mask()])
+        offsets = offsets[np.isfinite(offsets)] / unit
+        total += float(offsets.sum())  # not 0, because the mean is rounded
+        squares += float(np.square(offsets).sum())
+    return max(0.0, squares / count - (total / count) ** 2)

@@ -1,6 +1,6 @@
 """The sums that one pass over a pair gives. Parts of a pass merge into the sums of the whole."""
 
-from math import inf
+from math import frexp, inf
 from operator import add
 from typing import NamedTuple
 
@@ -44,3 +44,11 @@ class Totals(NamedTuple):
     @property
     def magnitude(self) -> float:
         return max(self.ref_max, self.test_max, -self.ref_min, -self.test_min, 0.0)
+
+    @property
+    def unit(self) -> float:
+        """1, or a power of two to divide by and sum again, where squares may leave f64's range."""
+        magnitude = self.magnitude
+        if not magnitude or 1e-50 < magnitude < 1e50:
+            return 1.0
+        return 2.0 ** (frexp(magnitude)[1] - 1)
