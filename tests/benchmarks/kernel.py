@@ -6,6 +6,7 @@ from functools import partial
 from importlib.util import find_spec
 
 import numpy as np
+from ml_dtypes import bfloat16
 
 import tensortui
 from tensortui.comparison.metrics import measure
@@ -37,8 +38,6 @@ def rows(folder):
 
 def variants(folder, plain):
     """Names, targets and work. The files of one variant replace those of the last."""
-    from ml_dtypes import bfloat16
-
     ref, test = map(np.asarray, plain)
 
     def one_thread(*sides):

@@ -1,23 +1,19 @@
 """How fast a large log is indexed, in how much memory, and how fast its middle is paged.
 
-    python -m tests.benchmarks.log_index [MEGABYTES]
-
 Each log is indexed in a fresh process. Times are CPU seconds, so a busy machine matters little.
 """
 
 import multiprocessing
 import resource
-import sys
-import tempfile
 import time
 from itertools import count, pairwise
-from pathlib import Path
 
 import numpy as np
 
 from tensortui.core.progress import Progress
 from tensortui.core.settings import Settings
 from tensortui.formats.scan import open_dump
+from tests.benchmarks.table import Row
 
 VALUES = np.random.default_rng(0).standard_normal(1024).tolist()
 
@@ -93,19 +89,13 @@ def index(path):
     }
 
 
-def measure(megabytes=200):
-    """The figures of each kind of log."""
-    figures = {}
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder) / "large.log"
-        for write in (memrefs, one_line, paddle, eval_callback):
-            with path.open("w") as log:
-                log.writelines(write(megabytes * 10**6))
-            with multiprocessing.get_context("spawn").Pool(1) as pool:
-                figures[write.__name__] = pool.apply(index, [path])
-    return figures
-
-
-if __name__ == "__main__":
-    for kind, figures in measure(*map(int, sys.argv[1:])).items():
-        print(f"{kind:14}", *(f"{name} {value:,.0f}" for name, value in figures.items()), sep="   ")
+def rows(folder):
+    path = folder / "large.log"
+    for write in (memrefs, one_line, paddle, eval_callback):
+        with path.open("w") as log:
+            log.writelines(write(200 * 10**6))
+        with multiprocessing.get_context("spawn").Pool(1) as pool:
+            figures = pool.apply(index, [path])
+        speed = figures.pop("MB/s")
+        detail = ", ".join(f"{name} {value:,.0f}" for name, value in figures.items())
+        yield Row(f"indexing a 200 MB log: {write.__name__}", speed, "MB/s", detail=detail)

@@ -1,5 +1,8 @@
 """The rows that a benchmark yields. They print as a Markdown table."""
 
+import tempfile
+from importlib import import_module
+from pathlib import Path
 from typing import NamedTuple
 
 _LINE = "| {:68} | {:>9} | {:>9} | {:6} | {:24} |"
@@ -38,3 +41,9 @@ class Row(NamedTuple):
 def ratio(work, seconds, over_seconds, **target):
     detail = f"{seconds:.3f} s / {over_seconds:.3f} s"
     return Row(work, seconds / over_seconds, detail=detail, **target)
+
+
+def print_rows(name):
+    with tempfile.TemporaryDirectory(prefix="tensortui-benchmark-") as folder:
+        for row in import_module(f"tests.benchmarks.{name}").rows(Path(folder)):
+            print(row, flush=True)
