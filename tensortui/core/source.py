@@ -70,6 +70,7 @@ class ArraySource(Source):
     def __init__(self, array: Array) -> None:
         self.array = array
         self.dtype = array.dtype.newbyteorder("=") if not array.dtype.isnative else array.dtype
+        self.scattered = array.ndim > 1 and array.strides[-1] > array.itemsize
 
     def read(self, box: Box) -> Block:
         part = self.array[tuple(slice(r.start, r.stop, r.step) for r in box)]

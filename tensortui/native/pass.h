@@ -1,4 +1,4 @@
-/* One pass over a block: what numpy_kernel.py computes, chunk by chunk within the L1 cache.
+/* One pass over a block: what numpy_kernel.py computes, in chunks that fit the L1 cache.
  *
  * It is compiled once per instruction set. The including file supplies the few operations that
  * have no operator; its `lower` and `higher` must pass over a NaN in their first argument.
@@ -187,6 +187,7 @@ TARGET Totals PASS(Side ref, Side test, int64_t count, int64_t start, int64_t ro
     int worst_size = 0, nonfinite = 0;
     for (int64_t done = 0; done < count;) {
         int size = smaller(CHUNK, smaller(left_in_row, count - done));
+        if (size > LANES) size -= size % LANES; /* padding is slow, so the rest goes alone */
         Chunk chunk = chunk_at(ref, test, done, size, &floats);
 
         /* After a chunk without NaN or infinity, bet on another. */
