@@ -14,7 +14,7 @@ from tensortui.render.spans import BAD, QUIET, STRONG, Span, Spans, said
 
 _GUTTER = 7
 _WIDEST = 8  # characters per pair
-_MARGIN = 5  # lines that are not the plot
+_ROOMY = 12  # lines, from which there are a headline, a ruler and a legend
 _BAND = "░"
 _POINTS = {**summary.MARKS, Verdict.CLOSE: "●"}
 _STYLES = {glyph: f"bold {VERDICT_STYLES[verdict]}" for verdict, glyph in _POINTS.items()}
@@ -72,7 +72,8 @@ def survey(outcome: Outcome, width: int) -> Survey:
 
 
 def draw_overview(run: Survey, cursor: Judged | None, height: int) -> list[Spans]:
-    shown, scale = list(run.worst), _Scale(*run.decades, max(4, height - _MARGIN))
+    roomy = height >= _ROOMY
+    shown, scale = list(run.worst), _Scale(*run.decades, max(4, height - (5 if roomy else 2)))
     if cursor:
         shown[run.outcome.judged.index(cursor) // run.step] = cursor
     rows = [[" "] * (run.wide * len(shown)) for _ in range(scale.rows)]
@@ -86,8 +87,8 @@ def draw_overview(run: Survey, cursor: Judged | None, height: int) -> list[Spans
         before, after = (ink.painted(p, QUIET, _STYLES) for p in (rows[y][:x], rows[y][x + 1 :]))
         plot[y] = [*before, Span(rows[y][x], ink.CURSOR), *after]
     frame = ink.framed(plot, scale.labels(), run.base, run.ruler, _GUTTER)
-    lines = [run.headline, *frame, run.legend, _status(cursor) if cursor else []]
-    return lines if len(lines) <= height else [*frame[:-1], lines[-1]]
+    status = _status(cursor) if cursor else []
+    return [run.headline, *frame, run.legend, status] if roomy else [*frame[:-1], status]
 
 
 def _decades(outcome: Outcome) -> tuple[int, int]:

@@ -110,7 +110,10 @@ class MainScreen(Screen[None]):
             self._later = None
         if (patient or self.keyboard.waiting) and not self._later:
             self._later = self.set_timer(MOMENT, partial(self.update, overdue=True))
-        if not patient:
+        if not patient and scene.view.picture and not self.picture.display:
+            self.picture.display = True  # only now, or the layout would send a blank screen first
+            self._show_panes()
+        elif not patient:
             for part, lines in drawn:
                 part.show(lines)
 
@@ -120,11 +123,11 @@ class MainScreen(Screen[None]):
         wanted = {view.focus} if alone else set(Pane)
         if not self.session.scene.comparing:
             wanted.discard(Pane.DIFF)
-        self.picture.display = bool(view.picture)
-        self.answer.display = self.body.display = not view.picture
-        self.status.set_class(bool(view.picture), "short")
+        covered = self.picture.display = self.picture.display and bool(view.picture)
+        self.answer.display = self.body.display = not covered
+        self.status.set_class(covered, "short")
         for pane in self.panes:
-            pane.display = pane.pane in wanted and not view.picture
+            pane.display = pane.pane in wanted and not covered
         self.numbers.display = wanted != {Pane.TREE}
         self.dumps.set_class(alone, "alone")
         self.values.set_class(not alone, "shared")
