@@ -57,6 +57,15 @@ class Case:
         return self.sample(around(self.shape, self.worst, 64, 64))
 
     @cached_property
+    def row_peaks(self) -> Floats:
+        """Each row's largest difference, in its scale. These cover the whole tensor."""
+        return np.nan_to_num(self.metrics.row_peak / self.metrics.row_scale)
+
+    @property
+    def peak(self) -> float:
+        return float(self.row_peaks.max())
+
+    @cached_property
     def noise(self) -> float:
         """The most error that may remain for a fault to count as explained."""
         judged, precision = self.judged, self.outcome.settings.precision
@@ -129,6 +138,10 @@ class Case:
 
 def pooled(parts: Iterable[Floats]) -> Floats:
     return np.concatenate([part.ravel() for part in parts])
+
+
+def agreeing(error: float) -> str:
+    return f"agrees to within {error:.2g}" if error else "is equal"
 
 
 def listed(items: Iterable[object], count: int) -> str:

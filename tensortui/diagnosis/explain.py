@@ -21,6 +21,7 @@ from tensortui.diagnosis import (
 )
 from tensortui.diagnosis.case import Case
 from tensortui.diagnosis.finding import Fallback, Finding
+from tensortui.diagnosis.sample import WHOLE
 
 Family = Callable[[Case], Iterator[Finding]]
 
@@ -75,14 +76,17 @@ def _causes(case: Case) -> list[Finding]:
 
 
 def _best(case: Case) -> list[Finding]:
+    exact = 1e-12 if case.metrics.whole_numbers else _EXACT
+    minor = _MINOR * min(1.0, case.metrics.error)
+    enough = minor if case.size > WHOLE else exact  # each rival costs a large tensor many reads
     rivals: list[tuple[float, Finding]] = []
     for found in (found for family in EXPLANATIONS for found in family(case) if case.axes):
         residual = found.residual or 0.0
         rivals.append((residual, found))
-        if residual <= _EXACT and not isinstance(found, Fallback):
+        if residual <= enough and not isinstance(found, Fallback):
             break
     least = min((residual for residual, _ in rivals), default=0.0)
     # Rounding noise sits on a few large elements, which any rival with more freedom absorbs.
-    minor = min(_MARGIN**3 * least, _MINOR * min(1.0, case.metrics.error))
-    best = [found for left, found in rivals if left <= max(_MARGIN * least, minor) + _EXACT]
+    allowed = max(_MARGIN * least, min(_MARGIN**3 * least, minor)) + exact
+    best = [found for residual, found in rivals if residual <= allowed]
     return sorted(best, key=lambda found: isinstance(found, Fallback))[:1]

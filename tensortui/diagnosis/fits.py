@@ -24,13 +24,14 @@ _HINTS = {
 }
 _VALUES_PER_FIT = 64  # read for each parameter of a large tensor
 _VECTOR_FALL = 0.2  # many parameters explain more by chance
+_SHORTEST_ROOT = 8  # nobody scales by the root of a batch of four
 _LARGEST = 4  # errors that a constant must not rest on alone
 
 
 def constant_scale(case: Case) -> Iterator[Finding]:
     """The test side is the reference times one number."""
     gain = _constant(case, _gains)
-    if abs(gain) > 0 and _helps_broadly(case, lambda values: values / gain):
+    if 0 < abs(gain) < 1e300 and _helps_broadly(case, lambda values: values / gain):
         undone = computed(case.test, lambda values, _: values / gain)
         if (residual := case.residual(undone)) is not None:
             claim = f"test is {_factor(gain)} × ref{_name_of(gain, residual, case)}"
@@ -191,13 +192,10 @@ def _factor(gain: float) -> str:
 
 def _name_of(gain: float, residual: float, case: Case) -> str:
     names = {-1.0: "the sign is flipped"}
-    for extent in (case.shape[axis] for axis in case.axes):
+    for extent in (case.shape[axis] for axis in case.axes if case.shape[axis] >= _SHORTEST_ROOT):
         names |= {sqrt(extent): f"sqrt({extent})", 1 / sqrt(extent): f"1/sqrt({extent})"}
     if power := round(log2(abs(gain))):
-        names.setdefault(2.0**power, f"2^{power}")
-    near = (
-        name
-        for value, name in names.items()
-        if isclose(gain, value, rel_tol=min(0.01, residual / 2) + 1e-6)
-    )
+        names.setdefault(2.0**power, "a power of two")
+    slack = min(0.01, residual / 2) + 1e-6
+    near = (name for value, name in names.items() if isclose(gain, value, rel_tol=slack))
     return next((f" ({name})" for name in near), "")

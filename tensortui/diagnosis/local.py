@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tensortui.core.dtypes import Array, Floats
-from tensortui.diagnosis.case import FALL, Case, pooled
+from tensortui.diagnosis.case import FALL, Case, agreeing, pooled
 from tensortui.diagnosis.corrections import positions, values_at, without
 from tensortui.diagnosis.finding import Fallback, Finding
 from tensortui.diagnosis.marks import Marks, finite_marks
@@ -15,12 +15,13 @@ from tensortui.diagnosis.parts import Part, scattered, solid_parts
 from tensortui.diagnosis.sample import rms
 
 _HINTS = {
-    "region": "a tail tile that was skipped, a wrong loop bound, an offset that passes 2^31",
+    "region": "a tail tile that was skipped, a wrong loop bound or padding, an offset past 2^31",
     "rows": "a wrong token, a masked or padded row, routing to another expert",
     "outliers": "a race, memory that was never written, an unstable operation",
 }
 _BLANK = "a kernel that never ran, or a dump that was taken before it ended"
 _NOISE_PEAK = 8  # times the median error: little noise passes it
+_EVEN = 50  # the worst of even noise is fewer times its quietest tenth
 _FINEST = 1e-6
 _CONTRAST = 5  # between the error within a part and outside it
 _QUIET = 0.01  # an error that may be the fringe of the fault needs a sharper contrast
@@ -43,7 +44,8 @@ class _Elements(NamedTuple):
 def local(case: Case) -> Iterator[Finding]:
     gaps = pooled(s.gaps(s.test)[(s.ref != 0) | (s.test != 0)] for s in case.samples)
     gaps = gaps[~np.isnan(gaps)]
-    if not gaps.size or np.quantile(gaps, 1 - _LARGEST) > 2 * case.noise:
+    quiet = float(np.quantile(gaps, 1 - _LARGEST)) if gaps.size else np.inf
+    if quiet > 2 * case.noise or case.peak < _EVEN * quiet:
         return
     level = min(case.noise, max(_FINEST, _NOISE_PEAK * float(np.median(gaps))))
     for part in _parts(case, finite_marks(case, level), level):
@@ -99,7 +101,7 @@ def _tested(case: Case, part: Part) -> Finding | None:
     if not fill and wrong.mean() < _DENSE:
         return None
     there = fill or _contents(case, inside, residual)
-    message = f"wrong only in {part.place}{there}; the rest is within {residual:.2g}{case.basis}"
+    message = f"wrong only in {part.place}{there}; the rest {agreeing(residual)}{case.basis}"
     wide = part.size > _WIDE * case.size and not fill
     undone = without(case.test, part.holds) if part.exact else None
     return (Fallback if wide else Finding)(part.kind, message, residual, _HINTS[part.kind], undone)

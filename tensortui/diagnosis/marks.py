@@ -5,13 +5,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from tensortui.comparison.threshold import Threshold
-from tensortui.core.boxes import BLOCK, Box, Shape, box_size, span_boxes, split
+from tensortui.core.boxes import BLOCK, Box, Shape, span_boxes, split
 from tensortui.core.dtypes import Array, Floats, Mask
 from tensortui.diagnosis.case import Case
 from tensortui.diagnosis.corrections import positions
 
-_BUDGET = 1 << 20  # elements read, unless that is fewer than _FEWEST_ROWS
+_BUDGET = 1 << 20  # elements that are read to know every mismatch
+_MOST_ROWS = 256  # or so many rows, since each may be a read of its own
 _FEWEST_ROWS = 16
+_STRETCHES = 4  # of neighbouring suspects, that are read where all are too many
 _STANDS_OUT = 3  # times the peak of the next lower row
 
 
@@ -34,9 +36,8 @@ class Marks:
 
 def finite_marks(case: Case, level: float) -> Marks:
     """The finite elements that mismatch at this level."""
-    metrics = case.metrics
-    threshold = Threshold(metrics, level, level, equal_nan=True)
-    peaks = np.nan_to_num(metrics.row_peak / metrics.row_scale)
+    peaks = case.row_peaks
+    threshold = Threshold(case.metrics, level, level, equal_nan=True)
     suspect = peaks > level
     if suspect.sum() > _affordable(case):
         # Noise on a large element passes the level too: keep to the rows that stand out.
@@ -58,14 +59,17 @@ def nonfinite_marks(case: Case, equal_nan: bool) -> Marks:
 
 
 def _affordable(case: Case) -> int:
-    return max(_FEWEST_ROWS, _BUDGET // case.metrics.rows.length)
+    if case.size <= _BUDGET:
+        return case.metrics.rows.number
+    return max(_FEWEST_ROWS, min(_MOST_ROWS, _BUDGET // case.metrics.rows.length))
 
 
 def _marks(case: Case, threshold: Threshold, rows: Array, worst: int) -> Marks:
     chosen = rows
     if len(rows) > _affordable(case):
-        picks = np.linspace(0, len(rows) - 1, _affordable(case)).round().astype(int)
-        chosen = np.union1d(rows[picks], [worst])
+        each = _affordable(case) // _STRETCHES**2
+        starts = np.linspace(0, len(rows) - each, _STRETCHES).round().astype(int)
+        chosen = np.union1d(rows[starts[:, None] + np.arange(each)], [worst])
     flat, excess = [np.zeros(0, np.int64)], [np.zeros(0)]
     for box in _boxes(case, chosen):
         case.progress.advance(0)
@@ -87,5 +91,4 @@ def _boxes(case: Case, rows: Array) -> list[Box]:
         for span in spans
         for box in span_boxes(case.shape, *span)
         for block in split(box, BLOCK, lambda part: all(s.may_know(part) for s in sources))
-        if box_size(block)
     ]

@@ -1,7 +1,7 @@
 """Shapes that do not fit."""
 
 from tensortui.comparison.verdict import Judged
-from tensortui.diagnosis.case import Case
+from tensortui.diagnosis.case import Case, agreeing
 from tensortui.diagnosis.finding import Finding
 
 _LENGTH = "an extra or a missing token (BOS), padding, another prompt"
@@ -19,5 +19,5 @@ def length(case: Case) -> Finding:
     exact = case.judged.threshold is not None and case.judged.threshold.exact
     if metrics.error > (0 if exact else case.noise) or metrics.nonfinite_mismatches(equal_nan=True):
         return Finding("length", f"{message}, and the overlap differs too", None, _LENGTH)
-    message += f", and the overlap is within {metrics.error:.2g}"
+    message += f", and the overlap {agreeing(metrics.error)}"
     return Finding("length", message, metrics.error, _LENGTH)

@@ -12,7 +12,7 @@ from tensortui.core.dtypes import Array, Floats
 from tensortui.core.tensor import Tensor
 from tensortui.core.text import counted
 from tensortui.core.views import reshape
-from tensortui.diagnosis.case import FALL, Case, pooled
+from tensortui.diagnosis.case import FALL, Case, agreeing, pooled
 from tensortui.diagnosis.corrections import values_at
 from tensortui.diagnosis.finding import Finding
 from tensortui.diagnosis.sample import Sample, rms
@@ -49,7 +49,7 @@ def stale(case: Case) -> Iterator[Finding]:
 def heals(case: Case) -> Iterator[Finding]:
     """What follows is as close as if this tensor had been right."""
     judged, everything = case.judged, case.outcome.judged
-    if judged.pair.ref.weight or judged.pair.test.weight or not case.outcome.finished:
+    if judged.pair.of_weights or not case.outcome.finished:
         return
     at = everything.index(judged)
     if any(other.differs for other in everything[max(0, at - _FOLLOWING) : at]):
@@ -63,7 +63,7 @@ def heals(case: Case) -> Iterator[Finding]:
     undisturbed = not judged.noise or error <= max(GROWTH * judged.noise, FLOORS["f32"])
     spoilt = case.metrics.finite < case.metrics.compared
     if undisturbed and (spoilt or error < case.metrics.error / 5):
-        message = f"the next {counted(len(later), 'pair')} agreed again, to within {error:.2g}"
+        message = f"what follows ({counted(len(later), 'pair')} checked) {agreeing(error)}"
         yield Finding("heals", message, None, _HEALS)
 
 

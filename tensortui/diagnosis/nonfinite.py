@@ -7,7 +7,7 @@ import numpy as np
 from tensortui.comparison import faults
 from tensortui.core.boxes import box_size, unravel
 from tensortui.core.dtypes import Floats, Mask
-from tensortui.diagnosis.case import Case, pooled
+from tensortui.diagnosis.case import Case, agreeing, pooled
 from tensortui.diagnosis.corrections import patched, values_at
 from tensortui.diagnosis.finding import Finding
 from tensortui.diagnosis.marks import nonfinite_marks
@@ -45,7 +45,7 @@ def nonfinite(case: Case) -> Iterator[Finding]:
             message += f"; the first at {case.index_text(unravel(int(marks.flat[0]), case.shape))}"
     agrees = metrics.finite and metrics.error <= case.noise
     if agrees:
-        message += f"; the rest is within {metrics.error:.2g}"
+        message += f"; the rest {agreeing(metrics.error)}"
     yield Finding("nonfinite", message, metrics.error if agrees else None, _NONFINITE)
 
 
@@ -68,7 +68,7 @@ def mask(case: Case) -> Iterator[Finding]:
     if residual <= case.noise:
         message = (
             f"masked elements are {theirs:.5g} in the test and {ours:.5g} in the reference; "
-            f"the rest is within {residual:.2g}{case.basis}"
+            f"the rest {agreeing(residual)}{case.basis}"
         )
         yield Finding("mask", message, residual, _MASK, patched(case.ref, case.test, _masked))
 
@@ -105,7 +105,7 @@ def overflow(case: Case) -> Iterator[Finding]:
         what = "infinite" if np.isinf(test[over]).any() else "clamped"
         message = (
             f"test is {what} where ref passes {limit:g}, the limit of {_LIMITS[limit]}"
-            f", with {np.abs(ref[over]).max():.4g}; the rest is within {residual:.2g}{case.basis}"
+            f", with {np.abs(ref[over]).max():.4g}; the rest {agreeing(residual)}{case.basis}"
         )
         undone = patched(case.ref, case.test, saturated)
         yield Finding("overflow", message, residual, _OVERFLOW, undone)

@@ -17,7 +17,7 @@ def notes(judged: Judged, outcome: Outcome, findings: list[Finding]) -> list[str
 
 def _lower_precision(judged: Judged) -> Iterator[str]:
     level = judged.threshold.level if judged.threshold else 0.0
-    weight = judged.pair.ref.weight or judged.pair.test.weight  # judged by their stored types
+    weight = judged.pair.of_weights  # judged by their stored types
     if 0 < level < judged.error and not weight and (name := explaining_precision(judged.error)):
         yield f"no known pattern; if the test computes in {name}, --precision {name} explains it"
 

@@ -34,7 +34,7 @@ class Part:
 
 def solid_parts(case: Case, marks: Marks) -> list[Part]:
     """The tightest first. A block stays a block if one of its columns happens to agree."""
-    parts = [*_slices(case, marks), *_regions(case, marks)]
+    parts = [*_slices(case, marks), *_regions(case, marks), *_border(case, marks)]
     return sorted(parts, key=lambda part: part.size * (0.85 if part.kind == "region" else 1.0))
 
 
@@ -52,12 +52,36 @@ def _regions(case: Case, marks: Marks) -> Iterator[Part]:
     if len(marks.flat) < _FEWEST:
         return
     box, (span,) = marks.bounds(case.shape), marks.bounds((case.size,))
+    if case.size - span.stop < min(_BY_CHANCE, len(span) // 256):
+        span = range(span.start, case.size)
+        box = tuple(span if len(case.axes) == 1 and len(r) > 1 else r for r in box)
     if not _few_rows(case, box):
         yield _region(case.shape, box, case.box_text(box))
     if len(span) + _BY_CHANCE < box_size(box):
         ends = (case.index_text(unravel(at, case.shape)) for at in (span[0], span[-1]))
         place = f"the run from {' to '.join(ends)}, which starts at element {span.start:,}"
         yield _region((case.size,), (span,), place)
+
+
+def _border(case: Case, marks: Marks) -> Iterator[Part]:
+    """The frame of an image, which is all that a convolution's padding reaches."""
+    axes = case.axes[-2:]
+    if len(axes) < 2 or len(marks.flat) < _BY_CHANCE:
+        return
+    height, width = (case.shape[axis] for axis in axes)
+
+    def depth(flat: Array) -> Array:
+        y, x = np.divmod(flat % (height * width), width)
+        return np.asarray(np.min([y, x, height - 1 - y, width - 1 - x], axis=0))
+
+    thick = int(depth(marks.flat).max()) + 1
+    if 4 * thick <= min(height, width):
+        size = case.size * (1 - (1 - 2 * thick / height) * (1 - 2 * thick / width))
+        place = f"the outermost {thick} of axes {axes[0]} and {axes[1]}"
+        start = marks.flat[0] - marks.flat[0] % (height * width)
+        flat = np.arange(start, min(case.size, start + 16 * _LOOKED_AT))
+        inside = flat[depth(flat) < thick][:_LOOKED_AT]
+        yield Part("region", place, size, lambda at: depth(at) < thick, inside)
 
 
 def _few_rows(case: Case, box: Box) -> bool:

@@ -8,12 +8,13 @@ from typing import NamedTuple
 import numpy as np
 
 from tensortui.comparison.samples import sampled
+from tensortui.core.boxes import ravel, unravel
 from tensortui.core.dtypes import Array, Floats
 from tensortui.core.views import reshape
 from tensortui.diagnosis.case import Case, listed
 from tensortui.diagnosis.corrections import moved
 from tensortui.diagnosis.finding import Finding
-from tensortui.diagnosis.sample import spread, squashed
+from tensortui.diagnosis.sample import WHOLE, around, spread, squashed
 from tensortui.diagnosis.transposes import divisors, same_values
 
 _HINT = (
@@ -24,6 +25,7 @@ _MAX_BLOCKS = 128
 _FEATURES = 1 << 16  # values read of all slices together, unless that leaves each too few
 _FEWEST_FEATURES = 32
 _PROBES = 8
+_MOVED = 0.5  # row scales
 _EXACT = 1e-6
 
 
@@ -37,7 +39,8 @@ class _Slices(NamedTuple):
 
 
 def permuted(case: Case) -> Iterator[Finding]:
-    if not same_values(case):
+    # A large tensor takes many reads to try, and values that moved are far from right.
+    if not same_values(case) or (case.size > WHOLE and case.peak < _MOVED):
         return
     for slices in _slicings(case):
         case.progress.advance(0)
@@ -69,7 +72,8 @@ def _slicings(case: Case) -> list[_Slices]:
                     outer, n, inner * extent // n, f"blocks of {extent // n:,} along axis {axis}"
                 )
                 for n in divisors(extent)
-                if n <= _MAX_BLOCKS or (outer == 1 and extent // n >= 8)
+                if n <= _MAX_BLOCKS
+                or (len(case.axes) == 1 and case.size <= WHOLE and extent // n >= 8)
             ]
         if outer > 1 and inner > 1:
             found.append(_Slices(1, outer * extent, inner, f"rows of {inner:,} elements"))
@@ -80,6 +84,9 @@ def _features(case: Case, slices: _Slices) -> tuple[Floats, Floats]:
     """The same few values of every slice, for each side."""
     budget = max(_FEWEST_FEATURES, min(256, _FEATURES // slices.number))
     outer, inner = spread((range(slices.outer), range(slices.inner)), budget)
+    if case.size > WHOLE:  # one short run of each, where they differ most
+        worst = unravel(ravel(case.worst, case.shape), slices[:3])
+        outer, inner = around((slices.outer, slices.inner), worst[::2], budget, budget)
     box = outer, range(slices.number), inner
     ref, test = (
         sampled(reshape(side, slices[:3]), box).swapaxes(0, 1).reshape(slices.number, -1)

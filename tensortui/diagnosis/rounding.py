@@ -39,7 +39,8 @@ def rounded(case: Case) -> Iterator[Finding]:
         for mode, cut in _MODES.items():
             undone = computed(case.test, partial(_restored, case, partial(_onto, grid, cut)))
             if (residual := case.residual(undone)) is not None:
-                claim = f"test is ref {mode} to {name}"
+                alike = name == "f16" and case.judged.pair.test.dtype != "f16"
+                claim = f"test is ref {mode} to {name}{' or TF32' if alike else ''}"
                 yield case.undone("precision", claim, _ROUNDED, residual, undone)
                 return
 

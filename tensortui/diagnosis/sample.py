@@ -14,7 +14,7 @@ from tensortui.core.dtypes import Floats
 from tensortui.core.tensor import Rounding, Tensor
 
 WHOLE = 1 << 16  # elements up to which a pair is held in memory and tested whole
-SPREAD = 1 << 14
+SPREAD = 1 << 13
 _PATCH = 1 << 12
 _LOG_PATCHES = 16
 
@@ -56,7 +56,7 @@ def rms(values: Floats) -> float:
 def squashed(ref: Floats, test: Floats) -> tuple[Floats, Floats]:
     """For matching by value: a huge element or an infinity no longer outweighs the rest."""
     sizes = np.abs(ref[np.isfinite(ref) & (ref != 0)])
-    unit = np.median(sizes) if sizes.size else 1.0
+    unit = np.median(sizes[:: sizes.size // 1024 + 1]) if sizes.size else 1.0
     return np.arcsinh((ref / unit).clip(-1e6, 1e6)), np.arcsinh((test / unit).clip(-1e6, 1e6))
 
 
