@@ -37,7 +37,6 @@ def write_bundle(
     if judged is None and outcome.first and first == outcome.first.pair.names:
         judged = outcome.first
     if judged:
-        progress.begin("writing the bundle", judged.aligned.ref.size)
         worst = excerpts.worst_element(judged, progress)
         found = reproduction.of_pair(outcome, judged, worst, progress)
         view = _original_view(judged, worst)

@@ -10,11 +10,10 @@ from math import prod
 
 from tensortui.cli.inputs import chosen_tensors, opened, report_problems, settings_of
 from tensortui.core.boxes import box_size, split, whole
-from tensortui.core.dtypes import is_integer, widen
 from tensortui.core.dump import Dump, Problem
 from tensortui.core.errors import ReadError, UsageError
 from tensortui.core.tensor import Tensor
-from tensortui.render.json_report import dump_json, strict, tensor_json
+from tensortui.render.json_report import dump_json, tensor_json, values_json
 
 _MOST_ELEMENTS = 1 << 34  # a stride of 0 makes any size of a few bytes
 _MOST_UNKNOWN = 1 << 24
@@ -64,21 +63,12 @@ def _json(dump: Dump, tensors: list[Tensor], failures: list[Problem]) -> Iterato
         yield f'{", " * (number > 0)}{json.dumps(tensor_json(tensor))[:-1]}, "values": ['
         try:
             _check_size(tensor, spells_unknown=True)
-            yield from _json_values(tensor)
+            yield from values_json(map(tensor.read, split(whole(tensor.shape), _PER_READ)))
         except ReadError as error:
             failures.append(Problem(error.path, error.cause))
         yield "]}"
     after = json.dumps(dump_json(replace(dump, problems=(*dump.problems, *failures)), []))
     yield after.partition('"tensors": [')[2] + "\n"
-
-
-def _json_values(tensor: Tensor) -> Iterator[str]:
-    for number, box in enumerate(split(whole(tensor.shape), _PER_READ)):
-        block = tensor.read(box)
-        values = block.values if is_integer(block.values.dtype) else widen(block.values)
-        elements = zip(values.ravel().tolist(), block.known_mask().ravel().tolist(), strict=True)
-        listed = [strict(+value) if known else None for value, known in elements]  # + makes True 1
-        yield ", " * (number > 0) + json.dumps(listed)[1:-1]
 
 
 def _check_size(tensor: Tensor, spells_unknown: bool) -> None:

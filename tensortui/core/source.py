@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tensortui.core.boxes import Box, box_shape
-from tensortui.core.dtypes import Array, DType, Mask
+from tensortui.core.dtypes import Array, DType, Mask, is_integer, widen
 
 
 class Block(NamedTuple):
@@ -21,6 +21,12 @@ class Block(NamedTuple):
 
     def known_mask(self) -> Mask:
         return np.ones(self.values.shape, bool) if self.known is None else self.known
+
+    def numbers(self) -> list[float | None]:
+        """Row-major, as Python's own: None where unknown, and 0 and 1 for booleans."""
+        values = self.values if is_integer(self.values.dtype) else widen(self.values)
+        pairs = zip(values.ravel().tolist(), self.known_mask().ravel().tolist(), strict=True)
+        return [+value if known else None for value, known in pairs]
 
     def filled(self) -> Array:
         """The values, with NaN for the unknown ones; integers become f64 for that."""

@@ -6,13 +6,15 @@ from math import prod
 import numpy as np
 
 from tensortui.comparison.verdict import Judged
-from tensortui.core.boxes import Box, Index, Shape, box_shape, unravel
+from tensortui.core.boxes import Box, Index, Shape, box_shape, whole
 from tensortui.core.dtypes import Array
 from tensortui.core.progress import Progress
 from tensortui.core.selection import selection_text
 from tensortui.core.source import known_on_both
 from tensortui.core.tensor import Tensor
 from tensortui.export.binary import numpy_type
+from tensortui.render.pictures.cells import worst_in
+from tensortui.render.pictures.pictured import Pictured
 
 ELEMENTS = 1 << 16  # of one array, at most
 _ZERO_FILLED = "unknown elements are written as 0"
@@ -39,16 +41,10 @@ def window(shape: Shape, around: Index) -> Box:
 
 def worst_element(judged: Judged, progress: Progress) -> Index:
     """The worst mismatch, or else the largest difference; in the aligned tensors."""
-    search, metrics = judged.search, judged.metrics
-    found, worst = metrics and metrics.max_abs_index, 1.0
-    for box in search.suspect_boxes() if search else ():
-        assert search
-        excess = search.excess(box)
-        progress.advance(excess.size)
-        if excess.max() > worst:
-            within = unravel(int(excess.argmax()), box_shape(box))
-            found, worst = tuple(r[i] for r, i in zip(box, within, strict=True)), excess.max()
-    return found or (0,) * judged.aligned.ref.ndim
+    pair = Pictured(judged.aligned.ref, judged.search)
+    suspects = pair.tiles(whole(pair.shape), mismatching=True) if judged.search else []
+    largest = judged.metrics.max_abs_index if judged.metrics else None
+    return worst_in(pair, suspects, progress) or largest or (0,) * len(pair.shape)
 
 
 def of_pair(judged: Judged, around: Index) -> Excerpt:

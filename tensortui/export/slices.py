@@ -7,16 +7,12 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from tensortui.comparison.search import Search
 from tensortui.core.dtypes import is_integer
 from tensortui.core.errors import UsageError
 from tensortui.core.progress import SILENT, Progress
-from tensortui.core.selection import Selection
 from tensortui.core.tensor import Tensor
-from tensortui.core.views import select
 from tensortui.export import binary, text
 from tensortui.export.atomic import WriteError, new_file
-from tensortui.export.derived import pair_tensors
 from tensortui.export.values import Values
 
 _BINARY = {".npy": binary.write_npy, ".bin": binary.write_bin}
@@ -59,11 +55,6 @@ def export(
         else:
             file.writelines(piece.encode() for piece in _TEXT[extension](*values))
     return [warning for each in values for warning in each.warnings]
-
-
-def pair_slices(search: Search, selection: Selection) -> list[Tensor]:
-    """For an `.npz`: a selection of both aligned sides, their difference and the mismatch mask."""
-    return [select(tensor, selection) for tensor in pair_tensors(search)]
 
 
 def clipboard_text(tensor: Tensor) -> str:

@@ -7,13 +7,13 @@ from math import prod
 
 import numpy as np
 
-from tensortui.core.boxes import Shape
+from tensortui.core.boxes import Box, Shape
 from tensortui.core.dtypes import DType, dtype_name, is_integer, widen
 from tensortui.core.dump import Dump
 from tensortui.core.source import Block
 from tensortui.export.derived import derived
 from tensortui.export.values import F64, Values
-from tensortui.render.json_report import dump_json, strict, tensor_json
+from tensortui.render.json_report import dump_json, tensor_json, values_json
 from tensortui.render.styles import STYLES, StyleOptions
 
 _WORDS_PER_READ = 1 << 14
@@ -24,7 +24,7 @@ def csv_text(values: Values) -> Iterator[str]:
     unknown = '""' if shape[-1] == 1 else ""  # readers skip a blank line
 
     def words(block: Block) -> list[str]:
-        return [unknown if n is None else repr(+n) for n in _numbers(block)]  # + makes True 1
+        return [unknown if n is None else repr(n) for n in block.numbers()]
 
     yield from _rows(map(words, _exact_blocks(values)), shape, ",", lambda closed: "\n")
     yield "\n" if values.tensor.size else ""
@@ -35,15 +35,14 @@ def json_text(values: Values) -> Iterator[str]:
     entry = {**tensor_json(values.tensor), "values": []}
     before, _, after = json.dumps(dump_json(Dump("", {}), [entry])).rpartition('"values": [')
     yield f'{before}"values": ['
-    for at, block in enumerate(_exact_blocks(values)):
-        yield (", " if at else "") + json.dumps(list(map(strict, _numbers(block))))[1:-1]
+    yield from values_json(_exact_blocks(values))
     yield f"{after}\n"
 
 
 def memref_text(values: Values) -> Iterator[str]:
     tensor = values.tensor
 
-    def filled(box: tuple[range, ...]) -> Block:
+    def filled(box: Box) -> Block:
         block = tensor.read(box)
         values.progress.advance(block.values.size)
         return Block(block.filled().astype(dtype))
@@ -91,11 +90,6 @@ def _mlir_type(dtype: DType) -> str:
 def _exact_blocks(values: Values) -> Iterator[Block]:
     dtype = values.tensor.source.dtype
     return values.blocks(dtype if is_integer(dtype) else F64, _WORDS_PER_READ)
-
-
-def _numbers(block: Block) -> list[float | None]:
-    pairs = zip(block.values.tolist(), block.known_mask().tolist(), strict=True)
-    return [number if known else None for number, known in pairs]
 
 
 def _rows(

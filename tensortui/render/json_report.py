@@ -1,11 +1,14 @@
 """The objects that `--json` prints."""
 
+import json
 import math
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from tensortui.comparison.verdict import Judged
 from tensortui.core.dump import Dump, Problem
 from tensortui.core.ops import Operand
+from tensortui.core.source import Block
 from tensortui.core.tensor import Tensor
 from tensortui.diagnosis.analysis import Analysis
 
@@ -16,6 +19,12 @@ Json = dict[str, Any]
 def strict(number: float | None) -> float | str | None:
     """JSON has no word for NaN and the infinities."""
     return number if number is None or math.isfinite(number) else str(number)
+
+
+def values_json(blocks: Iterable[Block]) -> Iterator[str]:
+    """What stands between the brackets of `values`, in pieces."""
+    for number, block in enumerate(blocks):
+        yield ", " * (number > 0) + json.dumps(list(map(strict, block.numbers())))[1:-1]
 
 
 def comparison_json(analysis: Analysis) -> Json:

@@ -15,9 +15,11 @@ from tensortui.core.dtypes import NAMES, is_integer, numpy_dtype
 from tensortui.core.errors import UsageError
 from tensortui.core.selection import parse_selection
 from tensortui.core.source import NoValues
+from tensortui.core.views import select
 from tensortui.export.atomic import WriteError
+from tensortui.export.derived import pair_tensors
 from tensortui.export.paths import suggested_name
-from tensortui.export.slices import clipboard_text, export, pair_slices
+from tensortui.export.slices import clipboard_text, export
 from tests.helpers import normal, opened, write_run
 from tests.pairs import judged, partly_known
 
@@ -158,7 +160,8 @@ def test_a_pair_goes_with_its_difference_and_mask(tmp_path):
     ref = normal(6, 64)
     test = ref.copy()
     test[4, 10] += 5
-    slices = pair_slices(judged(ref, test).search, parse_selection("::-1, 10", ref.shape))
+    selection = parse_selection("::-1, 10", ref.shape)
+    slices = [select(tensor, selection) for tensor in pair_tensors(judged(ref, test).search)]
     export(slices, str(tmp_path / "p.npz"), force=False, inputs=())
     found = np.load(tmp_path / "p.npz")
     assert found["mismatch"].tolist() == [False, True, False, False, False, False]

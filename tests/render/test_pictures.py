@@ -77,7 +77,7 @@ def test_one_bad_element_in_millions_shows_and_little_is_read():
     pictured, progress = spoiled((8, 700, 512), (5, 613, 77)), Counting()
     cells = cells_of(pictured, progress=progress)
     (hot,) = np.flatnonzero(cells.heat > 1)
-    assert worst_in(pictured, cells.grid.box_of(hot), SILENT) == (5, 613, 77)
+    assert worst_in(pictured, [cells.grid.box_of(hot)], SILENT) == (5, 613, 77)
     assert 0 < progress.read <= pictured.ref.size / 8
 
 

@@ -46,10 +46,10 @@ def _merge(cells: Array, block: Array, box: Box, grid: Grid) -> None:
     np.maximum(part, block, out=part)
 
 
-def worst_in(pictured: Pictured, box: Box, progress: Progress) -> Index:
+def worst_in(pictured: Pictured, tiles: list[Box], progress: Progress) -> Index | None:
     """The first NaN or infinity that mismatches, else the hottest known element."""
-    found, worst = tuple(r.start for r in box), -1.0
-    for reading in pictured.read(pictured.tiles(box), progress):
+    found, worst = None, -1.0
+    for reading in pictured.read(tiles, progress):
         part = reading.box
         heat = np.where(reading.known, np.minimum(reading.heat, np.finfo(float).max), -1.0)
         heat = np.where(reading.nonfinite, np.inf, heat)

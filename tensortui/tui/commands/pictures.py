@@ -104,9 +104,9 @@ def go_there(session: "Session") -> None:
     grid = grid_of(scene)
     box = grid.box_of(grid.cell_of(cursor_of(scene)))
 
-    def done(index: Index) -> None:
-        if pictured(session.scene) == shown:
+    def done(index: Index | None) -> None:
+        if index is not None and pictured(session.scene) == shown:
             focus = Pane.DIFF if shown.search else Pane.VALUES
             session.view = replace(at_index(session.scene, index), focus=focus)
 
-    session.jobs.start("seek", lambda job: worst_in(shown, box, job), done)
+    session.jobs.start("seek", lambda job: worst_in(shown, shown.tiles(box), job), done)
