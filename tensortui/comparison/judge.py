@@ -1,15 +1,16 @@
 """Verdicts in execution order: each pair is held against the noise that reaches it."""
 
 from dataclasses import replace
+from itertools import takewhile
 
 from tensortui.comparison import faults
 from tensortui.comparison.conventions import MeasuredPairs, activation_layout, weight_layouts
 from tensortui.comparison.measured import Measured
 from tensortui.comparison.metrics import Metrics
-from tensortui.comparison.noise import beyond_noise, noise_level
+from tensortui.comparison.noise import CEILING, beyond_noise, noise_level
 from tensortui.comparison.pairing.pair import Pair
 from tensortui.comparison.threshold import Threshold
-from tensortui.comparison.upstream import Upstream
+from tensortui.comparison.upstream import GROWTH, STEEPEST, Upstream
 from tensortui.comparison.verdict import Judged, Verdict, described_only
 from tensortui.core.dtypes import is_integer
 from tensortui.core.errors import ReadError
@@ -19,7 +20,22 @@ from tensortui.core.text import counted
 
 
 def judge(measured: MeasuredPairs, settings: Settings, progress: Progress = SILENT) -> list[Judged]:
-    upstream = Upstream([pair for pair, _ in measured])
+    judged = _in_order(measured, GROWTH, settings, progress)
+    passed = takewhile(lambda pair: not pair.differs, judged)
+    if settings.precision != "q4" and any(_too_noisy(pair) for pair in passed):
+        # Something did go wrong, then, and the margin hid it.
+        return _in_order(measured, STEEPEST, settings, progress)
+    return judged
+
+
+def _too_noisy(judged: Judged) -> bool:
+    return judged.error > CEILING and bool(judged.threshold and judged.threshold.level)
+
+
+def _in_order(
+    measured: MeasuredPairs, growth: float, settings: Settings, progress: Progress
+) -> list[Judged]:
+    upstream = Upstream([pair for pair, _ in measured], growth)
     weights = weight_layouts(measured)
 
     def agrees(pair: Pair, found: Measured) -> bool:
@@ -41,7 +57,7 @@ def _judged(
     pair: Pair, measured: Measured, upstream: Upstream, settings: Settings, progress: Progress
 ) -> Judged:
     metrics, aligned = measured.metrics, measured.aligned
-    threshold = _threshold(pair, metrics, upstream.noise, settings) if metrics else None
+    threshold = _threshold(pair, metrics, upstream, settings) if metrics else None
 
     def verdict(verdict: Verdict, reason: str = "") -> Judged:
         return Judged(pair, measured, verdict, reason, threshold, upstream.noise)
@@ -75,11 +91,11 @@ def _judged(
     return verdict(Verdict.EQUAL if not metrics.max_abs and same_sums else Verdict.CLOSE)
 
 
-def _threshold(pair: Pair, metrics: Metrics, noise: float, settings: Settings) -> Threshold:
+def _threshold(pair: Pair, metrics: Metrics, upstream: Upstream, settings: Settings) -> Threshold:
     if tolerance := settings.tolerance_for(*pair.names):
         return Threshold(metrics, 0.0, *tolerance, settings.equal_nan)
     exact = metrics.whole_numbers and not _quantised(pair, settings)
-    level = 0.0 if exact else noise_level(pair, settings.precision, noise)
+    level = 0.0 if exact else noise_level(pair, settings.precision, upstream)
     return Threshold(metrics, level, level, 0.0, settings.equal_nan)
 
 
@@ -104,5 +120,5 @@ def _sums_differ(
     level = threshold.rtol
     # A few whole floats do not show that the unprinted ones are whole too.
     if not (settings.tolerance_for(*pair.names) or is_integer(pair.test.source.dtype)):
-        level = noise_level(pair, settings.precision, upstream.noise)
+        level = noise_level(pair, settings.precision, upstream)
     return faults.printed_sums(measured, level, threshold.atol, threshold.equal_nan)

@@ -8,7 +8,7 @@ from tensortui.comparison.pairing.pair import Pair
 from tensortui.comparison.precision import FLOORS, storage_floor
 from tensortui.comparison.upstream import GROWTH, Upstream
 
-_AUTO_CEILING = 0.4  # small steps can add up to 4-bit noise, which no guess may pass
+CEILING = 0.4  # small steps can add up to more than 8-bit noise ever is
 _F32_NOISE = 2e-5  # below it, the rounding of a row's norm is structure too
 _STEP_UP = 2  # an error with this many times the noise is mostly new
 _BORDERLINE = 1.5  # times the level
@@ -20,17 +20,17 @@ class Excess(NamedTuple):
     level: float  # at which the wrong elements are mismatches
 
 
-def noise_level(pair: Pair, precision: str, noise: float) -> float:
+def noise_level(pair: Pair, precision: str, upstream: Upstream) -> float:
     if pair.of_weights:
         return max(storage_floor(pair.ref), storage_floor(pair.test))
-    level = max(FLOORS[precision], GROWTH * noise)
-    return min(level, _AUTO_CEILING) if precision == "auto" else level
+    level = max(FLOORS[precision], upstream.growth * upstream.noise)
+    return min(level, CEILING) if precision == "auto" and upstream.growth < GROWTH else level
 
 
 def beyond_noise(
     pair: Pair, measured: Measured, metrics: Metrics, precision: str, upstream: Upstream
 ) -> Excess | None:
-    error, level = metrics.error, noise_level(pair, precision, upstream.noise)
+    error, level = metrics.error, noise_level(pair, precision, upstream)
     # Per-tensor quantisation costs weak rows most, so near the level the plain norm must agree.
     if error > level and (error > _BORDERLINE * level or not (metrics.rel_l2 or 1) < level):
         return Excess(f"the error is {error:.2g}, and noise explains up to {level:.2g}", level)

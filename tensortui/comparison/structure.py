@@ -59,7 +59,7 @@ class _Fit:
         self.count = int(usable.sum())
         # Equal values round alike, so only the distinct ones can test a fit.
         distinct = np.count_nonzero(np.diff(np.sort(self.ref, axis=1), axis=1))
-        self.varied = distinct >= VALUES_PER_PARAMETER * max(1, np.count_nonzero(rms))
+        self.varied = distinct >= VALUES_PER_PARAMETER * max(1, int(np.count_nonzero(rms)))
 
     def after_row_gain(self) -> float:
         """About each row's mean, or a shift of logits that all lie near -100 would be a gain."""

@@ -10,7 +10,8 @@ from tensortui.comparison.precision import FLOORS
 from tensortui.comparison.verdict import Judged, Role
 from tensortui.core.names import Template, templates
 
-GROWTH = 4  # a step of a correct run multiplies the largest error so far by less than 3
+STEEPEST = 3  # no step of a correct run multiplied the largest error so far by this much
+GROWTH = 4  # the same, with a margin
 REACH = 24  # pairs that an error may skip on its way, over a residual connection
 _INPUTS = 4  # the last pairs, among which a tensor's inputs are
 _LAYERS = 2  # earlier layers that a tensor is held against
@@ -18,7 +19,8 @@ _BRANCH = 3  # so many agreeing pairs are more than a branch beside the wrong on
 
 
 class Upstream:
-    def __init__(self, pairs: list[Pair]) -> None:
+    def __init__(self, pairs: list[Pair], growth: float) -> None:
+        self.growth = growth
         self.pairs = pairs
         self.judged: list[Judged] = []
         self.noise = 0.0  # the largest error of a pair that agrees

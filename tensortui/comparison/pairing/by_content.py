@@ -5,11 +5,12 @@ from functools import cache
 from statistics import median
 
 from tensortui.comparison.pairing.families import Family, crossed, elect
-from tensortui.comparison.pairing.gaps import Free, Places, fill_gaps, longest_chain
+from tensortui.comparison.pairing.gaps import Free, fill_gaps
 from tensortui.comparison.pairing.layers import layer_templates
 from tensortui.comparison.pairing.likeness import ALIKE, RELATED, Edge, disagreement, mutual_nearest
 from tensortui.comparison.pairing.pair import Pair, Pool
 from tensortui.comparison.pairing.probes import fit, probe_sides
+from tensortui.comparison.pairing.sequences import Places, longest_chain
 from tensortui.core.dump import BY_NAME
 from tensortui.core.names import Template
 from tensortui.core.progress import Progress
@@ -94,7 +95,11 @@ class _ContentPairing:
     def _take_gaps(self, free_refs: Free, free_tests: Free) -> None:
         refs, tests = list(self.pool.ref), list(self.pool.test)
         chain = longest_chain([self._places(pair) for pair in self.pool.pairs])
-        for ours, theirs in fill_gaps(chain, free_refs, free_tests):
+
+        def disagrees(at: Places) -> bool:
+            return self.error(self.pool.ref[refs[at[0]]], self.pool.test[tests[at[1]]]) > ALIKE / 5
+
+        for ours, theirs in fill_gaps(chain, free_refs, free_tests, disagrees):
             self.pool.take(
                 refs[ours], tests[theirs], "position", "the same size and place in the run"
             )

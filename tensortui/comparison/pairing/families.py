@@ -27,25 +27,28 @@ def elect(edges: Iterable[Edge], refs: Templates, tests: Templates) -> dict[Fami
     """The families that most of their members voted for, and by how many layers."""
     weight: defaultdict[Family, float] = defaultdict(float)
     votes: Counter[Family] = Counter()
-    cast: Counter[tuple[str, str]] = Counter()
+    cast: defaultdict[tuple[str, str], float] = defaultdict(float)
+    sure = set()
     for edge in edges:
         ours, theirs = refs[edge.ref.name], tests[edge.test.name]
-        # A distant vote counts for less, but the nearest alone cannot outvote the others.
-        worth = RELATED - edge.distance / 2
-        cast["ref", ours.pattern] += edge.distance < RELATED / 2
-        cast["test", theirs.pattern] += edge.distance < RELATED / 2
+        # A distant or narrow vote counts for less, but the best alone cannot outvote the others.
+        margin = 1 - edge.distance / max(edge.runner_up, 1e-9)
+        worth = (RELATED - edge.distance / 2) * min(0.3, margin + 0.02)
+        cast["ref", ours.pattern] += worth
+        cast["test", theirs.pattern] += worth
         if ours.layer is not None and theirs.layer is not None:
             family = Family(ours.pattern, theirs.pattern, theirs.layer - ours.layer)
             weight[family] += worth
             votes[family] += 1
+            if votes[family] > 1 or (edge.distance < 2 * ALIKE and not family.offset):
+                sure.add(family)
 
     elected: dict[Family, int] = {}
     taken: set[tuple[str, str]] = set()
     for family in sorted(weight, key=weight.__getitem__, reverse=True):
         members = {("ref", family.ref), ("test", family.test)}
-        majority = 2 * votes[family] >= max(cast[member] for member in members)
-        sure = not family.offset and weight[family] > RELATED - ALIKE
-        if majority and not members & taken and (votes[family] > 1 or sure):
+        majority = 2.01 * weight[family] > max(cast[member] for member in members)
+        if majority and not members & taken and family in sure:
             elected[family] = votes[family]
             taken |= members
     return elected

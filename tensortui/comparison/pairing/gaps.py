@@ -1,60 +1,59 @@
-"""What the execution order says about tensors that their values could not pair."""
+"""What the execution order says about tensors that their values alone could not pair."""
 
-from bisect import bisect_left
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import pairwise
 
 from tensortui.comparison.pairing.families import words
+from tensortui.comparison.pairing.likeness import disagreement
+from tensortui.comparison.pairing.sequences import Places, best_path
 from tensortui.core.tensor import Tensor
 
 Free = dict[int, Tensor]  # by place
-Places = tuple[int, int]  # in the reference's order and in the test's
+
+_MOST_CANDIDATES = 64
+_RELATED = 0.7
+_NAME_WORTH = 0.2  # as much as a distant likeness
 
 
-def longest_chain(pairs: list[Places]) -> list[Places]:
-    """The most pairs that are in the same order on both sides."""
-    ends: list[Places] = []
-    before: dict[Places, Places | None] = {}
-    for pair in sorted(pairs):
-        length = bisect_left(ends, pair[1], key=lambda end: end[1])
-        before[pair] = ends[length - 1] if length else None
-        ends[length : length + 1] = [pair]
-    chain, link = [], ends[-1] if ends else None
-    while link is not None:
-        chain.append(link)
-        link = before[link]
-    return chain[::-1]
-
-
-def fill_gaps(chain: list[Places], refs: Free, tests: Free) -> Iterator[Places]:
+def fill_gaps(
+    chain: list[Places], refs: Free, tests: Free, disagrees: Callable[[Places], bool]
+) -> Iterator[Places]:
     """Between two pairs, free tensors of one size pair in order if both sides have as many.
 
-    If not, the words of their names may decide. After the last pair, several must follow in
-    the very same sequence.
+    If not, and the fault may lie there, values and names choose among them. After the last
+    pair, several must follow in the very same sequence.
     """
     users = Counter(word for free in (refs, tests) for t in free.values() for word in words(t.name))
-    for (ref_from, test_from), (ref_to, test_to) in pairwise([(-1, -1), *chain]):
-        theirs = _by_size(range(test_from + 1, test_to), tests)
-        for size, ours in _by_size(range(ref_from + 1, ref_to), refs).items():
-            if len(ours) == len(theirs[size]):
-                yield from zip(ours, theirs[size], strict=True)
-            elif len(ours) == 1 and theirs[size]:
-                own = words(refs[ours[0]].name)
-                shared = {
-                    at: sum(1 / users[word] for word in sorted(own & words(tests[at].name)))
-                    for at in theirs[size]
-                }
-                # Of equals the last: a module's output is its last step, after the bias.
-                best = max(reversed(shared), key=shared.__getitem__)
-                if shared[best] > min(shared.values()):
-                    yield ours[0], best
+    for opening, closing in pairwise([(-1, -1), *chain]):
+        candidates = _by_size(range(opening[1] + 1, closing[1]), tests)
+        for size, ours in _by_size(range(opening[0] + 1, closing[0]), refs).items():
+            theirs = candidates[size]
+            if len(ours) == len(theirs):
+                yield from zip(ours, theirs, strict=True)
+            elif 0 < len(ours) * len(theirs) <= _MOST_CANDIDATES and disagrees(closing):
+                worth = [_worth(refs[i], [tests[j] for j in theirs], users) for i in ours]
+                yield from ((ours[i], theirs[j]) for i, j in _best_of(worth))
     ref_tail, test_tail = (
         {at: tensor.size for at, tensor in free.items() if at > last}
         for free, last in zip((refs, tests), chain[-1], strict=True)
     )
     if len(ref_tail) > 1 and list(ref_tail.values()) == list(test_tail.values()):
         yield from zip(ref_tail, test_tail, strict=True)
+
+
+def _worth(ref: Tensor, tests: list[Tensor], users: Counter[str]) -> list[float]:
+    own = words(ref.name)
+    shared = [sum(1 / users[word] for word in sorted(own & words(test.name))) for test in tests]
+    worth = [max(0.0, _RELATED - disagreement(ref, test)) for test in tests]
+    if max(shared) > min(shared):  # of equals the last: a module's output comes after its bias
+        worth[max(reversed(range(len(tests))), key=shared.__getitem__)] += _NAME_WORTH
+    return worth
+
+
+def _best_of(worth: list[list[float]]) -> list[Places]:
+    ours, theirs = len(worth), len(worth[0])
+    return best_path(ours, theirs, lambda i, j: worth[i][j], range(-ours, theirs))
 
 
 def _by_size(places: range, free: Free) -> defaultdict[int, list[int]]:

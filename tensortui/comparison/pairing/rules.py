@@ -21,7 +21,7 @@ def rules_of(plan: Plan, ref: Dump, test: Dump) -> dict[str, str]:
     for side, found in zip(layers, (ours, theirs), strict=True):
         for pattern, layer in found.values():
             side[pattern].add(layer)
-    rules = {}
+    rules: dict[str, str] = {}
     for (ref_rule, test_rule), members in families.items():
         whole = 1 < len(members) == len(layers[0][ref_rule] & layers[1][test_rule])
         rules.update([(ref_rule, test_rule)] if whole else members)
