@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from tensortui.core.dump import Dump
 from tensortui.tui.jobs import Job
 
 _QUIET = 0.5  # seconds without a change, after which the writer is taken to be done
@@ -25,15 +26,17 @@ _NETWORK = (
 )
 
 
-def watch(paths: list[str], job: Job, changed: Callable[[], object]) -> None:
-    """Runs until the job is cancelled."""
+def watch(dumps: list[Dump], opened_ns: int, job: Job, changed: Callable[[], object]) -> None:
+    """Runs until the job is cancelled. `opened_ns` is a time before the dumps were listed."""
+    paths, unchecked = [dump.label for dump in dumps], dumps
     if job.cancelled.wait(_QUIET):  # the first screen comes before any import
         return
     polling, dirty, roots = any(map(on_network, paths)), False, _roots(paths)
     while not job.cancelled.is_set():
         for busy in _beats([path for path in paths if os.path.isdir(path)], polling, job):
             before, roots = roots, _roots(paths)
-            if busy or roots != before:
+            stale, unchecked = any(_is_stale(dump, opened_ns, job) for dump in unchecked), []
+            if busy or stale or roots != before:
                 dirty = True
             elif dirty:
                 dirty = False
@@ -65,6 +68,18 @@ def _beats(folders: list[str], polling: bool, job: Job) -> Iterator[bool]:
             )
     while not job.cancelled.wait(_QUIET):
         yield False
+
+
+def _is_stale(dump: Dump, opened_ns: int, job: Job) -> bool:
+    """Whether it changed before the watch began."""
+    try:
+        for path, stamp in dump.stamps.items():
+            job.advance(0)
+            if ((status := os.stat(path)).st_size, status.st_mtime_ns) != stamp:
+                return True
+        return os.stat(dump.label).st_mtime_ns > opened_ns
+    except OSError:
+        return True
 
 
 def _roots(paths: list[str]) -> list[tuple[int, ...]]:

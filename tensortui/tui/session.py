@@ -43,6 +43,7 @@ class Session:
         self.jobs = Jobs(post, self.complain)
         self.failure: TensortuiError | None = None  # why the explorer could not open
         self._scene = Scene(self.view, self.snapshot, self.room, self.jobs, len(request.sides) == 2)
+        self._opened_ns = time.time_ns()
         self._last_finished: Outcome | None = None
 
     @property
@@ -139,9 +140,12 @@ class Session:
         self.view = replace(self.view, following=self.view.following and not self.snapshot.first)
 
     def _watch(self) -> None:
-        paths = [side for side in self.request.sides if isinstance(side, str) and "://" not in side]
-        if paths:
-            self.jobs.start("watch", lambda job: watch(paths, job, self.load), lambda _: None)
+        sides = zip(self.request.sides, self.snapshot.dumps.values(), strict=True)
+        local = [dump for side, dump in sides if isinstance(side, str) and "://" not in side]
+        if local:
+            self.jobs.start(
+                "watch", lambda job: watch(local, self._opened_ns, job, self.load), lambda _: None
+            )
 
     def _failed(self, error: TensortuiError) -> None:
         if self.snapshot.complete:

@@ -1,0 +1,99 @@
+"""The explorer without a terminal, through Textual's Pilot."""
+
+import asyncio
+import functools
+import time
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+from textual import events
+
+from tensortui.api.sides import open_side
+from tensortui.core.settings import Settings
+from tensortui.tui.app import Explorer
+from tensortui.tui.commands.opening import Start
+from tensortui.tui.session import Request
+
+_PATIENCE = 30
+
+
+def in_loop(test):
+    @functools.wraps(test)
+    def run(*args, **kwargs):
+        asyncio.run(test(*args, **kwargs))
+
+    return run
+
+
+class User:
+    def __init__(self, pilot):
+        self.pilot = pilot
+        self.app = pilot.app
+        self.session = pilot.app.session
+
+    def send(self, key):
+        """`Pilot.press` waits for an idle processor, which a background job never leaves."""
+        self.app.post_message(events.Key(key, key if len(key) == 1 else None))
+
+    async def press(self, *keys):
+        for key in keys:
+            self.send(key)
+            await self.settle()
+
+    async def answer(self, key, text):
+        await self.press(key)
+        for character in text:
+            self.send(character)
+        await self.press("enter")
+
+    async def settle(self):
+        def idle():
+            return (
+                set(self.session.jobs.running) <= {"watch"} and not self.app.main.keyboard.waiting
+            )
+
+        for _ in range(2):
+            await self.pilot.pause(0)
+            await self.until(idle)
+
+    async def until(self, condition):
+        deadline = time.monotonic() + _PATIENCE
+        while not condition():
+            if self.app._exception:
+                raise self.app._exception
+            assert time.monotonic() < deadline, self.text()
+            await asyncio.sleep(0.002)
+
+    async def sees(self, text):
+        await self.until(lambda: text in self.text())
+
+    def text(self, selector="Canvas"):
+        """What the widgets draw, one after the other."""
+        return "\n".join(
+            widget.render_line(y).text
+            for widget in self.app.screen.query(selector)
+            if widget.display
+            for y in range(widget.size.height)
+        )
+
+    @property
+    def index(self):
+        return self.session.scene.place.index
+
+    @property
+    def name(self):
+        return self.session.scene.subject.tensor.name
+
+
+@asynccontextmanager
+async def exploring(*sides, size=(140, 44), start=(), settled=True, **options):
+    settings = Settings(**options)
+    ready = [
+        str(side) if isinstance(side, Path) else open_side(side, label, settings)
+        for side, label in zip(sides, ("ref", "test"), strict=False)
+    ]
+    async with Explorer(Request(ready, settings, Start(*start))).run_test(size=size) as pilot:
+        user = User(pilot)
+        if settled:
+            await user.settle()
+        yield user
