@@ -53,13 +53,15 @@ class _Fit:
     def __init__(self, ref: Floats, test: Floats) -> None:
         usable = np.isfinite(ref) & np.isfinite(test)
         self.ref, self.error = np.where(usable, ref, 0.0), np.where(usable, test - ref, 0.0)
-        rms = np.sqrt(np.square(self.ref).sum(1) / np.maximum(usable.sum(1), 1))
-        scale = np.maximum(rms, np.median(rms[rms > 0]) if rms.any() else 1.0)
+        sizes = np.sort(np.abs(self.ref), axis=1)
+        nonzero = np.count_nonzero(sizes, axis=1)
+        usual = sizes[np.arange(len(sizes)), -1 - nonzero // 4]  # their upper quartile
+        scale = np.maximum(usual, np.median(usual[usual > 0]) if usual.any() else 1.0)
         self.weight = usable / np.square(np.abs(self.ref) + scale[:, None])
         self.count = int(usable.sum())
         # Equal values round alike, so only the distinct ones can test a fit.
-        distinct = np.count_nonzero(np.diff(np.sort(self.ref, axis=1), axis=1))
-        self.varied = distinct >= VALUES_PER_PARAMETER * max(1, int(np.count_nonzero(rms)))
+        distinct = np.count_nonzero(np.diff(sizes, axis=1))
+        self.varied = distinct >= VALUES_PER_PARAMETER * max(1, int(np.count_nonzero(nonzero)))
 
     def after_row_gain(self) -> float:
         """About each row's mean, or a shift of logits that all lie near -100 would be a gain."""

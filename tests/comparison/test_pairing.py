@@ -1,0 +1,156 @@
+import numpy as np
+import pytest
+
+import tensortui
+from tests.helpers import noisy, normal
+from tests.toy_model import as_port, in_pairs, port_name, run_model
+
+REF = run_model()
+TRUE_PAIRS = {name: port_name(name) for name in REF}
+
+
+def pairs(ref, test, **options):
+    return {pair.ref: pair.test for pair in tensortui.compare(ref, test, **options).pairs}
+
+
+def inserted(dumps, after, extra):
+    items = list(dumps.items())
+    at = list(dumps).index(after) + 1
+    return dict([*items[:at], *extra.items(), *items[at:]])
+
+
+def test_names_pair_but_for_case_and_separators_and_never_by_substring():
+    ref = {name: normal(64, seed=n) for n, name in enumerate(["Layer_1.Out", "a.1.10", "x.1"])}
+    test = {name: normal(64, seed=9) for name in ["layer1-out", "a.11.0", "x.10"]}
+    assert pairs(ref, test) == {"Layer_1.Out": "layer1-out"}
+
+
+def test_rules_go_before_names(tmp_path):
+    (tmp_path / "c.toml").write_text('[pairs]\n"a.{n}" = "b{n}"\n"typo" = "b1"\n')
+    ref, test = (
+        {name: normal(4) for name in side} for side in (["a.1", "a.10"], ["a.1", "b1", "b10"])
+    )
+    report = tensortui.compare(ref, test, config=tmp_path / "c.toml")
+    assert [(p.test, p.paired_by) for p in report.pairs] == [("b1", "rule"), ("b10", "rule")]
+    assert "paired nothing" in report.notes[0]
+
+
+def test_nothing_in_common_is_an_error():
+    report = tensortui.compare({"a": normal(8, 64)}, {"b": normal(8, 64, seed=1)})
+    assert (report.result, report.only_ref, report.only_test) == ("error", ["a"], ["b"])
+
+
+@pytest.mark.parametrize("noise", [0, 0.006, 0.08])
+def test_content_pairs_every_tensor_under_noise(noise):
+    assert pairs(REF, as_port(run_model(noise=noise))) == TRUE_PAIRS
+
+
+@pytest.mark.parametrize(
+    "bugs",
+    [
+        {"layers.1.down_proj": lambda right: right * 1.3},
+        {"layers.2.attn_proj": lambda right: right[:, ::-1]},
+        {"layers.1.up_proj": lambda right: right * np.nan},
+        {"layers.2.norm2": np.zeros_like},
+        {f"layers.{n}.attn_proj": lambda right: right * 8 for n in range(4)},
+        {f"layers.{n}.attn_proj": lambda right: right[:, ::-1] for n in range(4)},
+    ],
+)
+def test_the_wrong_tensor_is_paired_and_named(bugs):
+    with np.errstate(invalid="ignore"):
+        test = as_port(run_model(noise=0.006, bugs=bugs))
+    report = tensortui.compare(REF, test)
+    assert report.first_divergence.ref == next(iter(bugs))
+    assert all(TRUE_PAIRS[pair.ref] == pair.test for pair in report.pairs)
+    assert len(report.pairs) > 0.7 * len(REF)
+
+
+@pytest.mark.parametrize("layers", [[1], [0], [0, 1, 2, 3]])
+def test_swapped_tensors_are_a_bug_and_no_pairing(layers):
+    test = as_port(run_model(noise=0.006))
+    for n in layers:
+        test[f"ffn_gate-{n}"], test[f"ffn_up-{n}"] = test[f"ffn_up-{n}"], test[f"ffn_gate-{n}"]
+    for name in list(test)[list(test).index(f"ffn_out-{layers[0]}") :]:
+        test[name] = noisy(test[name], 0.3)
+    first = tensortui.compare(REF, test).first_divergence
+    assert (first.ref, first.test) == (f"layers.{layers[0]}.gate_proj", f"ffn_gate-{layers[0]}")
+
+
+def test_aliases_and_tensors_without_a_counterpart_stay_unpaired():
+    ref, test = REF, as_port(run_model(noise=0.006))
+    for n in range(4):
+        ref = inserted(
+            ref, f"layers.{n}.down_proj", {f"layers.{n}.mlp": REF[f"layers.{n}.down_proj"]}
+        )
+        ref = inserted(ref, f"layers.{n}.up_proj", {f"layers.{n}.act": normal(8, 256, seed=n + 70)})
+        test = inserted(test, f"ffn_up-{n}", {f"glu-{n}": normal(8, 256, seed=n + 80)})
+        test = inserted(test, f"Qcur-{n}", {f"Qcur-{n}__2": test[f"Qcur-{n}"].reshape(8, 4, 32)})
+    assert pairs(ref, test) == TRUE_PAIRS
+
+
+def test_a_lookalike_that_never_agrees_is_left_with_a_note():
+    test = as_port(run_model(noise=0.006))
+    test |= {f"Vcur-{n}": test[f"Vcur-{n}"] - 0.4 * normal(128, seed=n) for n in range(4)}
+    report = tensortui.compare(REF, test)
+    assert (report.result, len(report.only_ref)) == ("match", 4)
+    assert "layers.0.v_proj and Vcur-0 are alike" in report.notes[0]
+
+
+def test_unnamed_nodes_pair_by_their_place_in_the_layer():
+    bugs = {"layers.3.attn_proj": lambda right: right[:, ::-1]}
+    test = {
+        f"node_{at + 20}" if name.startswith("attn_out") else name: values
+        for at, (name, values) in enumerate(as_port(run_model(bugs=bugs)).items())
+    }
+    first = tensortui.compare(REF, test).first_divergence
+    assert (first.ref, first.test) == ("layers.3.attn_proj", "node_55")
+
+
+def test_runs_with_nothing_but_counters_for_names():
+    bugs = {"layers.2.up_proj": lambda right: right[:, ::-1]}
+    test = {f"t{at}": values for at, values in enumerate(run_model(bugs=bugs).values())}
+    assert pairs(REF, test) == dict(zip(REF, test, strict=True))
+
+
+def test_an_extra_first_token():
+    report = tensortui.compare(REF, as_port(run_model(first_token=-1)))
+    assert report.first_divergence.ref == "embed"
+    assert report.first_divergence.findings[0].kind == "length"
+    assert {pair.ref: pair.test for pair in report.pairs} == TRUE_PAIRS
+
+
+def test_the_ports_own_layouts():
+    test = as_port(run_model(noise=0.006))
+    for n in range(4):
+        test[f"Qcur-{n}"], test[f"Kcur-{n}"] = (
+            in_pairs(test[f"Qcur-{n}"]),
+            in_pairs(test[f"Kcur-{n}"]),
+        )
+        test[f"Vcur-{n}"] = test[f"Vcur-{n}"].reshape(8, 4, 32).transpose(1, 0, 2)
+        test[f"ffn_up-{n}"] = test[f"ffn_up-{n}"].T
+    test["fin_out"] = test["fin_out"][-1]
+    report = tensortui.compare(REF, test)
+    assert report.result == "match"
+    assert {pair.ref: pair.test for pair in report.pairs} == TRUE_PAIRS
+
+
+def memrefs(path, arrays):
+    path.write_text(
+        "".join(
+            f"Memref base@ = 0x1 rank = 1 offset = 0 sizes = [{len(a)}] strides = [1] data = \n"
+            f"[{',  '.join(f'{v:g}' for v in a)}]\n"
+            for a in arrays
+        )
+    )
+    return path
+
+
+@pytest.mark.parametrize("count", [5, 150])
+@pytest.mark.parametrize("extra_at", [0, 2, 5])
+def test_an_extra_nameless_print_shifts_nothing(tmp_path, count, extra_at):
+    prints = [normal(6, seed=seed) for seed in range(count)]
+    test = [*prints[:3], -prints[3], *prints[4:]]
+    test.insert(extra_at, normal(6, seed=999))
+    report = tensortui.compare(memrefs(tmp_path / "a", prints), memrefs(tmp_path / "b", test))
+    assert report.only_test == [f"memref__{extra_at + 1}".removesuffix("__1")]
+    assert [pair.ref for pair in report.pairs if pair.verdict != "equal"] == ["memref__4"]
