@@ -15,6 +15,7 @@ T = TypeVar("T")
 Post = Callable[[Callable[[], object]], object]  # runs a function on the interface's thread
 
 MOMENT = 0.1  # seconds that the screen waits for a result, rather than draw twice
+LARGE = 1 << 24  # elements that take longer than that to read
 _REPORT = 0.3  # seconds between two redraws of a job's progress
 _HUSH = 0.025  # seconds after a key in which older jobs leave the GIL alone
 _THREADS_PER_NAME = 3  # cancelled reads may hang, and a held key must not pile them up
@@ -27,6 +28,7 @@ class Job(Progress):
         self._jobs = jobs
         self.cancelled = threading.Event()
         self.ended = threading.Event()
+        self.awaited = False  # by the screen
         self.started = self._reported = time.monotonic()
         self.begin("", 0)
 
@@ -43,6 +45,11 @@ class Job(Progress):
         if now > self._reported + _REPORT:
             self._reported = now
             self.tell(lambda: None)
+
+    def let_the_screen_draw(self) -> None:
+        """Before long work, which would take the processor and the GIL from it."""
+        self.cancelled.wait(3 * MOMENT)
+        self.advance(0)
 
     def tell(self, action: Callable[[], object]) -> None:
         """Run something on the interface's thread, unless the job is cancelled by then."""
@@ -106,17 +113,28 @@ class Jobs:
 
         threading.Thread(target=run, name=f"tensortui {name}", daemon=True).start()
 
-    def ask(self, name: str, question: object, work: Callable[[Job], T]) -> Answer[T]:
-        """The answer so far. The work starts whenever the question is not the last one."""
+    def ask(
+        self, name: str, question: object, work: Callable[[Job], T], size: int = 0
+    ) -> Answer[T]:
+        """The answer so far. The work starts whenever the question is not the last one.
+
+        The screen does not wait for work of a large `size`, in elements.
+        """
+
+        def slowly(job: Job) -> T:
+            job.let_the_screen_draw()
+            return work(job)
+
         if name not in self._asked or self._asked[name][0] != question:
             answer: Answer[T] = Answer()
             self.start(
                 name,
-                work,
+                slowly if size > LARGE else work,
                 lambda value: setattr(answer, "value", value),
                 lambda error: setattr(answer, "error", str(error)),
             )
             self._asked[name] = question, answer
+            self.running[name].awaited = size <= LARGE
         return self._asked[name][1]
 
     def cancel(self, *names: str) -> None:
@@ -133,7 +151,7 @@ class Jobs:
         return job is not None and time.monotonic() < job.started + MOMENT
 
     def answers_are_near(self) -> bool:
-        return any(map(self.is_young, self._asked))
+        return any(job.awaited and self.is_young(name) for name, job in self.running.items())
 
     def status(self, name: str) -> str:
         return self.running[name].status if name in self.running else ""

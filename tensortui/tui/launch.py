@@ -1,8 +1,11 @@
 """Starting the explorer, from the command line or from Python."""
 
+import gc
 import os
 import sys
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Unpack
 
@@ -40,6 +43,23 @@ def has_terminal() -> bool:
     return sys.stdout.isatty() and os.environ.get("TERM") not in ("dumb", "unknown")
 
 
+@contextmanager
+def _responsive_interpreter() -> Iterator[None]:
+    """A key passes through three threads, and each would wait 5 ms for a scan to yield the GIL.
+
+    Collecting garbage as often as usual would cost a tenth of the start.
+    """
+    interval, thresholds = sys.getswitchinterval(), gc.get_threshold()
+    sys.setswitchinterval(0.0005)
+    gc.set_threshold(50_000)
+    try:
+        yield
+    finally:
+        sys.setswitchinterval(interval)
+        gc.set_threshold(*thresholds)
+
+
+@_responsive_interpreter()
 def run_explorer(
     sides: list[object],
     settings: Settings,

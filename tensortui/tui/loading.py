@@ -47,7 +47,7 @@ class Loader:
         settings, first_time = self.wishes.settings, not earlier.complete
         if first_time and isinstance(sides[0], str) and (part := glimpse(sides[0], settings)):
             self.show(browsing(part, complete=False))
-            time.sleep(MOMENT)  # for the screen, which needs the GIL to draw it
+            self.job.let_the_screen_draw()
         ref = self._side(sides[0], "ref", first_time)
         if len(sides) == 1:
             return browsing(ref, complete=True)
@@ -96,7 +96,10 @@ class _Scan(Progress):
 
     def finished(self) -> Snapshot:
         pending = [pair for pair in self.run.plan.pairs if pair not in self.run.measured]
-        self.loader.job.begin("comparing", sum(min(p.ref.size, p.test.size) for p in pending))
+        size = sum(min(pair.ref.size, pair.test.size) for pair in pending)
+        self.loader.job.begin("comparing", size)
+        if size > _LONG:
+            self.loader.job.let_the_screen_draw()
         for pair in sorted(pending, key=lambda pair: pair.ref.size > _LONG):
             self._measure(pair)
         return self._judged()
@@ -124,7 +127,7 @@ class _Scan(Progress):
     def _measure(self, pair: Pair) -> None:
         self._under_way.append(pair)
         try:
-            self.run.measure(pair, self)
+            self.run.measure(pair, self, map)  # on one core, so that a key can pause it
         finally:
             self._under_way.pop()
 

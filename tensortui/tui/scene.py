@@ -89,12 +89,14 @@ class Scene:
                 select(tensor, place.selection) if place.is_sliced else tensor, progress
             )
 
-        return self.jobs.ask("statistics", (tensor, place.selection), work)
+        return self.jobs.ask("statistics", (tensor, place.selection), work, place.size)
 
     @cached_property
     def mismatches(self) -> int | None:
         search = self.subject and self.subject.judged and self.subject.judged.search
-        return self.jobs.ask("count", search, search.count).value if search else None
+        return (
+            self.jobs.ask("count", search, search.count, search.ref.size).value if search else None
+        )
 
     @cached_property
     def captions(self) -> dict[Pane, Paragraphs]:

@@ -128,7 +128,7 @@ class TerminalApp(App[None]):
 
     def run_in_terminal(self) -> None:
         """Raises whatever made the app fail, once the terminal is as it was."""
-        with _own_loop() as loop, _handlers_kept(), _quick_thread_switches():
+        with _own_loop() as loop, _handlers_kept():
             for number in _ENDING:
                 loop.add_signal_handler(number, self.exit, None, 128 + number)
             try:
@@ -169,14 +169,3 @@ def _handlers_kept() -> Iterator[None]:
     finally:
         for number, handler in handlers.items():
             signal.signal(number, signal.SIG_DFL if handler is None else handler)
-
-
-@contextmanager
-def _quick_thread_switches() -> Iterator[None]:
-    """A key passes through three threads, and each would wait 5 ms for a scan to yield the GIL."""
-    usual = sys.getswitchinterval()
-    sys.setswitchinterval(0.0005)
-    try:
-        yield
-    finally:
-        sys.setswitchinterval(usual)

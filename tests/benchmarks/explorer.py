@@ -5,12 +5,14 @@ python -m tests.benchmarks explorer
 A time runs from starting the process, or sending a key, to the bytes that show the result.
 """
 
+import os
 import re
 import statistics
 import sys
 import tempfile
 import time
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 
@@ -35,6 +37,13 @@ Empty().run()
 
 
 def rows(folder):
+    # As after an install, no contender compiles its modules on every start.
+    compiled = {"PYTHONPYCACHEPREFIX": str(folder / "pyc"), "PYTHONDONTWRITEBYTECODE": ""}
+    with mock.patch.dict(os.environ, compiled):
+        yield from _rows(folder)
+
+
+def _rows(folder):
     huge = [*TENSORTUI, *(sparse(folder / f"{side}.npy") for side in ("ref", "test"))]
     many = [*TENSORTUI, *write_folders(folder / "many", 20_000, 4, 64)]
     starts = first_values({"empty": [sys.executable, "-c", EMPTY_APP], "huge": huge, "many": many})
