@@ -27,9 +27,11 @@ class Statistics(NamedTuple):
     sum: float | None = None
 
 
-def statistics(tensor: Tensor, progress: Progress = SILENT) -> Statistics:
+def statistics(
+    tensor: Tensor, progress: Progress = SILENT, executor: Executor | None = None
+) -> Statistics:
     source, rows = tensor.source, Rows.of(tensor.shape)
-    row_sums, totals = sum_pair(source, source, rows, progress)
+    row_sums, totals = sum_pair(source, source, rows, progress, executor)
     counts = totals.known, totals.ref_nan, totals.ref_inf
     finite = totals.known - totals.ref_nan - totals.ref_inf
     exact = totals.magnitude < 2**53
