@@ -14,7 +14,7 @@ from tensortui.core.errors import ReadError, UsageError
 from tensortui.core.progress import Progress
 from tensortui.core.settings import Settings
 from tensortui.tui.glimpse import glimpse
-from tensortui.tui.jobs import MOMENT, Job
+from tensortui.tui.jobs import LARGE, MOMENT, Job
 from tensortui.tui.snapshot import Snapshot, browsing, judged, paired
 
 _LONG = 1 << 28  # elements; such a pair waits for the others
@@ -127,7 +127,8 @@ class _Scan(Progress):
     def _measure(self, pair: Pair) -> None:
         self._under_way.append(pair)
         try:
-            self.run.measure(pair, self, map)  # on one core, so that a key can pause it
+            # A large pair takes one core only, so that a key can pause it.
+            self.run.measure(pair, self, map if pair.ref.size > LARGE else None)
         finally:
             self._under_way.pop()
 

@@ -86,7 +86,7 @@ class Scene:
         def work(progress: Progress) -> Statistics:
             progress.begin("statistics", place.size)
             return statistics(
-                select(tensor, place.selection) if place.is_sliced else tensor, progress
+                select(tensor, place.selection) if place.is_sliced else tensor, progress, map
             )
 
         return self.jobs.ask("statistics", (tensor, place.selection), work, place.size)

@@ -179,7 +179,7 @@ async def test_an_op_leads_to_its_inputs_and_back(tmp_path):
         "f32 x f32 -> f32|4:160 x 4:160 -> 4:160|HTP0 x HTP0 -> HTP0|----|flags 0x0\n"
     )
     async with exploring(folder, start=("sum",)) as user:
-        assert "ADD  a x b -> sum" in user.text("#values")
+        assert "a x b -> sum : 40:30 x 40:30" in user.text("#values")
         await user.answer("i", "b")
         assert user.name == "b"
         await user.press("I")
