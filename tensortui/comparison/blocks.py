@@ -7,6 +7,10 @@ import numpy as np
 from tensortui.core.boxes import BLOCK, Box, box_size, split
 from tensortui.core.dtypes import Array
 from tensortui.core.source import Block, Source
+from tensortui.native import KERNEL
+
+if KERNEL != "numpy":
+    from tensortui.native import _extension
 
 Reader = Callable[[Box], Block]
 
@@ -68,7 +72,9 @@ def _reader(source: Source, tile: Box) -> Reader:
 
 
 def _row_major(values: Array) -> Array:
-    """Packed in its own order first, so that the transposing copy runs within the cache."""
-    if values.strides[-1] > values.itemsize:
-        values = values.copy("K")
-    return np.ascontiguousarray(values)
+    if values.strides[-1] <= values.itemsize:
+        return np.ascontiguousarray(values)
+    out = np.empty(values.shape, values.dtype)
+    if KERNEL == "numpy" or not _extension.copy_transposed(values.squeeze().T, out):
+        out[...] = values.copy("K")  # packed first, so that transposing runs within the cache
+    return out

@@ -20,3 +20,6 @@ def add_block(
 
 def read_runs(descriptor: int, offsets: array[int], out: memoryview, /) -> int:
     """Fill `out` with equal runs, up to the first short or failed read. Returns how many."""
+
+def copy_transposed(matrix: NDArray[Any], out: NDArray[Any], /) -> bool:
+    """False, with nothing done, unless it is 16x16 or more, in rows of 2- or 4-byte items."""

@@ -2,6 +2,7 @@
 
 #define Py_LIMITED_API 0x030B0000
 #include <Python.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "kernel.h"
@@ -65,6 +66,45 @@ static PyObject *read_runs(PyObject *module, PyObject *args) {
     return PyLong_FromSsize_t(done);
 }
 
+#define TILE 16 /* a cache line of f32 */
+
+/* Through a small tile, so that each cache line is touched once, whatever the pitches. */
+static inline __attribute__((always_inline)) void transpose(Py_buffer *in, char *out, int size) {
+    const char *first = in->buf;
+    Py_ssize_t rows = in->shape[0], columns = in->shape[1], pitch = in->strides[0];
+    char tile[TILE][TILE * 4];
+    for (Py_ssize_t row = 0; row < rows; row += TILE)
+        for (Py_ssize_t column = 0; column < columns; column += TILE) {
+            /* The last tile overlaps the one before it. */
+            Py_ssize_t top = Py_MIN(row, rows - TILE), left = Py_MIN(column, columns - TILE);
+            for (int i = 0; i < TILE; i++)
+                memcpy(tile[i], first + (top + i) * pitch + left * size, TILE * size);
+            for (int j = 0; j < TILE; j++) {
+                char *line = out + ((left + j) * rows + top) * size;
+                for (int i = 0; i < TILE; i++) memcpy(line + i * size, &tile[i][j * size], size);
+            }
+        }
+}
+
+static PyObject *copy_transposed(PyObject *module, PyObject *args) {
+    PyObject *matrix;
+    Py_buffer in, out;
+    if (!PyArg_ParseTuple(args, "Ow*", &matrix, &out)) return NULL;
+    if (PyObject_GetBuffer(matrix, &in, PyBUF_STRIDES) < 0) {
+        PyBuffer_Release(&out);
+        return NULL;
+    }
+    bool suits = in.ndim == 2 && Py_MIN(in.shape[0], in.shape[1]) >= TILE && in.len == out.len &&
+                 in.strides[1] == in.itemsize && (in.itemsize == 2 || in.itemsize == 4);
+    Py_BEGIN_ALLOW_THREADS
+    if (suits && in.itemsize == 2) transpose(&in, out.buf, 2);
+    if (suits && in.itemsize == 4) transpose(&in, out.buf, 4);
+    Py_END_ALLOW_THREADS
+    PyBuffer_Release(&in);
+    PyBuffer_Release(&out);
+    return PyBool_FromLong(suits);
+}
+
 static void choose_pass(void) {
 #ifdef HAS_AVX2_BUILD
     unsigned a, b, features, d; /* older clangs do not know F16C by name */
@@ -77,6 +117,7 @@ static void choose_pass(void) {
 static PyMethodDef functions[] = {
     {"add_block", add_block, METH_VARARGS, NULL},
     {"read_runs", read_runs, METH_VARARGS, NULL},
+    {"copy_transposed", copy_transposed, METH_VARARGS, NULL},
     {NULL},
 };
 

@@ -12,8 +12,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tensortui.comparison import kernel, numpy_kernel, stream, sums, threads
+from tensortui.comparison.blocks import paired_blocks
 from tensortui.comparison.metrics import measure
 from tensortui.core.arrays import from_array
+from tensortui.core.boxes import whole
 from tensortui.core.dtypes import numpy_dtype, widen
 from tensortui.core.errors import ReadError
 from tensortui.core.progress import Cancelled, Progress
@@ -123,6 +125,16 @@ def test_runs_are_read_in_order_and_a_short_one_is_an_error(tmp_path):
     assert out == b"890134"
     with pytest.raises(ReadError, match="ends before byte 10"):
         file.read_runs([0, 9, 3], memoryview(out))
+
+
+@pytest.mark.parametrize("dtype", ["f32", "bf16", "i8", "f64"])
+@pytest.mark.parametrize("shape", [(1031, 515), (1, 17, 1, 2000), (9000, 15), (20, 30, 40)])
+def test_a_transposed_side_comes_in_row_major_blocks(dtype, shape):
+    values = unaligned(30 * normal(*shape), dtype, 1).reshape(shape)
+    for turned in values.T, values[::-1].T, values[..., ::2].T:
+        source = from_array("x", turned).source
+        found = [part.values for _, part, _ in paired_blocks(source, source, whole(turned.shape))]
+        assert b"".join(part.tobytes() for part in found) == turned.tobytes()
 
 
 @pytest.fixture
