@@ -21,6 +21,7 @@ class Analysis:
         self.every = every
         self._progress = progress
         self._findings: dict[Judged, list[Finding]] = {}
+        self._notes: dict[Judged, list[str]] = {}
 
     @cached_property
     def inexact(self) -> Judged | None:
@@ -32,7 +33,16 @@ class Analysis:
         return early or (judged.differs and self.every)
 
     def notes(self, judged: Judged) -> list[str]:
-        return notes(judged, self.outcome, self.findings(judged)) if self._explains(judged) else []
+        """Sentences to show after the findings."""
+        if not self._explains(judged):
+            return []
+        if judged not in self._notes:
+            found = self.findings(judged)
+            try:
+                self._notes[judged] = notes(judged, self.outcome, found, self._progress)
+            except ReadError:
+                self._notes[judged] = []
+        return self._notes[judged]
 
     def findings(self, judged: Judged) -> list[Finding]:
         if not (self._explains(judged) or judged is self.inexact):

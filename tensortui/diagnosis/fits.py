@@ -23,7 +23,7 @@ _HINTS = {
     "offset": "a bias dropped or added twice (as on every rank), a zero point",
 }
 _VALUES_PER_FIT = 64  # read for each parameter of a large tensor
-_VECTOR_FALL = 0.2  # many parameters explain more by chance
+_VECTOR_FALL = 0.2  # the most that many parameters may leave, outright and as a share
 _SHORTEST_ROOT = 8  # nobody scales by the root of a batch of four
 _LARGEST = 4  # errors that a constant must not rest on alone
 
@@ -116,7 +116,9 @@ class _Fitted:
     def residual(self, leftover: Callable[[Floats, Box], Floats]) -> float | None:
         case = self._case
         residual = case.residual(computed(case.test, leftover), FALL)
-        if residual is None or residual <= 2 * case.judged.noise:
+        if residual is None or residual > _VECTOR_FALL:
+            return None
+        if residual <= 2 * case.judged.noise:
             return residual
         return case.residual(computed(case.test, leftover), _VECTOR_FALL)
 

@@ -19,15 +19,17 @@ _HINTS = {
     "rows": "a wrong token, a masked or padded row, routing to another expert",
     "outliers": "a race, memory that was never written, an unstable operation",
 }
+_SPARED = "attention (its scale, rope or mask), which can spare one token; an offset past 2^31"
 _BLANK = "a kernel that never ran, or a dump that was taken before it ended"
 _NOISE_PEAK = 8  # times the median error: little noise passes it
 _EVEN = 50  # the worst of even noise is fewer times its quietest tenth
 _FINEST = 1e-6
 _CONTRAST = 5  # between the error within a part and outside it
 _QUIET = 0.01  # an error that may be the fringe of the fault needs a sharper contrast
+_SHARP = 4  # and across its edge
 _DENSE = 0.45  # share of a part that is clearly wrong
 _FAR = 4  # times the level, for outliers: the tail of any noise crowds just above it
-_LARGEST, _WIDE, _SCATTERED = 0.9, 0.25, 0.05  # shares of the tensor
+_LARGEST, _MOST, _WIDE, _SCATTERED = 0.9, 0.7, 0.25, 0.05  # shares of the tensor
 _FEWEST = 8  # values, for a word on what a part holds
 
 
@@ -94,17 +96,29 @@ def _tested(case: Case, part: Part) -> Finding | None:
     plainly_noise = residual <= max(2 * case.judged.noise, _QUIET)
     if not rms(inside.gaps) > (_CONTRAST if plainly_noise else 3 * _CONTRAST) * residual:
         return None
+    if rms(inside.gaps) * rms(pooled(refs)) <= 2 * residual * rms(inside.ref / inside.scale):
+        return None  # the part is no more wrong than the rest: its values are merely larger
     fill = _fill(inside, residual)
     wrong = (inside.gaps > max(3 * residual, _FINEST)) & (
         inside.gaps * inside.scale > 3 * np.median(pooled(sizes))
     )
     if not fill and wrong.mean() < _DENSE:
         return None
+    if not all(_is_sharp(case, *edge) for edge in part.edges):
+        return None
     there = fill or _contents(case, inside, residual)
     message = f"wrong only in {part.place}{there}; the rest {agreeing(residual)}{case.basis}"
     wide = part.size > _WIDE * case.size and not fill
     undone = without(case.test, part.holds) if part.exact else None
-    return (Fallback if wide else Finding)(part.kind, message, residual, _HINTS[part.kind], undone)
+    hint = _SPARED if wide and part.size > _MOST * case.size else _HINTS[part.kind]
+    return (Fallback if wide else Finding)(part.kind, message, residual, hint, undone)
+
+
+def _is_sharp(case: Case, inner: Array, outer: Array) -> bool:
+    """An error that fades out has no edge, wherever its last mismatch happens to lie."""
+    gaps = np.sort(_elements(case, inner).gaps)
+    steady = gaps[:-1] if len(gaps) > _FEWEST else gaps  # without that last mismatch
+    return rms(steady) > _SHARP * rms(_elements(case, outer).gaps)
 
 
 def _elements(case: Case, flat: Array) -> _Elements:

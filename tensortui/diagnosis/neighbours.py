@@ -26,17 +26,13 @@ _FEWEST = 8  # elements, for a likeness to be no chance
 
 def stale(case: Case) -> Iterator[Finding]:
     """The test is a copy of another of its run, of which the reference is no copy."""
-    for other, earlier in _same_size(case):
-        if not (earlier or other.agrees):
-            continue
+    for other, earlier in _same_size(case) if _varies(case) else ():
         ref, test = (reshape(side, case.shape) for side in (other.aligned.ref, other.aligned.test))
-        if not rms(_gaps(case.probe, case.probe.test, test)) <= 10 * case.noise:
+        residual = _copy_error(case, test) if earlier or other.agrees else None
+        if residual is None:
             continue
-        gaps = pooled(_gaps(sample, sample.test, test) for sample in case.samples)
         apart = rms(pooled(_gaps(sample, sample.ref, ref) for sample in case.samples))
-        residual = rms(gaps)
-        enough = np.count_nonzero(~np.isnan(gaps)) >= _FEWEST and _varies(case)
-        if enough and residual <= case.noise and residual < FALL * min(apart, case.metrics.error):
+        if residual < FALL * apart:
             within = f"to within {residual:.2g}" if residual else "exactly"
             message = (
                 f"test equals {other.pair.test.name} of the same run {within}, while in the "
@@ -65,6 +61,27 @@ def heals(case: Case) -> Iterator[Finding]:
     if undisturbed and (spoilt or error < case.metrics.error / 5):
         message = f"what follows ({counted(len(later), 'pair')} checked) {agreeing(error)}"
         yield Finding("heals", message, None, _HEALS)
+
+
+def lookalike(case: Case) -> Iterator[str]:
+    """A note on another tensor of the reference that the test agrees with."""
+    for other, _ in _same_size(case) if _varies(case) else ():
+        residual = _copy_error(case, reshape(other.aligned.ref, case.shape))
+        if residual is not None:
+            yield (
+                f"test matches the reference's {other.pair.ref.name} instead, to within "
+                f"{residual:.2g}{case.basis}: are two weights, two dumps or two names swapped?"
+            )
+            return
+
+
+def _copy_error(case: Case, original: Tensor) -> float | None:
+    """How far the test is from a tensor, if it is a copy of it."""
+    if rms(_gaps(case.probe, case.probe.test, original)) > 10 * case.noise:
+        return None
+    gaps = pooled(_gaps(sample, sample.test, original) for sample in case.samples)
+    near = rms(gaps) <= min(case.noise, FALL * case.metrics.error)
+    return rms(gaps) if near and np.count_nonzero(~np.isnan(gaps)) >= _FEWEST else None
 
 
 def holder_of(case: Case, flat: Array, values: Floats) -> str | None:

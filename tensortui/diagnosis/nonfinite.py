@@ -35,6 +35,7 @@ def nonfinite(case: Case) -> Iterator[Finding]:
     metrics, equal_nan = case.metrics, case.outcome.settings.equal_nan
     message = faults.nonfinite(metrics, equal_nan)
     if message is None:
+        yield from _in_printed_sums(case)
         return
     marks = nonfinite_marks(case, equal_nan)
     if len(marks.flat) and case.shape:
@@ -47,6 +48,15 @@ def nonfinite(case: Case) -> Iterator[Finding]:
     if agrees:
         message += f"; the rest {agreeing(metrics.error)}"
     yield Finding("nonfinite", message, metrics.error if agrees else None, _NONFINITE)
+
+
+def _in_printed_sums(case: Case) -> Iterator[Finding]:
+    sums = case.judged.measured.sums
+    ref, test = (sums[0].value, sums[1].value) if sums else (0.0, 0.0)
+    if np.isfinite(ref) != np.isfinite(test):
+        side, total = ("test", test) if np.isfinite(ref) else ("reference", ref)
+        message = f"the sum is {total} in the {side}, from elements that were not compared"
+        yield Finding("nonfinite", message, None, _NONFINITE)
 
 
 def mask(case: Case) -> Iterator[Finding]:

@@ -1,18 +1,30 @@
-"""Sentences about a pair that differs which are advice or inference, and no tested claim."""
+"""Sentences about a pair that differs which advise or infer, and name no pattern."""
 
 from collections.abc import Iterator
+
+import numpy as np
 
 from tensortui.comparison.outcome import Outcome
 from tensortui.comparison.precision import explaining_precision
 from tensortui.comparison.verdict import Judged
 from tensortui.core.ops import input_names
+from tensortui.core.progress import Progress
+from tensortui.diagnosis.case import Case
 from tensortui.diagnosis.finding import Finding
+from tensortui.diagnosis.neighbours import lookalike
 
 
-def notes(judged: Judged, outcome: Outcome, findings: list[Finding]) -> list[str]:
+def notes(
+    judged: Judged, outcome: Outcome, findings: list[Finding], progress: Progress
+) -> list[str]:
+    """Raises ReadError."""
     dump_in_doubt = any(found.kind == "heals" for found in findings)
     blame = [] if dump_in_doubt else list(_op_at_fault(judged, outcome))
-    return blame + ([] if findings else list(_lower_precision(judged)))
+    if findings or judged.metrics is None or not judged.metrics.compared:
+        return blame
+    with np.errstate(all="ignore"):
+        swapped = list(lookalike(Case(judged, judged.metrics, outcome, progress)))
+    return blame + (swapped or list(_lower_precision(judged)))
 
 
 def _lower_precision(judged: Judged) -> Iterator[str]:
@@ -43,4 +55,4 @@ def _op_at_fault(judged: Judged, outcome: Outcome) -> Iterator[str]:
     subject = "the inputs that were compared" if unchecked else "the inputs"
     note = f"{subject} agree{' as far as they are known' if partly else ''}, so this {op.op}"
     note += f" on {device} is at fault" if device else " is at fault"
-    yield f"{note}, or what was not compared: {', '.join(unchecked)}" if unchecked else note
+    yield f"{note}, unless {' or '.join(unchecked)} (not compared) is" if unchecked else note

@@ -15,6 +15,7 @@ from tensortui.diagnosis.marks import Marks
 from tensortui.diagnosis.sample import spread
 
 _LOOKED_AT = 4096  # elements within a part
+_EDGE = 16  # elements on either side of an edge, at least
 _FEWEST = 3  # mismatches in a block or a row
 _SPARSEST = 0.15  # share of a wrong row that mismatches: many values are near 0 on both sides
 _FEW_ROWS = 4  # more neighbouring rows are a region
@@ -30,6 +31,7 @@ class Part:
     holds: Callable[[Array], Mask]  # by flat position
     inside: Array  # the flat positions of a sample of it
     exact: bool = True  # `holds` knows all of it
+    edges: tuple[tuple[Array, Array], ...] = ()  # flat positions just inside and just outside
 
 
 def solid_parts(case: Case, marks: Marks) -> list[Part]:
@@ -75,7 +77,9 @@ def _border(case: Case, marks: Marks) -> Iterator[Part]:
         return np.asarray(np.min([y, x, height - 1 - y, width - 1 - x], axis=0))
 
     thick = int(depth(marks.flat).max()) + 1
-    if 4 * thick <= min(height, width):
+    y, x = np.divmod(marks.flat % (height * width), width)
+    both_ways = all(((thick <= at) & (at < n - thick)).any() for at, n in ((y, height), (x, width)))
+    if both_ways and 4 * thick <= min(height, width):
         size = case.size * (1 - (1 - 2 * thick / height) * (1 - 2 * thick / width))
         place = f"the outermost {thick} of axes {axes[0]} and {axes[1]}"
         start = marks.flat[0] - marks.flat[0] % (height * width)
@@ -104,7 +108,18 @@ def _region(shape: Shape, box: Box, place: str) -> Part:
         return within
 
     inside = positions(spread(box, _LOOKED_AT), shape).ravel()
-    return Part("region", place, box_size(box), holds, inside)
+    return Part("region", place, box_size(box), holds, inside, edges=tuple(_faces(shape, box)))
+
+
+def _faces(shape: Shape, box: Box) -> Iterator[tuple[Array, Array]]:
+    for axis, r in enumerate(box):
+        thick = -(-_EDGE * len(r) // box_size(box))
+        before, after = range(r.start)[-thick:], range(r.stop, shape[axis])[:thick]
+        for sides in (r[:thick], before), (r[-thick:], after):
+            if sides[1]:
+                slabs = (spread((*box[:axis], side, *box[axis + 1 :]), 256) for side in sides)
+                inner, outer = (positions(slab, shape).ravel() for slab in slabs)
+                yield inner, outer
 
 
 def _slices(case: Case, marks: Marks) -> Iterator[Part]:
@@ -124,7 +139,7 @@ def _whole_slices(case: Case, marks: Marks, axes: range) -> Iterator[Part]:
     seen = size * case.metrics.compared / case.size
     if in_every_row or size > case.metrics.rows.length:
         seen *= marks.share_read
-    if counts.min() < _FEWEST or counts.mean() < _SPARSEST * seen:
+    if counts.min() < max(_FEWEST, _SPARSEST * seen / 2) or counts.mean() < _SPARSEST * seen:
         return
 
     def name(at: int) -> str:
@@ -137,15 +152,22 @@ def _whole_slices(case: Case, marks: Marks, axes: range) -> Iterator[Part]:
     def holds(flat: Array) -> Mask:
         return np.isin(flat // stride % number, wrong)
 
+    def within(chosen: Array) -> Array:
+        grid = spread(whole((size // stride, len(chosen), stride)), _LOOKED_AT)
+        outer, picked, inner = np.ix_(*map(np.array, grid))
+        return np.ravel((outer * number + chosen[picked]) * stride + inner)
+
     whole_rows = stride == size == case.shape[case.axes[-1]]
     noun = "rows" if whole_rows else "columns" if stride == 1 else "slices"
     exact = marks.complete or in_every_row
     names = listed(map(name, wrong[:4].tolist()), len(wrong))
     place = f"{_at_least(exact)}{len(wrong):,} of {number:,} {noun}: {names}"
-    grid = spread(whole((size // stride, len(wrong), stride)), _LOOKED_AT)
-    outer, picked, inner = np.ix_(*map(np.array, grid))
-    inside = ((outer * number + wrong[picked]) * stride + inner).ravel()
-    yield Part("rows", place, len(wrong) * size, holds, inside, exact)
+    inside, beside = (
+        within(wrong),
+        np.setdiff1d(np.clip([wrong - 1, wrong + 1], 0, number - 1), wrong),
+    )
+    edges = ((inside, within(beside)),) if exact and len(beside) else ()
+    yield Part("rows", place, len(wrong) * size, holds, inside, exact, edges)
 
 
 def _at_least(exact: bool) -> str:

@@ -26,9 +26,9 @@ def ramp(case: Case) -> Iterator[Finding]:
             continue
         parts = np.array_split(gaps, count, axis)
         errors = np.array([rms(part) for part in parts])
-        if _rises(np.array([_typical(part) for part in parts])) and (
-            errors[0] <= case.noise or count == _BANDS
-        ):
+        # A few bands are often in order by chance, but rarely start from almost nothing.
+        start = errors[-1] / 3 if count == _BANDS else min(case.noise, errors[-1] / 10)
+        if errors[0] <= start and _rises(np.array([_typical(part) for part in parts])):
             origin = case.judged.aligned.ref_index((0,) * len(case.shape))[axis]
             bands = np.array_split(origin + np.array(sample.box[axis]), count)
             first, last = (

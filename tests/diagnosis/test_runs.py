@@ -1,0 +1,88 @@
+"""Findings and notes that draw on the other tensors of a run."""
+
+from dataclasses import replace
+
+import numpy as np
+
+import tensortui
+from tensortui.core.arrays import from_array
+from tensortui.core.ops import Op, Operand
+from tests.helpers import noisy, normal
+
+A, B, C, D = normal(4, 8, 64)
+REF = {"a": A, "b": B, "c": C}
+
+
+def first(test, ref=REF, **options):
+    return tensortui.compare(ref, test, **options).first_divergence
+
+
+def kinds(pair):
+    return [finding.kind for finding in pair.findings]
+
+
+def test_a_copy_of_another_tensor_is_stale():
+    (finding,) = first({"a": A, "b": A, "c": D}).findings
+    assert finding.kind == "stale"
+    assert finding.message.startswith("test equals a of the same run exactly")
+
+
+def test_a_copy_that_the_reference_has_too_is_not():
+    assert kinds(first({"a": D, "b": D, "c": D}, {"a": A, "b": A, "c": A})) == []
+
+
+def test_a_stale_tile_names_its_source():
+    tile = np.where(np.arange(64) < 56, B, A)
+    assert (
+        "[:, 56:64], where test has the values of a" in first(REF | {"b": tile}).findings[0].message
+    )
+
+
+def test_a_fault_heals_only_if_what_follows_agrees():
+    assert kinds(first(REF | {"b": D})) == ["heals"]
+    assert kinds(first(REF | {"b": D, "c": noisy(C, 0.5)})) == []
+    assert kinds(first(REF | {"c": D})) == []
+
+
+def test_swapped_tensors_are_noted():
+    (note,) = first({"a": A, "b": C, "c": B}).notes
+    assert note.startswith("test matches the reference's c instead")
+
+
+def test_the_first_step_up_from_f32_noise_is_mentioned():
+    report = tensortui.compare(REF, {"a": A, "b": noisy(B, 1e-3), "c": noisy(C, 2e-3)})
+    assert report.result == "match"
+    assert [kinds(pair) for pair in report.pairs] == [[], ["precision"], []]
+    assert "precision: b: the error steps up from 0 to 0.00" in str(report)
+
+
+def test_a_jump_without_a_pattern_names_the_precision_that_explains_it():
+    report = tensortui.compare(A, noisy(A, 0.1))
+    assert report.first_divergence.findings == []
+    assert "--precision q4 explains it" in str(report)
+    assert first(1.1 * A, A).notes == []
+    assert first(noisy(A, 0.6), A).notes == []
+
+
+def matmul(values, *inputs):
+    sources = tuple(Operand(name, "f32", A.shape) for name in inputs)
+    op = Op("MUL_MAT", sources, Operand("c", "f32", A.shape), "HTP0")
+    return replace(from_array("c", values), op=op)
+
+
+def test_an_op_is_blamed_if_its_inputs_agree():
+    notes = first(REF | {"c": matmul(2 * C, "a", "b")}).notes
+    assert notes == ["the inputs agree, so this MUL_MAT on HTP0 is at fault"]
+
+
+def test_inputs_that_were_not_compared_are_named():
+    (note,) = first(REF | {"c": matmul(2 * C, "weight", "b")}).notes
+    assert note.endswith("is at fault, unless weight (not compared) is")
+    assert first(REF | {"c": matmul(2 * C, "weight")}).notes == []
+
+
+def test_an_op_is_not_blamed_for_a_wrong_input():
+    test = {"a": A, "b": 1.1 * B, "c": matmul(9 * C, "a", "b")}
+    last = tensortui.compare(REF, test).pairs[-1]
+    assert kinds(last) == ["scale"]
+    assert last.notes == []
