@@ -3,11 +3,11 @@
 To add a key, add a row. Its command gets the session; `pure` wraps one that only changes the view.
 """
 
-from collections import deque
 from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
+from tensortui.render.spans import GOOD
 from tensortui.tui.commands import (
     bundling,
     cursor,
@@ -16,7 +16,6 @@ from tensortui.tui.commands import (
     moving,
     pairs,
     pictures,
-    prompting,
     seeking,
     tree,
 )
@@ -24,8 +23,6 @@ from tensortui.tui.session import Session
 from tensortui.tui.state import Picture, View
 
 Command = Callable[[Session], object]
-
-_AWAITED = "seek", "export", "load"
 
 
 class Keys(NamedTuple):
@@ -65,7 +62,18 @@ def _help(session: Session) -> None:
 
 
 def _quit(session: Session) -> None:
-    session.app.exit()
+    """An export is finished first. If that ends in a question or a warning, the explorer stays."""
+
+    def leave(_: bool) -> None:
+        message = session.view.message
+        if not session.view.prompt and message and message.style == GOOD:
+            session.app.exit()
+
+    if export := session.jobs.running.get("export"):
+        session.say("finishing the export; Ctrl+C abandons it")
+        session.jobs.start("leave", lambda _: export.ended.wait(), leave)
+    else:
+        session.app.exit()
 
 
 SECTIONS = {
@@ -152,7 +160,7 @@ SECTIONS = {
         _one("z", "Zoom the pane", pure(moving.zoom)),
         _one("r", "Reload, or retry a read", _reload),
         _one("?", "Help", _help),
-        Keys("q Ctrl+C", "Quit", {"q": _quit, "ctrl+c": _quit}),
+        Keys("q Ctrl+C", "Quit", {"q": _quit, "ctrl+c": lambda session: session.app.exit()}),
     ],
 }
 COMMANDS = {
@@ -189,27 +197,9 @@ PICTURE_COMMANDS: dict[str, Command] = {
 }
 
 
-def _command(view: View, key: str | None) -> Command | None:
+def command_for(view: View, key: str | None) -> Command | None:
     """A key that concerns the panes brings them back, if a picture covers them."""
     if view.picture and key in PICTURE_COMMANDS:
         return PICTURE_COMMANDS[key]
     command = COMMANDS.get(key or "")
     return partial(pictures.close_then, command) if view.picture and command else command
-
-
-class Keyboard:
-    """Keys that are typed ahead wait a moment for a job whose result they start from."""
-
-    def __init__(self, session: Session) -> None:
-        self.session = session
-        self.waiting: deque[tuple[str, str | None]] = deque()
-
-    def work_off(self) -> None:
-        session = self.session
-        while self.waiting and not any(map(session.jobs.is_young, _AWAITED)):
-            key, character = self.waiting.popleft()
-            if session.view.prompt and key != "ctrl+c":
-                session.perform(partial(prompting.press, key=key, character=character))
-            elif command := _command(session.view, key) or _command(session.view, character):
-                session.jobs.cancel("seek")
-                session.perform(command)

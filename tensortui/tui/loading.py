@@ -10,7 +10,7 @@ from tensortui.api.sides import open_side, open_sides
 from tensortui.comparison.pairing.pair import Pair
 from tensortui.comparison.run import Run
 from tensortui.core.dump import Dump
-from tensortui.core.errors import ReadError, UsageError
+from tensortui.core.errors import UsageError
 from tensortui.core.progress import Progress
 from tensortui.core.settings import Settings
 from tensortui.tui.glimpse import glimpse
@@ -60,9 +60,7 @@ class Loader:
         dump = open_side(side, label, self.wishes.settings, self.job)
         # An empty folder is worth waiting for, and a mistyped path is not.
         if first_time and not dump and not os.path.isdir(dump.label):
-            if dump.problems:
-                raise ReadError(*dump.problems[0])
-            raise UsageError(f"{dump.label}: holds no tensors")
+            raise UsageError(str(next(iter(dump.problems), f"{dump.label}: holds no tensors")))
         return dump
 
     def compared(self, ref: Dump, test: Dump, settings: Settings, earlier: Run | None) -> Snapshot:

@@ -5,9 +5,10 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
+from tensortui.api.sides import open_sides
 from tensortui.comparison.outcome import Outcome
 from tensortui.comparison.run import Run
-from tensortui.core.errors import TensortuiError
+from tensortui.core.errors import TensortuiError, UsageError
 from tensortui.core.settings import Settings
 from tensortui.render.changes import changes
 from tensortui.tui.commands.opening import Start, followed, started_at
@@ -44,6 +45,7 @@ class Session:
         self.failure: TensortuiError | None = None  # why the explorer could not open
         self._scene = Scene(self.view, self.snapshot, self.room, self.jobs, len(request.sides) == 2)
         self._opened_ns = time.time_ns()
+        self._has_loaded = False
         self._last_finished: Outcome | None = None
 
     @property
@@ -81,7 +83,7 @@ class Session:
         earlier = self.snapshot
         self._load(
             lambda loader: loader.opened(self.request.sides, earlier),
-            lambda: self._loaded(earlier.complete),
+            self._loaded,
         )
 
     def pair_again(self, settings: Settings) -> None:
@@ -98,7 +100,7 @@ class Session:
     def edited_run(self) -> Run | None:
         """The run with the user's latest settings. Only for when the explorer has closed."""
         run = self.snapshot.run
-        return run and Run(run.ref, run.test, self.wishes.settings)
+        return run and Run(*open_sides(run.ref, run.test, self.wishes.settings))
 
     def _load(
         self, work: Callable[[Loader], Snapshot], then: Callable[[], None] = lambda: None
@@ -109,6 +111,7 @@ class Session:
         def done(snapshot: Snapshot) -> None:
             self._show(snapshot)
             then()
+            self._has_loaded = True
             self._last_finished = outcome = snapshot.outcome
             if (
                 snapshot.run
@@ -131,11 +134,11 @@ class Session:
             self._watch()
         self.view = followed(self.scene)
 
-    def _loaded(self, again: bool) -> None:
+    def _loaded(self) -> None:
         before, after = self._last_finished, self.snapshot.outcome
         if before and after:
             self.say(*changes(before, after))
-        elif again:
+        elif self._has_loaded:
             self.say("reloaded")
         self.view = replace(self.view, following=self.view.following and not self.snapshot.first)
 
@@ -148,10 +151,10 @@ class Session:
             )
 
     def _failed(self, error: TensortuiError) -> None:
-        if self.snapshot.complete:
-            self.complain(error)
-        else:
+        if isinstance(error, UsageError) and not self._has_loaded:
             self._give_up(error)
+        else:
+            self.view = self.view.refusing(f"{error} (r retries)")
 
     def _give_up(self, error: TensortuiError) -> None:
         self.failure = error

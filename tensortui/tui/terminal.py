@@ -66,15 +66,9 @@ class _Driver(LinuxDriver):
     def __init__(self, app: App[Any], **options: Any) -> None:
         super().__init__(app, **options)
         self._file = _Output()  # type: ignore[assignment]
-        # Standard input may be a pipe that brought a tensor.
-        self.fileno = (
-            os.dup(0) if self.input_tty else os.open(os.ttyname(1), os.O_RDWR | os.O_NOCTTY)
-        )
+        # Standard input may be a pipe that brought a tensor. A terminal's output reads too.
+        self.fileno = 0 if self.input_tty else 1
         self.input_tty = True
-
-    def close(self) -> None:
-        super().close()
-        os.close(self.fileno)
 
     def run_input_thread(self) -> None:
         """Textual's own spins after a hang-up, and dies of one key that is not UTF-8."""

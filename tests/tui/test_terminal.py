@@ -37,6 +37,15 @@ def test_a_whole_visit(run, tmp_path):
     assert (saved["precision"], saved["unpaired"]) == ("f16", ["b"])
 
 
+def test_quitting_finishes_an_export(run, tmp_path):
+    np.save(tmp_path / "large.npy", normal(500, 1000))
+    with Terminal([*TENSORTUI, "large.npy"]) as terminal:
+        terminal.sees("mean")
+        terminal.type("eout.csv\rq")
+        assert terminal.status() == 0
+    assert (tmp_path / "out.csv").read_text().count("\n") == 500
+
+
 def test_few_bytes_cross_the_link(run):
     with Terminal(run, size=(160, 50)) as terminal:
         terminal.sees("test is 2")

@@ -13,7 +13,8 @@ from textual.timer import Timer
 
 from tensortui.tui.commands import tree
 from tensortui.tui.jobs import MOMENT
-from tensortui.tui.keys import Keyboard, pure
+from tensortui.tui.keyboard import Keyboard
+from tensortui.tui.keys import pure
 from tensortui.tui.screens.pictures import PictureCanvas
 from tensortui.tui.session import Session
 from tensortui.tui.state import Pane, Room
@@ -91,7 +92,7 @@ class MainScreen(Screen[None]):
         self.update()
 
     def _type(self, key: str, character: str | None) -> None:
-        self.keyboard.waiting.append((key, character))
+        self.keyboard.type(key, character)
         self.update()
 
     def update(self, overdue: bool = False) -> None:

@@ -56,7 +56,8 @@ class AnswerBar(Canvas):
         elif snapshot.complete and not scene.comparing:
             left = said(f" {counted(len(snapshot.dumps['ref']), 'tensor')} ", "bold reverse")
         else:
-            left, facts = said(f" {status or 'opening…'} ", "bold reverse"), []
+            waiting = "opening…" if "load" in scene.jobs.running else "not finished; r retries"
+            left, facts = said(f" {status or waiting} ", "bold reverse"), []
         if outcome:
             explicit = outcome.settings.tolerance_for()
             facts += [
