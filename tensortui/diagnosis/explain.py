@@ -15,6 +15,7 @@ from tensortui.diagnosis import (
     nonfinite,
     permutations,
     ramp,
+    ranks,
     rounding,
     shifts,
     transposes,
@@ -57,7 +58,7 @@ def explain(judged: Judged, outcome: Outcome, progress: Progress = SILENT) -> li
             return []
         if not judged.differs:
             return list(rounding.rounded(case)) or list(rounding.step_up(case))
-        return [*_causes(case), *neighbours.heals(case)]
+        return [*ranks.wrong_rank(case), *_causes(case), *neighbours.heals(case)]
 
 
 def _causes(case: Case) -> list[Finding]:

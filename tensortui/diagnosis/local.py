@@ -67,17 +67,21 @@ def blank(case: Case) -> Iterator[Finding]:
 
 def _parts(case: Case, marks: Marks, level: float) -> Iterator[Part]:
     """At a rising level of mismatch, until only the fault is marked and no stray noise."""
-    doublings = int(np.log2(4 * case.noise / level)) + 1
-    ladder = [marks.only(marks.excess > 2**step) for step in range(doublings)]
-    counts = [len(rung.flat) for rung in ladder]
-    for step, rung in enumerate(ladder):
-        if counts[step] and (not step or counts[step] < counts[step - 1]):
-            yield from solid_parts(case, rung)
-    # The first level with no mismatch just above it lies between the noise and the outliers.
-    step = next((s for s in range(doublings - 1) if counts[s] == counts[s + 1]), doublings - 1)
-    few = 0 < counts[step] / marks.share_read <= max(1, _SCATTERED * case.metrics.compared)
-    if few and np.median(ladder[step].excess) > min(_FAR * 2**step, 2 * _FAR * case.noise / level):
-        yield scattered(case, ladder[step])
+    factors = [2**step for step in range(int(np.log2(4 * case.noise / level)) + 1)]
+    counts = [np.count_nonzero(marks.excess > factor) for factor in factors]
+    for factor, count, before in zip(factors, counts, [0, *counts], strict=False):
+        if count and count != before:
+            yield from solid_parts(case, marks.only(marks.excess > factor))
+    # A level with few mismatches just above it lies between the noise and the outliers.
+    clear = (
+        f for f, n, above in zip(factors, counts, counts[1:], strict=False) if above >= 0.9 * n
+    )
+    factor = next(clear, factors[-1])
+    far = marks.only(marks.excess > factor)
+    most = _SCATTERED * case.metrics.compared if factor < factors[-1] else _FEWEST
+    few = 0 < len(far.flat) / marks.share_read <= max(1, most)
+    if few and np.median(far.excess) > _FAR * min(factor, 2 * case.noise / level):
+        yield scattered(case, far)
 
 
 def _tested(case: Case, part: Part) -> Finding | None:
