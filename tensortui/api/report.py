@@ -25,6 +25,7 @@ class PairReport:
     test: str
     paired_by: str
     alignment: list[str]
+    join: dict[str, str | None]
     verdict: str
     reason: str | None
     role: str | None

@@ -6,6 +6,7 @@ from typing import NoReturn
 
 from tensortui.core.settings import PRECISIONS
 from tensortui.core.text import visible
+from tensortui.core.urls import without_secrets
 
 STYLES = ("brackets", "mlir", "lines", "fragments", "tiles", "matrix", "summary")
 _TAKE_NEGATIVES = ("--slice", "--at")  # `-1, :4` would look like an option
@@ -20,12 +21,14 @@ commands:
   tensortui header                       a C header that writes dumps
 
 A path is a folder, a tensor file, a container, a log, or - for standard input.
+It may be a URL, such as ssh://host/dumps. A folder of rank0/, rank1/, ... is one run.
 Exit status: 1 if anything diverges; else 2 if anything could not be checked; else 0.
 """
 
 
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
+        message = without_secrets(message)
         self.exit(2, f"{self.prog}: {visible(message)}\nSee '{self.prog} --help'.\n")
 
 
@@ -62,6 +65,7 @@ def _explore(parser: argparse.ArgumentParser) -> None:
     start.add_argument("--slice", metavar="S", help="with this slice of it")
     start.add_argument("--at", metavar="INDEX", help="at this element, such as 0,3,507")
     parser.set_defaults(json=False, markdown=False, all=False, junit=None, bundle=None)
+    parser.set_defaults(scheduler=None)
     _comparing(parser)
 
 
@@ -75,6 +79,7 @@ def _compare(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--all", action="store_true", help="list and explain every pair")
     parser.add_argument("--junit", metavar="FILE", help="also write JUnit XML, for CI")
     parser.add_argument("--bundle", metavar="DIR", help="if it diverges, write a reproduction")
+    parser.add_argument("--scheduler", metavar="ADDRESS", help="of a Dask cluster, or 'local'")
     _comparing(parser)
 
 

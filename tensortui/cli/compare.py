@@ -18,7 +18,12 @@ def run(args: Namespace) -> int:
     settings = settings_of(args)
     with ProgressBar() as progress:
         comparison = Run(*open_sides(args.ref, args.test, settings, progress), progress)
-        comparison.measure_all(progress)
+        if args.scheduler is None:
+            comparison.measure_all(progress)
+        else:
+            from tensortui.api.cluster import measure_on_cluster
+
+            measure_on_cluster(comparison, args.scheduler, progress)
         outcome = comparison.outcome(progress=progress)
         analysis = Analysis(outcome, args.all, progress)
         progress.begin(

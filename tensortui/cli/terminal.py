@@ -7,6 +7,7 @@ from collections.abc import Iterable
 
 from tensortui.core.progress import Progress
 from tensortui.core.text import visible
+from tensortui.core.urls import without_secrets
 
 _QUIET_START = 0.5  # seconds; most work is done by then
 _REDRAW = 0.1
@@ -14,7 +15,7 @@ _BAR = 24
 
 
 def complain(message: str) -> None:
-    print(f"tensortui: {visible(message)}", file=sys.stderr)
+    print(f"tensortui: {visible(without_secrets(message))}", file=sys.stderr)
 
 
 def print_lines(lines: Iterable[tuple[str, str]]) -> None:

@@ -9,6 +9,7 @@ from tensortui.comparison.layouts import Aligned, plain_layouts, transposes
 from tensortui.comparison.metrics import Metrics, measure
 from tensortui.comparison.outliers import Outlier, outlier
 from tensortui.comparison.pairing.pair import Pair
+from tensortui.comparison.ranks.replicas import worst_replica
 from tensortui.comparison.search import Search
 from tensortui.comparison.statistics import statistics
 from tensortui.comparison.stream import Executor
@@ -30,6 +31,7 @@ class Measured:
     sums: tuple[PrintedSum, PrintedSum] | None = None  # where they cover more than the metrics
     reordered: "Measured | None" = None  # the same pair in another layout that fits far better
     problem: Problem | None = None
+    replicas: str | None = None  # how a side's replicas disagree, if they do
     _searches: dict[Threshold, Search] = field(default_factory=dict)
 
     @cached_property
@@ -48,10 +50,16 @@ def measure_pair(
     pair: Pair, progress: Progress = SILENT, executor: Executor | None = None
 ) -> Measured:
     try:
+        ref = worst_replica(pair.ref, pair.test, progress, executor)
+        test = worst_replica(pair.test, ref.tensor, progress, executor)
+        if ref.tensor is not pair.ref or test.tensor is not pair.test:
+            pair = replace(pair, ref=ref.tensor, test=test.tensor)
         aligned = align(pair.ref, pair.test, pair.layout)
         if pair.of_weights and pair.layout is None and "transpose" in aligned.steps:
             aligned = plain_layouts(pair.ref, pair.test)[0]  # for a weight that may be the bug
         found = _measured(aligned, progress, executor)
+        if replicas := test.disagreement or ref.disagreement:
+            found = replace(found, replicas=replicas)
         if pair.layout is None and found.metrics and found.metrics.error > _FAR_APART:
             other = rotary.detected(aligned) or _transposed_weight(pair)
             if other is not None:

@@ -9,6 +9,7 @@ from tensortui.comparison.pairing.pair import Pair
 from tensortui.comparison.pairing.plan import Plan
 from tensortui.comparison.verdict import Judged, Role, Verdict, described_only
 from tensortui.core.dump import Dump, Problem
+from tensortui.core.joins import without_rank
 from tensortui.core.settings import Settings, name_matches
 
 _STOPPED_EARLY = 0.25  # of the reference's tensors come after its last pair
@@ -85,6 +86,12 @@ class Outcome:
             if not self._filtered_out(dump, problem)
         ]
         problems += filter(None, (judged.measured.problem for judged in self.judged))
+        problems += [  # noise explains a distance from the reference, but none between replicas
+            Problem(judged.pair.test.name, judged.measured.replicas)
+            for judged in self.judged
+            if judged.measured.replicas and judged.agrees
+            if not self.settings.tolerance_for(*judged.pair.names)
+        ]
         checked = any(
             judged.verdict is not Verdict.UNKNOWN or described_only(judged.pair)
             for judged in self.judged
@@ -117,7 +124,7 @@ class Outcome:
 
     def _filtered_out(self, dump: Dump, problem: Problem) -> bool:
         """Whether the problem is with the file of a tensor that the user left out."""
-        below = problem.path.removeprefix(dump.label).lstrip("/")
+        below = without_rank(problem.path.removeprefix(dump.label).lstrip("/"))
         name, _, extension = below.rpartition(".")
         if extension not in ("bin", "npy") or name in self._paired_names:
             return False

@@ -4,7 +4,7 @@ from tensortui.comparison.judge import judge
 from tensortui.comparison.measured import Measured, measure_pair
 from tensortui.comparison.outcome import Outcome
 from tensortui.comparison.pairing.pair import Pair
-from tensortui.comparison.pairing.plan import make_plan
+from tensortui.comparison.ranks.fitting import fitted_plan
 from tensortui.comparison.stream import Executor
 from tensortui.core.dump import Dump
 from tensortui.core.progress import SILENT, Progress
@@ -15,10 +15,8 @@ class Run:
     def __init__(
         self, ref: Dump, test: Dump, settings: Settings, progress: Progress = SILENT
     ) -> None:
-        self.ref = ref
-        self.test = test
         self.settings = settings
-        self.plan = make_plan(ref, test, settings, progress)
+        self.ref, self.test, self.plan = fitted_plan(ref, test, settings, progress)
         self.measured: dict[Pair, Measured] = {}
 
     def reuse(self, earlier: "Run") -> None:

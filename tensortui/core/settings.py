@@ -6,6 +6,7 @@ from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 from tensortui.core.errors import UsageError
+from tensortui.core.joins import Join, parse_join
 
 PRECISIONS = ("auto", "f32", "f16", "bf16", "q8", "q4")
 
@@ -35,6 +36,7 @@ class Settings:
     unpaired: tuple[str, ...] = ()  # globs of tensors that are listed but never paired
     layouts: Mapping[str, str] = field(default_factory=dict)  # glob to layout
     tolerances: Mapping[str, Tolerance] = field(default_factory=dict)  # glob to tolerance
+    joins: Mapping[str, str] = field(default_factory=dict)  # glob to the join of its ranks
 
     def __post_init__(self) -> None:
         if self.precision not in PRECISIONS:
@@ -42,6 +44,14 @@ class Settings:
         for rtol, atol in [(self.rtol or 0, self.atol or 0), *self.tolerances.values()]:
             if not (rtol >= 0 and atol >= 0):
                 raise UsageError("rtol and atol must be numbers, and not negative")
+        for join in self.joins.values():
+            parse_join(join)
+
+    def join_for(self, *names: str) -> Join | None:
+        """As declared for a tensor of a run with ranks. A name outranks a glob."""
+        exact = [name for name in names if name in self.joins]
+        globs = [glob for glob in self.joins if any(name_matches(name, glob) for name in names)]
+        return next((parse_join(self.joins[key]) for key in exact + globs), None)
 
     def tolerance_for(self, *names: str) -> Tolerance | None:
         """The explicit tolerance for a pair with these names, if there is one."""

@@ -10,6 +10,7 @@ from typing import Any
 from tensortui.core.errors import UsageError, os_cause
 from tensortui.core.names import suggestion
 from tensortui.core.settings import Settings, Tolerance
+from tensortui.core.urls import is_url, without_secrets
 
 _NUMBER = (int, float)
 _KINDS: dict[str, tuple[tuple[type, ...], str]] = {
@@ -25,16 +26,17 @@ _KINDS: dict[str, tuple[tuple[type, ...], str]] = {
     "raw": ((str,), "text in quotes"),
     "pairs": ((dict,), "a table"),
     "layout": ((dict,), "a table"),
+    "join": ((dict,), "a table"),
     "tolerance": ((dict,), "a table"),
 }
-_FIELDS = {"layout": "layouts", "tolerance": "tolerances"}
+_FIELDS = {"layout": "layouts", "join": "joins", "tolerance": "tolerances"}
 
 
 def read_config(path: str) -> Settings:
     try:
         table = tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
         values = {key: _value(key, value) for key, value in _checked(table, _KINDS).items()}
-        if "order" in values:
+        if "order" in values and not is_url(values["order"]):
             values["order"] = str(Path(path).parent / values["order"])
         return Settings(**{_FIELDS.get(key, key): value for key, value in values.items()})
     except OSError as error:
@@ -95,7 +97,9 @@ def config_text(settings: Settings, path: str) -> str:
         for field in fields(settings)
         if getattr(settings, field.name) != getattr(defaults, field.name)
     }
-    if settings.order:
+    if settings.order and is_url(settings.order):
+        table["order"] = without_secrets(settings.order)
+    elif settings.order:
         table["order"] = os.path.relpath(settings.order, Path(path).parent)
     if settings.tolerances:
         table["tolerance"] = {glob: t._asdict() for glob, t in settings.tolerances.items()}

@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import replace
+from functools import partial
 
 from tensortui.core.dump import BY_NAME, Dump, Problem
 from tensortui.core.errors import ReadError, UsageError
@@ -9,10 +10,12 @@ from tensortui.core.names import Namer
 from tensortui.core.progress import SILENT, Progress
 from tensortui.core.settings import Settings
 from tensortui.core.tensor import Tensor
+from tensortui.core.urls import without_secrets
 from tensortui.formats.checkpoints import missing_shards, with_checkpoint
 from tensortui.formats.contents import Contents, Kind
 from tensortui.formats.folder_logs import add_log, commenting_logs
 from tensortui.formats.order import ORDER_FILE, by_list, by_time_or_name, listed_names, within_list
+from tensortui.formats.ranks import open_ranks, rank_folders
 from tensortui.formats.raw_spec import RawSpec, parse_raw
 from tensortui.formats.registry import read_file
 from tensortui.storage.files import File
@@ -21,11 +24,20 @@ from tensortui.storage.listing import Listing, list_files
 
 def open_dump(path: str, settings: Settings, progress: Progress = SILENT) -> Dump:
     """Whatever cannot be read becomes one of the dump's problems."""
-    raw = parse_raw(settings.raw)
+    label = without_secrets(path)
+    read = partial(_dump_of, settings, parse_raw(settings.raw), progress)
     try:
         listing = list_files(path)
     except ReadError as error:
-        return Dump(path, {}, problems=(Problem(error.path, error.cause),))
+        return Dump(label, {}, problems=(Problem(error.path, error.cause),))
+    if rank_folders(listing):
+        return open_ranks(label, listing, settings, read)
+    return read(label, listing)
+
+
+def _dump_of(
+    settings: Settings, raw: RawSpec | None, progress: Progress, path: str, listing: Listing
+) -> Dump:
     order_file = listing.files.pop(ORDER_FILE, None) if listing.is_folder else None
     found = _read_headers(listing, raw, progress)
     if listing.is_folder:
@@ -44,7 +56,7 @@ def open_dump(path: str, settings: Settings, progress: Progress = SILENT) -> Dum
     except ReadError as error:
         listing.problems.append(Problem(error.path, error.cause))
     if settings.order and (listed := listed_names(_order_file(settings.order), tensors)):
-        tensors, order = _reordered(tensors, listed), settings.order
+        tensors, order = _reordered(tensors, listed), without_secrets(settings.order)
 
     single = not listing.is_folder and len(tensors) == 1
     problems, skipped = tuple(listing.problems), tuple(listing.skipped)
@@ -111,5 +123,7 @@ def _reordered(tensors: dict[str, Tensor], listed: list[str]) -> dict[str, Tenso
 def _order_file(path: str) -> File:
     listing = list_files(path)
     if listing.is_folder:
-        raise UsageError(f"{path} is a folder; the order is a list of names, or a log")
+        raise UsageError(
+            f"{without_secrets(path)} is a folder; the order is a list of names, or a log"
+        )
     return next(iter(listing.files.values()))

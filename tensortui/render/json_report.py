@@ -8,6 +8,7 @@ from typing import Any
 from tensortui.comparison.verdict import Judged
 from tensortui.core.dump import Dump, Problem
 from tensortui.core.ops import Operand
+from tensortui.core.shards import join_of
 from tensortui.core.source import Block
 from tensortui.core.tensor import Tensor
 from tensortui.diagnosis.analysis import Analysis
@@ -53,6 +54,7 @@ def _pair_json(judged: Judged, analysis: Analysis) -> Json:
         "test": pair.test.name,
         "paired_by": pair.paired_by,
         "alignment": list(judged.aligned.steps),
+        "join": {"ref": join_of(pair.ref), "test": join_of(pair.test)},
         "verdict": judged.verdict.value,
         "reason": judged.reason or None,
         "role": judged.role and judged.role.value,

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from tensortui.comparison.outcome import Outcome
 from tensortui.comparison.verdict import Judged, Role, Verdict
+from tensortui.core.shards import join_of
 from tensortui.core.text import counted, visible
 from tensortui.diagnosis.analysis import Analysis
 from tensortui.render import summary
@@ -58,6 +59,9 @@ def details(judged: Judged, analysis: Analysis) -> list[str]:
     lines.append("   ".join(summary.figures(judged, analysis.mismatches(judged))))
     if judged.aligned.steps not in ((), ("unit-axes",)) and not judged.aligned.misfit:
         lines.append(f"aligned: {judged.aligned.description}")
+    views = (judged.pair.ref, judged.aligned.ref), (judged.pair.test, judged.aligned.test)
+    lines += [f"joined: {view.notes[0]}" for side, view in views if join_of(side)]
+    lines.append(judged.measured.replicas or "")
     if judged.pair.paired_by in ("content", "position"):
         lines.append(f"paired by {judged.pair.paired_by}: {judged.pair.why}")
     sides = judged.pair.ref, judged.pair.test
@@ -93,6 +97,7 @@ def remark(judged: Judged, analysis: Analysis) -> str:
         kinds = [str(finding.kind) for finding in analysis.findings(judged)[:1]]
         return ", ".join(["new origin" if judged.role is Role.ORIGIN else "inherited", *kinds])
     steps = [step for step in judged.aligned.steps if step != "unit-axes"]
+    steps += dict.fromkeys(filter(None, map(join_of, (judged.pair.ref, judged.pair.test))))
     return judged.reason or ", ".join(filter(None, [*steps, summary.coverage(judged)]))
 
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 
 from tensortui.core.dump import Problem
 from tensortui.core.errors import ReadError, os_cause
+from tensortui.core.urls import is_url
 from tensortui.storage.files import File, LocalFile
 
 
@@ -21,6 +22,10 @@ class Listing:
 
 def list_files(path: str) -> Listing:
     """Raises ReadError if the path itself cannot be read."""
+    if is_url(path):
+        from tensortui.storage.remote import list_url
+
+        return list_url(path)
     try:
         if path == "-":
             return Listing(False, {"stdin": _spooled(path)})

@@ -68,6 +68,7 @@ def _unused_globs(settings: Settings, names: list[str]) -> list[str]:
         "unpaired": settings.unpaired,
         "tolerance": settings.tolerances,
         "layout": settings.layouts,
+        "join": settings.joins,
     }
     return [
         f"{setting} {glob!r} matches no tensor{suggestion(glob, names)}"

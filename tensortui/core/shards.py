@@ -1,0 +1,196 @@
+"""One lazy tensor out of the shares of several ranks."""
+
+from bisect import bisect_left
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from tensortui.core.boxes import Box, Shape
+from tensortui.core.dtypes import DType, is_integer, widen
+from tensortui.core.errors import ReadError, UsageError
+from tensortui.core.joins import REPLICATED, STACK, SUM, Join
+from tensortui.core.source import Block, NoValues, Source, joined, known_on_both
+from tensortui.core.tensor import Rounding, Tensor
+from tensortui.core.text import counted
+from tensortui.core.views import reshape
+
+Shares = dict[str, Tensor]  # by the rank's folder, in the order of the ranks
+
+
+def possible_joins(shares: Shares) -> list[Join]:
+    """What the shapes allow. The first needs no guess, and loses nothing."""
+    shapes = {share.shape for share in shares.values()}
+    if len(set(map(len, shapes))) > 1:
+        return []
+    uneven = [len(set(extents)) > 1 for extents in zip(*shapes, strict=True)]
+    if any(uneven):
+        return [Join("concat", uneven.index(True))] if sum(uneven) == 1 else []
+    if len(shares) == 1:
+        return [REPLICATED, *(Join("concat", axis) for axis in range(len(uneven)))]
+    return [STACK, REPLICATED, SUM, *(Join("concat", axis) for axis in range(len(uneven)))]
+
+
+def checked_join(shares: Shares, join: Join) -> Join:
+    """A join that the user declared, with its axis counted from the front."""
+    first = next(iter(shares.values()))
+    if len(shares) == 1 and join in (SUM, STACK):
+        return REPLICATED
+    wanted = join._replace(axis=join.axis + first.ndim) if join.axis < 0 else join
+    if wanted not in (possible := possible_joins(shares)):
+        raise UsageError(
+            f'the join "{join}" does not fit {first.name}, whose shares are {shapes_text(shares)}; '
+            f"these do: {', '.join(map(str, possible))}"
+        )
+    return wanted
+
+
+def shapes_text(shares: Shares) -> str:
+    return ", ".join(dict.fromkeys(str(list(share.shape)) for share in shares.values()))
+
+
+def join_shares(shares: Shares, join: Join, why: str = "", replica: str | None = None) -> Tensor:
+    """With `replica`, replicas are read from that rank; else from all, which must be equal."""
+    parts, source = list(shares.values()), _SOURCES[join.kind](shares, join, why, replica)
+    terms = len(parts) if join == SUM else 1
+    notes = (note for part in parts for note in part.notes)
+    return replace(
+        parts[0],
+        shape=source.shape,
+        source=source,
+        layout=None,
+        offset=0,
+        path=source.path,
+        line=None,
+        notes=(source.description, *dict.fromkeys(notes)),
+        rounding=Rounding(
+            *(terms * max(r) for r in zip(*(p.rounding for p in parts), strict=True))
+        ),
+        printed_sum=shares[replica].printed_sum if replica and join == REPLICATED else None,
+    )
+
+
+def unjoinable(tensor: Tensor, shape: Shape, path: str, why: str) -> Tensor:
+    """Holds the place of a tensor that lacks a share, with no element known."""
+    source = Unjoinable(tensor.source.dtype)
+    return Tensor(tensor.name, tensor.dtype, shape, source, path=path, notes=(why,))
+
+
+class Unjoinable(NoValues):
+    """Unlike a tensor that a log only describes, it has no shape of its own."""
+
+
+class Joined(Source):
+    def __init__(self, shares: Shares, join: Join, why: str, replica: str | None) -> None:
+        self.shares, self.join, self.why, self.replica = shares, join, why, replica
+        self.parts = list(shares.values())
+        self.shape = self.parts[0].shape
+        sources = [part.source for part in self.parts]
+        self.dtype = _common_dtype([source.dtype for source in sources], wide=join == SUM)
+        self.complete = all(source.complete for source in sources)
+        self.scattered = any(source.scattered for source in sources)
+        self.sequential = any(source.sequential for source in sources)
+
+    @property
+    def path(self) -> str:
+        """It is no file's, so that no one file passes for the whole."""
+        first = next(iter(self.shares))
+        before, found, after = self.parts[0].path.rpartition(f"{first}/")
+        return f"{before}{first.rstrip('0123456789')}*/{after}" if found else ""
+
+    @property
+    def description(self) -> str:
+        ranks = counted(len(self.parts), "rank")
+        what = {
+            "replicated": f"replicated on {ranks}" + f", {self.replica} shown" * bool(self.replica),
+            "sum": f"the sum of {ranks}",
+            "stack": f"{ranks} stacked along a new first axis",
+            "concat": f"{ranks} concatenated along axis {self.join.axis}",
+        }[self.join.kind]
+        return f"{what} ({self.why})" if self.why else what
+
+    def _read(self, part: Tensor, box: Box) -> Block:
+        values, known = part.read(box)
+        with np.errstate(invalid="ignore"):  # signalling NaNs
+            return Block(values.astype(self.dtype, copy=False), known)
+
+
+def _common_dtype(dtypes: list[DType], wide: bool) -> DType:
+    if len(set(dtypes)) == 1 and not wide:
+        return dtypes[0]
+    return np.dtype(np.int64 if all(map(is_integer, dtypes)) else np.float64)
+
+
+class _Replicated(Joined):
+    def read(self, box: Box) -> Block:
+        if self.replica:
+            return self._read(self.shares[self.replica], box)
+        first, *others = (self._read(part, box) for part in self.parts)
+        for part, other in zip(self.parts[1:], others, strict=True):
+            if not np.array_equal(widen(first.filled()), widen(other.filled()), equal_nan=True):
+                cause = f"is declared a replica of {self.parts[0].path}, but differs from it"
+                raise ReadError(part.path, cause)
+        return first
+
+    def may_know(self, box: Box) -> bool:
+        return any(part.source.may_know(box) for part in self.parts)
+
+
+class _Summed(Joined):
+    def read(self, box: Box) -> Block:
+        total = self._read(self.parts[0], box)
+        for part in self.parts[1:]:
+            term = self._read(part, box)
+            with np.errstate(all="ignore"):
+                total = Block(np.asarray(total.values + term.values), known_on_both(total, term))
+        return total
+
+    def may_know(self, box: Box) -> bool:
+        return all(part.source.may_know(box) for part in self.parts)
+
+
+class _Piece(NamedTuple):
+    part: Tensor
+    box: Box
+
+
+class _Concatenated(Joined):
+    def __init__(self, shares: Shares, join: Join, why: str, replica: str | None) -> None:
+        super().__init__(shares, join, why, replica)
+        if join == STACK:
+            self.parts = [reshape(part, (1, *part.shape)) for part in self.parts]
+        shape, axis = self.parts[0].shape, join.axis
+        self.shape = (*shape[:axis], sum(p.shape[axis] for p in self.parts), *shape[axis + 1 :])
+
+    def _pieces(self, box: Box) -> list[_Piece]:
+        pieces, start, axis = [], 0, self.join.axis
+        for part in self.parts:
+            stop, wanted = start + part.shape[axis], box[axis]
+            if inside := wanted[bisect_left(wanted, start) : bisect_left(wanted, stop)]:
+                own = range(inside[0] - start, inside[-1] - start + 1, inside.step)
+                pieces.append(_Piece(part, (*box[:axis], own, *box[axis + 1 :])))
+            start = stop
+        return pieces
+
+    def read(self, box: Box) -> Block:
+        return joined([self._read(*piece) for piece in self._pieces(box)], self.join.axis)
+
+    def may_know(self, box: Box) -> bool:
+        return any(piece.part.source.may_know(piece.box) for piece in self._pieces(box))
+
+
+_SOURCES: dict[str, type[_Replicated | _Summed | _Concatenated]] = {
+    "replicated": _Replicated,
+    "sum": _Summed,
+    "stack": _Concatenated,
+    "concat": _Concatenated,
+}
+
+
+def joined_source(tensor: Tensor) -> Joined | None:
+    return tensor.source if isinstance(tensor.source, Joined) else None
+
+
+def join_of(tensor: Tensor) -> str | None:
+    """As the config spells it."""
+    return str(tensor.source.join) if isinstance(tensor.source, Joined) else None
