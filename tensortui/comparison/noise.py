@@ -38,6 +38,12 @@ def beyond_noise(
         return Excess(measured.outlier.reason, level)
     if error <= _F32_NOISE:
         return None
+    # A jump needs a margin against false alarms. What follows one does not.
+    echo = max(FLOORS[precision], _STEP_UP * upstream.noise)
+    if error > echo and upstream.may_be_echo(error) and not pair.of_weights:
+        return Excess(
+            f"the error is {error:.2g}, and was {upstream.noise:.2g} before the fault", echo
+        )
     if (error > _STEP_UP * upstream.noise or metrics.after_row_gain < 0.5) and measured.structure:
         reason = f"the error is only {error:.2g}, but it has structure: {measured.structure}"
         return Excess(reason, error / _HIGHLIGHT)

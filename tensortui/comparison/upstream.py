@@ -34,6 +34,10 @@ class Upstream:
         """A wrong tensor may still reach this far."""
         return len(self.judged) - self._last_wrong <= REACH
 
+    def may_be_echo(self, error: float) -> bool:
+        """Whether an error is large enough to be what is left of the last wrong tensor's."""
+        return self.spoiled and GROWTH * error > self.judged[self._last_wrong].error
+
     def add(self, judged: Judged) -> None:
         if judged.differs:
             inherited = self.spoiled and not judged.pair.of_weights and self._inherits(judged)
@@ -41,8 +45,9 @@ class Upstream:
             self._last_wrong = len(self.judged)
         elif judged.agrees:
             self.layouts.add(judged.aligned.layout)
-            # Just after a bug, a sizeable error may be its echo, and must not raise the level.
-            if not self.spoiled or judged.error < judged.tolerated / 2:
+            # What a bug leaves behind must not raise the level.
+            slight = judged.error < judged.tolerated / 2 and not self.may_be_echo(judged.error)
+            if slight or not self.spoiled:
                 self.noise = max(self.noise, judged.error)
         self.judged.append(judged)
 
@@ -70,7 +75,8 @@ class Upstream:
         wrong, *since = self.judged[self._last_wrong :]
         layer = self._template(wrong.pair).layer
         next_layer = any(self._template(j.pair).layer not in (layer, None) for j in since)
-        healed = len(since) >= _BRANCH or next_layer
+        distinct = {j.metrics.totals.ref_sum for j in since if j.metrics}  # aliases count once
+        healed = len(distinct) >= _BRANCH or next_layer
         sources = since if healed else self.judged[-REACH:]
         if any(source.differs and _spoils_all(source) for source in sources):
             return True

@@ -61,7 +61,7 @@ class _ContentPairing:
 
     def _uncrossed(self, families: dict[Family, int]) -> dict[Family, str]:
         reasons = {
-            family: f"{family.ref} and {family.test} have like values in {counted(votes, 'layer')}"
+            family: f"{family.test} has the nearest values in {counted(votes, 'layer')}"
             for family, votes in families.items()
         }
         for a, b in crossed(families):
