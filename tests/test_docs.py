@@ -51,7 +51,7 @@ def anchors(text):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    for path, anchor in re.findall(r"\]\((?!https:)([\w./-]*)(?:#([\w-]+))?\)", TEXTS[page]):
+    for path, anchor in re.findall(r"\]\((?!https:|0x)([\w./-]*)(?:#([\w-]+))?\)", TEXTS[page]):
         target = (page.parent / path).resolve() if path else page
         assert target.exists()
         assert not anchor or anchor in anchors(TEXTS[target])
