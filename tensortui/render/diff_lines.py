@@ -56,8 +56,8 @@ def _differences(sheet: Sheet, records: Array) -> list[Cell]:
     ]
 
 
-def element_parts(record: Array, names: dict[str, str]) -> list[Spans]:
-    """One element in full, the most telling part first. `record` has rank 0."""
+def element_parts(record: Array, names: dict[str, str], printed: bool) -> list[Spans]:
+    """One element in full, the most telling part first. A `printed` value has lost its ULPs."""
     known = [side for side in names if record[f"{side}_known"]]
     style = WORST if record["mismatch"] else STRONG
     parts = [
@@ -72,6 +72,6 @@ def element_parts(record: Array, names: dict[str, str]) -> list[Spans]:
     parts.append(labelled("Δ", signed(delta), style))
     if base and delta and np.isfinite(delta):
         parts.append(labelled("rel", brief(abs(delta) / base)))
-    if (steps := ulps(ref, test)) is not None:
+    if not printed and (steps := ulps(ref, test)) is not None:
         parts.append(labelled("ULP", f"{steps:,}" if steps < 1e5 else brief(steps)))
     return parts

@@ -111,7 +111,7 @@ def row_line(row: Row, outcome: Outcome | None, width: int, style: str = "") -> 
 def _plain_mark(entry: Entry) -> Span:
     if entry.key[0] == "problems":
         return Span("!", DOUBT)
-    return Span("…" if entry.pair else "·", QUIET)
+    return Span(" " if entry.pair else "·", QUIET)
 
 
 def _style(judged: Judged) -> str:

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 from tensortui.comparison.verdict import Judged
 from tensortui.render import summary
 from tensortui.render.headers import layout_lines, provenance, statistics_parts, verdict_sentence
+from tensortui.render.op_line import op_line
 from tensortui.render.spans import (
     ACCENT,
     BAD,
@@ -53,6 +54,10 @@ def diff_caption(scene: "Scene") -> Paragraphs:
         figures = summary.figures(judged, scene.mismatches)
         if judged.aligned.description and not judged.aligned.misfit:
             rest.append(labelled("aligned:", judged.aligned.description))
+    if subject.described_only:
+        rest += [
+            labelled(scene.snapshot.names[side], op_line(t)) for side, t in entry.sides.items()
+        ]
     if subject.raw:
         head, rest = said("raw: as stored, with nothing marked. R aligns again", ACCENT), []
     rest.append(labelled(f"paired by {entry.pair.paired_by}:", entry.pair.why))

@@ -18,7 +18,7 @@ from tensortui.tui.jobs import LARGE, MOMENT, Job
 from tensortui.tui.snapshot import Snapshot, browsing, judged, paired
 
 _LONG = 1 << 28  # elements; such a pair waits for the others
-_SHOWING_SHARE = 0.1  # of a scan's time, at most, goes into judging what it has so far
+_SHOWING_SHARE = 0.2  # of a scan's time, at most, goes into judging what it has so far
 
 
 @dataclass

@@ -166,13 +166,10 @@ class Scene:
     def page(self, pane: Pane) -> Page | None:
         """None if the pane has no numbers to show."""
         subject, place = self.subject, self.place
-        hidden = not (self.room.diff if pane is Pane.DIFF else self.room.values)
-        if (
-            hidden
-            or not subject
-            or not place.size
-            or (pane is Pane.DIFF and len(subject.sides) < 2)
-        ):
+        if subject is None or not place.size or subject.described_only:
+            return None
+        has_diff = self.room.diff and len(subject.sides) == 2
+        if not (has_diff if pane is Pane.DIFF else self.room.values):
             return None
         grid, height = self.sheet.grid, self.height(pane)
         window = grid.window(self.cursor, height)

@@ -10,6 +10,7 @@ from tensortui.comparison.pairing.pair import Pair
 from tensortui.comparison.threshold import Threshold
 from tensortui.comparison.verdict import Judged
 from tensortui.core.progress import Progress
+from tensortui.core.source import NoValues
 from tensortui.core.tensor import Tensor
 from tensortui.diagnosis.finding import Finding
 from tensortui.render.outline import Entry
@@ -36,6 +37,11 @@ class Subject:
     def threshold(self) -> Threshold | None:
         """None while nothing can be marked."""
         return self.judged.threshold if self.judged and not self.raw else None
+
+    @property
+    def described_only(self) -> bool:
+        """It comes from an op log, which has no values."""
+        return all(isinstance(tensor.source, NoValues) for tensor in self.sides.values())
 
     @property
     def finding(self) -> Finding | None:

@@ -155,7 +155,7 @@ async def test_the_selected_pair_is_compared_first(monkeypatch):
     endless = np.broadcast_to(np.float32(1), (1 << 20, 1 << 18))
     ref = {"long": endless, "next": endless, "short": A}
     async with exploring(ref, ref | {"short": -A}, settled=False) as user:
-        await user.sees("… short")
+        await user.sees("   short")
         user.send("]")
         await user.until(lambda: user.name == "next")
         user.send("]")

@@ -187,6 +187,19 @@ async def test_an_op_leads_to_its_inputs_and_back(tmp_path):
 
 
 @in_loop
+async def test_logs_show_only_what_they_know():
+    logs = SAMPLE_DUMPS / "logs"
+    async with exploring(logs / "debug_cpu.log", logs / "debug_gpu.log") as user:
+        assert "known 4 of 36" in user.text("#values")
+        assert "debug_gpu.log:6" in user.text("#values")
+        assert "ULP" not in user.text("#status")
+        await user.answer("g", "1, 0")
+        assert "ref unknown  test unknown" in user.text("#status")
+    async with exploring(logs / "hexagon_good.log", logs / "hexagon_bad.log") as user:
+        assert user.text("#diff").count("MUL_MAT") == 2
+
+
+@in_loop
 async def test_zoom_help_and_the_mouse():
     async with exploring({"a": CUBE, "b": CUBE}, {"a": CUBE, "b": CUBE}, size=(80, 24)) as user:
         await user.pilot.click("#tree", offset=(5, 2))

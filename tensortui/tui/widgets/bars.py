@@ -97,7 +97,8 @@ def _element(scene: Scene, width: int) -> Spans:
         names = {
             side: scene.snapshot.names[side] if scene.comparing else "=" for side in subject.sides
         }
-        parts += element_parts(record, names)
+        printed = any(any(tensor.rounding) for tensor in subject.sides.values())
+        parts += element_parts(record, names, printed)
     aligned = subject.judged.aligned if subject.judged and not subject.raw else None
     if aligned and any(aligned.origin or ()):
         parts.append(labelled("in the whole reference", str(list(aligned.ref_index(place.index)))))

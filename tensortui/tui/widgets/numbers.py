@@ -41,7 +41,9 @@ class _Numbers(Framed):
             empty = scene.subject and not scene.place.size
             return Content([*abridged(caption, height - 1), said("[]" if empty else "")])
         if page.records.value is not None:
-            body = [scene.sheet.ruler(page.window), *draw(page.window, page.records.value)]
+            body = [scene.sheet.ruler(page.window), *draw(page.window, page.records.value)][
+                -height:
+            ]
         elif page.records.error:
             body = wrapped(said(f"{page.records.error} (r retries)", DOUBT), width)
         else:
