@@ -1,5 +1,6 @@
 """The entry point: runs one command, and turns every failure into a message."""
 
+import gc
 import io
 import os
 import signal
@@ -14,6 +15,7 @@ from tensortui.core.errors import TensortuiError, os_cause
 
 def main(argv: list[str] | None = None) -> int:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its threads only cost start-up time here
+    gc.set_threshold(50_000)  # imports and headers make many objects, and almost no garbage
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     args = parse((sys.argv[1:] if argv is None else argv) or ["--help"])

@@ -6,7 +6,6 @@ from tensortui.comparison.outcome import Outcome
 from tensortui.comparison.verdict import Judged, Role, Verdict
 from tensortui.core.errors import ReadError
 from tensortui.core.progress import SILENT, Progress
-from tensortui.diagnosis.explain import explain
 from tensortui.diagnosis.finding import Finding
 from tensortui.diagnosis.notes import notes
 from tensortui.diagnosis.rounding import first_inexact
@@ -48,6 +47,8 @@ class Analysis:
         if not (self._explains(judged) or judged is self.inexact):
             return []
         if judged not in self._findings:
+            from tensortui.diagnosis.explain import explain  # it would slow every start
+
             try:
                 self._findings[judged] = explain(judged, self.outcome, self._progress)
             except ReadError:  # the verdict stands: it was reached before the file changed

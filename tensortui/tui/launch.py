@@ -1,6 +1,5 @@
 """Starting the explorer, from the command line or from Python."""
 
-import gc
 import os
 import sys
 import threading
@@ -44,22 +43,17 @@ def has_terminal() -> bool:
 
 
 @contextmanager
-def _responsive_interpreter() -> Iterator[None]:
-    """A key passes through three threads, and each would wait 5 ms for a scan to yield the GIL.
-
-    Collecting garbage as often as usual would cost a tenth of the start.
-    """
-    interval, thresholds = sys.getswitchinterval(), gc.get_threshold()
+def _quick_thread_switches() -> Iterator[None]:
+    """A key passes through three threads, each of which would wait 5 ms for a scan's GIL."""
+    usual = sys.getswitchinterval()
     sys.setswitchinterval(0.0005)
-    gc.set_threshold(50_000)
     try:
         yield
     finally:
-        sys.setswitchinterval(interval)
-        gc.set_threshold(*thresholds)
+        sys.setswitchinterval(usual)
 
 
-@_responsive_interpreter()
+@_quick_thread_switches()
 def run_explorer(
     sides: list[object],
     settings: Settings,
