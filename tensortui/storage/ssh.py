@@ -21,6 +21,8 @@ from tensortui.core.urls import password_of, without_secrets
 with warnings.catch_warnings(action="ignore"):  # about ciphers that it still offers
     import asyncssh
 
+_Link = asyncio.Task[tuple[asyncssh.SSHClientConnection, asyncssh.SFTPClient]]
+
 PATIENCE = 20.0  # seconds without an answer, after which a connection counts as stalled
 _PAUSE = 1.0  # seconds after a failed login, or a run would try one for each of its tensors
 _PIECE = 1 << 20  # bytes per read, so that a slow link is not taken for a stalled one
@@ -45,8 +47,7 @@ class SshFileSystem(AsyncFileSystem):  # type: ignore[misc]
     def __init__(self, host: str, port: int | None, user: str | None, password: str | None) -> None:
         super().__init__()
         self.host, self.port, self.user, self.password = host, port, user, password
-        self._link: asyncio.Task[tuple[asyncssh.SSHClientConnection, asyncssh.SFTPClient]] | None
-        self._link = None
+        self._link: _Link | None = None
         self._answered = 0.0
 
     async def _connect(self) -> tuple[asyncssh.SSHClientConnection, asyncssh.SFTPClient]:
@@ -69,14 +70,14 @@ class SshFileSystem(AsyncFileSystem):  # type: ignore[misc]
                 raise OSError(error.reason.lower()) from None
             connected = link.done() and not link.exception()
             if connected:
-                link.result()[0].abort()
+                _hang_up(link)
                 self._forget(link)
             else:
-                link.add_done_callback(lambda late: late.exception() or late.result()[0].abort())
+                link.add_done_callback(_hang_up)
                 asyncio.get_running_loop().call_later(_PAUSE, self._forget, link)
             raise OSError(self._cause(error, connected)) from None
 
-    def _forget(self, link: object) -> None:
+    def _forget(self, link: _Link) -> None:
         if self._link is link:
             self._link = None
 
@@ -144,6 +145,11 @@ class SshFileSystem(AsyncFileSystem):  # type: ignore[misc]
                 found += await asyncio.gather(*(span(*s) for s in spans[first : first + _AT_ONCE]))
             await self._answer(file.close())
         return found
+
+
+def _hang_up(link: _Link) -> None:
+    if not link.exception():
+        link.result()[0].abort()
 
 
 def _described(path: str, attrs: asyncssh.SFTPAttrs) -> dict[str, Any]:

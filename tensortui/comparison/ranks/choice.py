@@ -1,11 +1,18 @@
 """The joins for one pair: shapes decide, then values."""
 
+import math
 from itertools import product
 from typing import NamedTuple
 
 from tensortui.comparison.alignment import align, sample_distance
 from tensortui.comparison.layouts import splits
-from tensortui.comparison.ranks.evidence import look_replicated, only_sums_agree, replicas_or_terms
+from tensortui.comparison.ranks.evidence import (
+    has_signal,
+    look_replicated,
+    only_sums_agree,
+    replicas_or_terms,
+)
+from tensortui.core.boxes import Shape
 from tensortui.core.joins import REPLICATED, STACK, SUM, Join
 from tensortui.core.shards import checked_join, join_shares, joined_source, possible_joins
 from tensortui.core.tensor import Tensor
@@ -50,8 +57,10 @@ def choose(sides: Sides, declared: Join | None) -> Choice:
         if source and choice.joins[side] == SUM and choice.joins[1 - side] != SUM:
             found = replicas_or_terms(source.shares, applied(sides, choice.joins)[1 - side])
             joins = (*choice.joins[:side], found.join, *choice.joins[side + 1 :])
-            return Choice(joins, found.why, found.sure)
-    return choice
+            choice = Choice(joins, found.why, found.sure)
+            break
+    telling = all(has_signal(source.shares) for source in map(joined_source, sides) if source)
+    return choice._replace(sure=choice.sure and telling)
 
 
 def _options(tensor: Tensor) -> list[Join | None]:
@@ -78,7 +87,7 @@ def _sharded_alike(sides: Sides) -> Choice | None:
         return Choice(joins, "the shares are equal in a sample")
     if only_sums_agree(ours.shares, theirs.shares):
         return Choice(joins, "only the sums agree")
-    return Choice((STACK, STACK), "both runs are sharded alike")
+    return Choice((STACK, STACK), "both runs are sharded alike", sure=False)
 
 
 def _best_fit(sides: Sides, options: list[Joins]) -> Choice:
@@ -87,26 +96,27 @@ def _best_fit(sides: Sides, options: list[Joins]) -> Choice:
     if best == _SPLIT_AXES:  # chance, perhaps, where the true join needs a transpose
         best = _SAME_SIZE
     options = sorted((joins for joins in options if fits[joins] <= best), key=fits.__getitem__)
-    if len(options) == 1 or (best == _OTHER_SIZE and _all_replicas(sides, options[0])):
+    if len(options) == 1 or (best == _OTHER_SIZE and set(options[0]) <= {None, REPLICATED}):
         equal = REPLICATED in options[0]
         return Choice(options[0], "the shares are equal in a sample" if equal else "by the shapes")
     distances = [sample_distance(align(*applied(sides, joins))) for joins in options]
     least, runner_up = sorted(distances)[:2]
+    if least == math.inf:  # nothing aligns, and the last axis is the one that is usually cut
+        return Choice(options[best == _OTHER_SIZE], "a guess", sure=False)
     clear = least < _CLEARLY_BETTER * distances[0]
     sure = least < _CLEARLY_BETTER * runner_up
     return Choice(options[distances.index(least) if clear else 0], "by the values", sure)
 
 
-def _all_replicas(sides: Sides, joins: Joins) -> bool:
-    """A lone rank is equal to itself, and may still be a part."""
-    sources = filter(None, map(joined_source, sides))
-    return set(joins) <= {None, REPLICATED} and all(len(s.shares) > 1 for s in sources)
+def same_axes(ours: Shape, theirs: Shape) -> bool:
+    """But for unit axes, and axes that one side splits into heads."""
+    ours, theirs = squeezed(ours), squeezed(theirs)
+    return splits(ours, theirs) or splits(theirs, ours)
 
 
 def _fit(ref: Tensor, test: Tensor) -> int:
     if ref.size != test.size:
         return _OTHER_SIZE
-    ours, theirs = squeezed(ref.shape), squeezed(test.shape)
-    if ours == theirs:
+    if squeezed(ref.shape) == squeezed(test.shape):
         return _SAME_SHAPE
-    return _SPLIT_AXES if splits(ours, theirs) or splits(theirs, ours) else _SAME_SIZE
+    return _SPLIT_AXES if same_axes(ref.shape, test.shape) else _SAME_SIZE

@@ -43,7 +43,14 @@ def samples_of(shares: Shares) -> list[Floats]:
 
 def look_replicated(shares: Shares) -> bool:
     first, *others = samples_of(shares)
-    return all(apart(first, other) <= _SAME for other in others)
+    return all(max(apart(first, other), apart(other, first)) <= _SAME for other in others)
+
+
+def has_signal(shares: Shares) -> bool:
+    """Zeros and NaNs are equal on every rank, however they are joined."""
+    first = next(iter(shares.values()))
+    values = sampled(first, sample_box(first.shape))
+    return bool(values[np.isfinite(values)].any())
 
 
 def replicas_or_terms(shares: Shares, other: Tensor) -> Evidence:
@@ -60,8 +67,11 @@ def replicas_or_terms(shares: Shares, other: Tensor) -> Evidence:
 
 
 def _weighed(whole: Floats, parts: list[Floats]) -> Evidence:
-    live = [part for part in parts if part.any()]
-    if len(live) == 1 and apart(whole, live[0]) < _FITS:
+    usable = np.isfinite(whole) & np.isfinite(parts).any(0)
+    live = sum(bool(part[usable].any()) for part in parts)
+    spoilt = bool((usable > np.isfinite(parts)).any())
+    whole, *parts = (np.where(usable & np.isfinite(v), v, 0.0) for v in (whole, *parts))
+    if live == 1 and apart(whole, np.sum(parts, axis=0)) < _FITS:
         # As for an embedding whose tokens all lie on one rank, or for a replica never written.
         return Evidence(SUM, "a guess: all shares but one are zero in a sample", sure=False)
     rows = whole.size // whole.shape[-1] if whole.ndim and whole.size else 1
@@ -70,6 +80,7 @@ def _weighed(whole: Floats, parts: list[Floats]) -> Evidence:
         whole, parts = _centred(whole), [_centred(part) for part in parts]
     nearest = min(parts, key=lambda part: apart(whole, part))
     alone, together = apart(whole, nearest), apart(whole, np.sum(parts, axis=0))
+    together = math.inf if spoilt else together
     spread = sorted(apart(nearest, part) for part in parts)
     if together < _CLEARLY * alone:
         return Evidence(SUM, "it fits the values", sure=together < _FITS)
@@ -77,7 +88,7 @@ def _weighed(whole: Floats, parts: list[Floats]) -> Evidence:
     stands_out = unbiased or alone < _CLEARLY**2 * spread[-1]
     if stands_out and alone < min(_FITS, _CLEARLY * together):
         return Evidence(REPLICATED, "one share alone fits the values")
-    if spread[len(spread) // 2] < (_ALIKE if unbiased else _SAME):
+    if nearest.any() and spread[len(spread) // 2] < (_ALIKE if unbiased else _SAME):
         return Evidence(REPLICATED, "most shares are alike", sure=False)
     return Evidence(SUM, "the shares differ", sure=False)
 

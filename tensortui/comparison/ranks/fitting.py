@@ -8,14 +8,15 @@ from tensortui.comparison.pairing.layers import layer_templates
 from tensortui.comparison.pairing.pair import Pair, Pool
 from tensortui.comparison.pairing.plan import Plan, make_plan
 from tensortui.comparison.ranks.choice import Choice, applied, choose
+from tensortui.comparison.ranks.missing import with_joined
 from tensortui.comparison.ranks.unnamed import likeliest_joins
-from tensortui.core.dump import Dump, Problem
+from tensortui.core.dump import Dump
 from tensortui.core.errors import ReadError
-from tensortui.core.joins import REPLICATED, SUM
+from tensortui.core.joins import REPLICATED
 from tensortui.core.names import Template, templates
 from tensortui.core.progress import Progress
 from tensortui.core.settings import Settings
-from tensortui.core.shards import Joined, Unjoinable, joined_source, unjoinable
+from tensortui.core.shards import Joined, Unjoinable, joined_source
 from tensortui.core.tensor import Tensor
 
 
@@ -39,7 +40,7 @@ def fitted_plan(
         for p in plan.pairs
     ]
     refs, tests = ([pair[side] for pair in pairs] for side in (0, 1))
-    new_ref, new_test = _with_joined(ref, refs, tests), _with_joined(test, tests, refs)
+    new_ref, new_test = with_joined(ref, refs, tests), with_joined(test, tests, refs)
     joined = [replace(p, ref=new_ref[p.ref.name], test=new_test[p.test.name]) for p in plan.pairs]
     leader = new_ref if plan.leader is dumps[0] else new_test
     return new_ref, new_test, replace(plan, pairs=joined, leader=leader)
@@ -88,35 +89,3 @@ def _agree_across_layers(
 def _shapes(tensor: Tensor) -> object:
     source = joined_source(tensor)
     return tuple(share.shape for share in source.shares.values()) if source else tensor.shape
-
-
-def _with_joined(dump: Dump, tensors: list[Tensor], others: list[Tensor]) -> Dump:
-    """Whatever lacks a rank takes the other side's shape, with no element known."""
-    pairs = list(zip(tensors, others, strict=True))
-    short = {ours.name: why for ours, theirs in pairs if (why := _shortfall(ours, theirs))}
-    kinds = {t.name: source.join.kind for t in tensors if (source := joined_source(t))}
-    problems = [Problem(dump.label, why) for why in short.values()]
-    if short and all(name in short for name, kind in kinds.items() if kind == "concat"):
-        # No shape shows that the last rank's term is missing from a sum.
-        short |= {name: "a rank is missing" for name, kind in kinds.items() if kind == SUM.kind}
-        del problems[1:]
-    joined = {}
-    for ours, theirs in pairs:
-        why = ours.notes[0] if isinstance(ours.source, Unjoinable) else short.get(ours.name)
-        joined[ours.name] = unjoinable(ours, theirs.shape, dump.label, why) if why else ours
-    return replace(dump, tensors=dump.tensors | joined, problems=(*dump.problems, *problems))
-
-
-def _shortfall(ours: Tensor, theirs: Tensor) -> str | None:
-    """If the shares are short along the axis of their join, and along no other."""
-    source = joined_source(ours)
-    if source is None or source.join.kind != "concat" or not 0 < ours.size < theirs.size:
-        return None
-    extent = ours.shape[source.join.axis]
-    wanted, remainder = divmod(theirs.size * extent, ours.size)
-    if remainder or isinstance(theirs.source, Unjoinable):
-        return None
-    return (
-        f"the shares of {ours.name} add up to {extent:,} along axis {source.join.axis}, and the "
-        f"other side has {wanted:,}. Is a rank missing after {list(source.shares)[-1]}?"
-    )
