@@ -102,7 +102,7 @@ class Joined(Source):
     def description(self) -> str:
         ranks = counted(len(self.parts), "rank")
         what = {
-            "replicated": f"replicated on {ranks}" + f", {self.replica} shown" * bool(self.replica),
+            "replicated": f"replicated on {ranks}",
             "sum": f"the sum of {ranks}",
             "stack": f"{ranks} stacked along a new first axis",
             "concat": f"{ranks} concatenated along axis {self.join.axis}",

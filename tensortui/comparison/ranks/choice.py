@@ -1,7 +1,7 @@
 """The joins for one pair: shapes decide, then values."""
 
 import math
-from itertools import product
+from itertools import product, zip_longest
 from typing import NamedTuple
 
 from tensortui.comparison.alignment import align, sample_distance
@@ -22,7 +22,7 @@ Sides = tuple[Tensor, Tensor]
 Joins = tuple[Join | None, ...]  # the reference's and the test's; None for a side without ranks
 
 _CLEARLY_BETTER = 0.7  # of the runner-up's distance
-_SAME_SHAPE, _SPLIT_AXES, _SAME_SIZE, _OTHER_SIZE = range(4)
+_SAME_SHAPE, _SPLIT_AXES, _SAME_SIZE, _OTHER_LENGTH, _OTHER_SIZE = range(5)
 
 
 class Choice(NamedTuple):
@@ -96,13 +96,13 @@ def _best_fit(sides: Sides, options: list[Joins]) -> Choice:
     if best == _SPLIT_AXES:  # chance, perhaps, where the true join needs a transpose
         best = _SAME_SIZE
     options = sorted((joins for joins in options if fits[joins] <= best), key=fits.__getitem__)
-    if len(options) == 1 or (best == _OTHER_SIZE and set(options[0]) <= {None, REPLICATED}):
+    if len(options) == 1 or (best > _SAME_SIZE and set(options[0]) <= {None, REPLICATED}):
         equal = REPLICATED in options[0]
         return Choice(options[0], "the shares are equal in a sample" if equal else "by the shapes")
     distances = [sample_distance(align(*applied(sides, joins))) for joins in options]
     least, runner_up = sorted(distances)[:2]
     if least == math.inf:  # nothing aligns, and the last axis is the one that is usually cut
-        return Choice(options[best == _OTHER_SIZE], "a guess", sure=False)
+        return Choice(options[best > _SAME_SIZE], "a guess", sure=False)
     clear = least < _CLEARLY_BETTER * distances[0]
     sure = least < _CLEARLY_BETTER * runner_up
     return Choice(options[distances.index(least) if clear else 0], "by the values", sure)
@@ -116,7 +116,8 @@ def same_axes(ours: Shape, theirs: Shape) -> bool:
 
 def _fit(ref: Tensor, test: Tensor) -> int:
     if ref.size != test.size:
-        return _OTHER_SIZE
+        extents = zip_longest(ref.shape[::-1], test.shape[::-1], fillvalue=1)
+        return _OTHER_LENGTH if sum(a != b for a, b in extents) == 1 else _OTHER_SIZE
     if squeezed(ref.shape) == squeezed(test.shape):
         return _SAME_SHAPE
     return _SPLIT_AXES if same_axes(ref.shape, test.shape) else _SAME_SIZE

@@ -46,7 +46,8 @@ def worst_replica(
 
     worst = max([first, *unequal], key=error)
     furthest = max(unequal, key=lambda rank: _badness(gaps[rank]))
-    view = join_shares(source.shares, REPLICATED, source.why, worst)
+    why = f"they are not equal; this is {worst}'s, the furthest from the other side"
+    view = join_shares(source.shares, REPLICATED, why, worst)
     return Replica(view, _disagreement(first, furthest, gaps[furthest], model))
 
 
