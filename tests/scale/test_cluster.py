@@ -8,8 +8,15 @@ import sys
 import pytest
 
 from tensortui.api import cluster
+from tensortui.api.sides import open_sides
+from tensortui.api.workers import Workers
 from tensortui.cli.main import main
 from tensortui.comparison import stream
+from tensortui.comparison.run import Run
+from tensortui.core.progress import SILENT
+from tensortui.core.settings import Settings
+from tensortui.diagnosis.analysis import Analysis
+from tensortui.render.report import report_text
 from tests.helpers import SAMPLE_DUMPS, dump_bytes, noisy, normal, write_run
 
 distributed = pytest.importorskip("distributed", reason="needs the dask extra")
@@ -56,8 +63,24 @@ def test_a_worker_that_cannot_see_the_files(workers, compare):
     assert f"cannot read {url}: no such file or directory. Every worker must see" in error
 
 
+def test_a_file_that_nobody_can_read_is_a_problem_as_without_a_cluster(workers, sides):
+    runs = [Run(*open_sides(sides[0], sides[0], Settings())) for _ in range(2)]
+    (sides[0] / "a.bin").unlink()
+    runs[0].measure_all()
+    cluster.measure_on_cluster(runs[1], workers.scheduler_address, SILENT)
+    here, there = (report_text(Analysis(run.outcome())) for run in runs)
+    assert "a.bin: no such file" in here
+    assert there == here
+
+
+def test_a_scheduler_without_workers(compare, monkeypatch):
+    monkeypatch.setattr("tensortui.api.workers._PATIENCE", 0.1)
+    with cluster.local_cluster(0) as empty:
+        assert "has no workers" in compare(*SAMPLES, "--scheduler", empty.scheduler_address)[2]
+
+
 def test_a_worker_with_another_kernel(workers, compare, sides, monkeypatch):
-    monkeypatch.setattr(cluster, "_build", lambda: "tensortui 0 with another kernel")
+    monkeypatch.setattr("tensortui.api.workers._build", lambda: "tensortui 0 with another kernel")
     status, _, error = compare(*sides, "--scheduler", workers.scheduler_address)
     assert status == 2
     assert "so the report could differ" in error
@@ -68,7 +91,7 @@ def test_killing_one_of_two_workers_changes_nothing(workers, compare, sides, mon
     monkeypatch.setattr(stream, "BLOCK", 1 << 13)
     here, results = compare(*sides), []
     victim = workers.workers[0].pid
-    result = cluster._Workers._result
+    result = Workers._results
 
     def killing(self, future):
         results.append(future)
@@ -76,14 +99,14 @@ def test_killing_one_of_two_workers_changes_nothing(workers, compare, sides, mon
             os.kill(victim, signal.SIGKILL)
         return result(self, future)
 
-    monkeypatch.setattr(cluster._Workers, "_result", killing)
+    monkeypatch.setattr(Workers, "_results", killing)
     assert compare(*sides, "--scheduler", workers.scheduler_address) == here
     assert len(results) == 64
     assert workers.workers[0].pid != victim
 
 
 def test_an_unreachable_scheduler(compare, monkeypatch):
-    monkeypatch.setattr(cluster, "PATIENCE", 0.2)
+    monkeypatch.setattr(cluster, "_PATIENCE", 0.2)
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         address = f"tcp://127.0.0.1:{closed.getsockname()[1]}"

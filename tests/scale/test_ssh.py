@@ -16,7 +16,12 @@ import pytest
 
 import tensortui
 from tensortui.core.errors import ReadError
+from tensortui.core.settings import Settings
+from tensortui.tui.app import Explorer
+from tensortui.tui.commands.opening import Start
+from tensortui.tui.session import Request
 from tests.helpers import SAMPLE_DUMPS, normal, write_run
+from tests.tui.driving import User, in_loop
 
 ssh = pytest.importorskip("tensortui.storage.ssh", reason="needs the remote extra")
 SSHD = shutil.which("sshd", path=f"{os.environ['PATH']}:/usr/sbin")
@@ -147,6 +152,21 @@ def test_after_a_dropped_connection_the_next_read_reconnects(server, remote):
     with pytest.raises(ReadError, match=r"x\.bin: the connection to Box was lost"):
         tensor[700]
     np.testing.assert_array_equal(tensor[700], array[700])
+
+
+@in_loop
+async def test_the_explorer_says_so_and_retries(server, tmp_path):
+    url = f"ssh://Box{write_run(tmp_path / 'run', {'x': np.full((900, 512), 1.5)})}"
+    explorer = Explorer(Request([url], Settings(), Start()))
+    async with explorer.run_test(size=(140, 44)) as pilot:
+        user = User(pilot)
+        await user.sees("1.5")
+        await user.settle()
+        server.drop()
+        await user.answer("g", "800, 400")
+        await user.sees("was lost")
+        await user.press("r")
+        await user.until(lambda: "was lost" not in user.text() and "1.5" in user.text())
 
 
 def test_after_a_stalled_connection_the_next_read_reconnects(server, remote, monkeypatch):
