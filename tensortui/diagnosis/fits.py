@@ -24,6 +24,7 @@ _HINTS = {
 }
 _VALUES_PER_FIT = 64  # read for each parameter of a large tensor
 _VECTOR_FALL = 0.2  # the most that many parameters may leave, outright and as a share
+_PER_VALUE = 0.004  # residual per value of a parameter: of a few values, one often dominates
 _SHORTEST_ROOT = 8  # nobody scales by the root of a batch of four
 _LARGEST = 4  # errors that a constant must not rest on alone
 
@@ -120,6 +121,9 @@ class _Fitted:
             return None
         if residual <= 2 * case.judged.noise:
             return residual
+        values = case.size / prod(case.shape[axis] for axis in self._axes)
+        if residual > _PER_VALUE * values:
+            return None
         return case.residual(computed(case.test, leftover), _VECTOR_FALL)
 
     def extremes(self) -> tuple[float, float]:
@@ -146,7 +150,7 @@ def _group_name(case: Case, axes: Axes) -> tuple[str, str]:
         return "channel-scale", "channel"
     trailing = list(axes) == case.axes[-len(axes) :]
     planes = len(axes) == 1 and axes[0] in case.axes[:-2]  # as in NCHW
-    each = f"index of ax{'i' if len(axes) == 1 else 'e'}s {' and '.join(map(str, axes))}"
+    each = f"index of ax{'i' if len(axes) == 1 else 'e'}s {', '.join(map(str, axes))}"
     return "channel-scale" if trailing or planes else "row-scale", each
 
 

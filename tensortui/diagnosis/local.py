@@ -150,7 +150,7 @@ def _contents(case: Case, inside: _Elements, noise: float) -> str:
     ref, test = inside.ref / inside.scale, inside.test / inside.scale
     gain = float(ref @ test / (ref @ ref))
     allowed = min(min(2 * noise + _FINEST, 0.1) * rms(test), rms(inside.gaps) / _CONTRAST)
-    if rms(test - gain * ref) <= allowed:
+    if np.isfinite(gain) and rms(test - gain * ref) <= allowed:
         return f", where test is {gain:.4g} × ref"
     name = holder_of(case, inside.flat, inside.test)
     return f", where test has the values of {name}" if name else ""

@@ -28,6 +28,7 @@ _LIMITS = {
     127.0: "i8",
 }
 _FILL = -9e3  # -1e4 is the mildest fill in use
+_FEWEST_MASKED = 3
 _LOOKED_AT = 4096
 
 
@@ -73,6 +74,8 @@ def mask(case: Case) -> Iterator[Finding]:
     ours, theirs = (float(np.median(fill)) for fill in fills)
     if np.isclose(ours, theirs, case.noise) or (ref[rest] < _FILL / 4).any():
         return
+    if masked.sum() < _FEWEST_MASKED and -1e8 < ours < -_F16:
+        return  # an element or two of such a size is an overflow
     # The fill is part of a row's scale, so the rest is measured against itself.
     residual = rms((test - ref)[rest]) / (rms(ref[rest]) or 1.0)
     if residual <= case.noise:

@@ -2,8 +2,8 @@
 
 from tests.diagnosis.planting import FAULTS, NOISES, findings, patternless, planted
 
-SEEDS = range(1000, 1100)  # not those of the tests
-PATTERNLESS = range(1000, 2000)
+SEEDS = range(5000, 5100)  # not those of the tests
+PATTERNLESS = range(5000, 6000)
 
 
 def right(kind, noise):

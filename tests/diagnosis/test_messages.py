@@ -84,6 +84,7 @@ CASES = [
         np.where(FUTURE, -1e4, SCORES),
         "mask: masked elements are -10000 in the test and -inf",
     ),
+    (edited(X, (2, 3), -3e5), edited(X, (2, 3), -np.inf), "overflow: test is infinite where"),
     (IDS, np.r_[1, IDS], "length: axis 0 is 13 long in the test and 12 in the reference; test[1]"),
     (normal(3, 5), normal(7, 2, 2), "shape: [3, 5] and [7, 2, 2] cannot be aligned"),
 ]
