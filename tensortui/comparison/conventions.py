@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from tensortui.comparison.measured import Measured
 from tensortui.comparison.pairing.pair import Pair
-from tensortui.comparison.upstream import REACH, Upstream
+from tensortui.comparison.upstream import GROWTH, REACH, Upstream
 from tensortui.core.names import templates
 from tensortui.core.views import squeezed
 
@@ -22,7 +22,12 @@ def activation_layout(
     if found.reordered.aligned.layout in upstream.layouts or upstream.spoiled:
         return found.reordered
     following = next((m for m in measured[at + 1 : at + REACH] if not m[1].reordered), None)
-    return found.reordered if following and agrees(*following) else found
+    if following is None:
+        return found
+    # Under more noise than was declared nothing agrees, but what follows is no worse than this.
+    ours, theirs = found.reordered.metrics, following[1].metrics
+    no_worse = ours and theirs and 0 < theirs.error < min(1.0, GROWTH * ours.error)
+    return found.reordered if no_worse or agrees(*following) else found
 
 
 def weight_layouts(measured: MeasuredPairs) -> dict[Pair, tuple[Measured, str | None]]:

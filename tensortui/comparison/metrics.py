@@ -7,6 +7,7 @@ from operator import add
 import numpy as np
 
 from tensortui.comparison import sums
+from tensortui.comparison.fills import WithoutFill, fill_bound
 from tensortui.comparison.rows import Rows
 from tensortui.comparison.stream import Executor, sum_pair
 from tensortui.comparison.sums import Totals
@@ -63,6 +64,12 @@ def measure(
     rounding = Rounding(*map(add, ref.rounding, test.rounding))
     scale = _row_scale(row_sums, _VANISHING * scaled.magnitude)
     error, after_row_gain = _error(row_sums, scale, rounding, unit) if diff_squares else (0.0, 1.0)
+    if diff_squares and unit == 1 and (bound := fill_bound(totals)) is not None:
+        sides = WithoutFill(ref.source, bound), WithoutFill(test.source, bound)
+        unmasked, rest = sum_pair(*sides, rows, progress, executor)
+        if rest.magnitude:
+            scale = _row_scale(unmasked, _VANISHING * rest.magnitude)
+            error = max(error, _error(unmasked, scale, rounding, unit)[0])
     return Metrics(
         totals,
         int(finite),

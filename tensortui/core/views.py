@@ -73,7 +73,7 @@ def _swap_within_heads(tensor: Tensor, axis: int, head: tuple[int, int]) -> Tens
     return reshape(transpose(reshape(tensor, (heads, *head, inner)), (0, 2, 1, 3)), tensor.shape)
 
 
-class _View(Source):
+class View(Source):
     def __init__(self, base: Source) -> None:
         self.base = base
         self.dtype = base.dtype
@@ -82,7 +82,7 @@ class _View(Source):
         self.sequential = base.sequential
 
 
-class _Selected(_View):
+class _Selected(View):
     def __init__(self, base: Source, selection: Selection) -> None:
         super().__init__(base)
         self.selection = selection
@@ -114,7 +114,7 @@ def _ascending(ranges: list[range]) -> Box:
     return tuple(r if r.step > 0 else r[::-1] for r in ranges)
 
 
-class _Transposed(_View):
+class _Transposed(View):
     def __init__(self, base: Source, axes: tuple[int, ...]) -> None:
         super().__init__(base)
         self.axes = axes

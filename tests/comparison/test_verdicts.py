@@ -231,3 +231,21 @@ def test_another_precision_is_judged_without_reading_again(monkeypatch):
     run.outcome()
     monkeypatch.delattr(LocalFile, "read_runs")
     assert run.outcome(Settings(precision="f32")).first.pair.test.name == "embd"
+
+
+@pytest.mark.parametrize("fill", [-1e4, -1e9, np.finfo(np.float32).min])
+def test_a_finite_mask_hides_no_error(fill):
+    def masked(scores, ahead=0):
+        return np.where(np.tri(64, k=ahead), scores, fill).astype(np.float32)
+
+    scores = normal(64, 64)
+    assert only_pair(masked(scores), masked(noisy(scores, 0.005))).verdict == "close"
+    assert only_pair(masked(scores), masked(1.5 * scores)).verdict == "differs"
+    assert only_pair(masked(scores), masked(scores, ahead=1)).verdict == "differs"
+
+
+def test_undeclared_4_bit_noise_is_not_blamed_on_the_rotary_layout():
+    test = run_model(noise=0.08)
+    test |= {name: in_pairs(test[name]) for name in test if name[-6:] in ("q_proj", "k_proj")}
+    pair = tensortui.compare(run_model(), test).first_divergence
+    assert (pair.alignment, "--precision q4" in pair.notes[0]) == (["interleaved"], True)
