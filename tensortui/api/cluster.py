@@ -2,38 +2,33 @@
 
 import logging
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
 from tensortui.api.workers import Workers
 from tensortui.comparison.pairing.pair import Pair
 from tensortui.comparison.run import Run
-from tensortui.comparison.threads import cores
+from tensortui.comparison.threads import cores, pooled
 from tensortui.core.errors import TensortuiError, missing_extra
 from tensortui.core.progress import Progress
 from tensortui.core.urls import without_secrets
 
 _PATIENCE = 10  # seconds to wait for the scheduler
-_PAIRS_AT_ONCE = 64
+_PAIRS_AT_ONCE = 64  # a thread each, which only waits for the workers
 
 
 def measure_on_cluster(run: Run, address: str, progress: Progress) -> None:
     """`address` is a scheduler's, or `local` for workers on this machine."""
     progress.begin("comparing", sum(min(p.ref.size, p.test.size) for p in run.plan.pairs))
-    pool = ThreadPoolExecutor(_PAIRS_AT_ONCE)  # they only wait for the workers
-    try:
-        with _connected(address) as client:
-            executor = Workers(client, without_secrets(address))
+    with _connected(address) as client:
+        executor = Workers(client, without_secrets(address))
 
-            def measure(pair: Pair) -> None:
-                # For each block of a compressed member, a worker would inflate all before it.
-                here = pair.ref.source.sequential or pair.test.source.sequential
-                run.measure(pair, progress, None if here else executor)
+        def measure(pair: Pair) -> None:
+            # For each block of a compressed member, a worker would inflate all before it.
+            here = pair.ref.source.sequential or pair.test.source.sequential
+            run.measure(pair, progress, None if here else executor)
 
-            list(pool.map(measure, run.plan.pairs))
-    finally:
-        pool.shutdown(wait=False, cancel_futures=True)
+        list(pooled(measure, iter(run.plan.pairs), _PAIRS_AT_ONCE))
 
 
 @contextmanager
@@ -43,7 +38,8 @@ def _connected(address: str) -> Iterator[Any]:
         import distributed
     except ImportError:
         raise TensortuiError(missing_extra("--scheduler", "dask")) from None
-    logging.getLogger("distributed").setLevel(logging.CRITICAL)  # what matters is raised
+    for logger in "distributed", "distributed.client":
+        logging.getLogger(logger).setLevel(logging.CRITICAL)  # what matters is raised
     with ExitStack() as stack:
         target: object = address
         if address == "local":

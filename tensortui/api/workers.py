@@ -58,7 +58,7 @@ class Workers:
                 batch, self._batch = self._batch, []
             try:
                 results = self._results(self._submit([call for call, _ in batch]))
-            except Exception as error:  # each waiting thread must hear of it
+            except BaseException as error:  # each waiting thread must hear of it
                 results = [error] * len(batch)
             for (_, waiting), result in zip(batch, results, strict=True):
                 waiting.set_result(result)
@@ -71,7 +71,7 @@ class Workers:
                 f"a worker of {self.address} cannot read {result}. Every worker must see the "
                 "same files as this machine, at the same paths or URLs"
             )
-        if isinstance(result, Exception):
+        if isinstance(result, BaseException):
             raise result
         return result
 
@@ -89,8 +89,8 @@ class Workers:
                 raise
             except Exception as error:  # of Dask, or of a worker's environment
                 raise TensortuiError(
-                    f"the cluster at {self.address} failed: {error}. Is it still running, with "
-                    "tensortui installed on the scheduler and every worker?"
+                    f"the cluster at {self.address} failed. Is it still running, with tensortui on "
+                    f"the scheduler and every worker? Dask says: {' '.join(str(error).split())}"
                 ) from None
 
     def _await_worker(self) -> None:

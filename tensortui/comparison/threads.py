@@ -25,10 +25,10 @@ def in_threads(task: Callable[[Item], Result], items: Iterable[Item]) -> Iterato
     first = list(islice(items, 2))
     if len(first) < 2 or cores() == 1:
         return map(task, chain(first, items))
-    return _pooled(task, chain(first, items), cores())
+    return pooled(task, chain(first, items), cores())
 
 
-def _pooled(task: Callable[[Item], Result], items: Iterator[Item], count: int) -> Iterator[Result]:
+def pooled(task: Callable[[Item], Result], items: Iterator[Item], count: int) -> Iterator[Result]:
     """The standard pool joins its threads at exit, so one stalled read would hold up quitting."""
     jobs: SimpleQueue[tuple[Item, SimpleQueue[Any]] | None] = SimpleQueue()
     pending: deque[SimpleQueue[Any]] = deque()

@@ -17,7 +17,7 @@ from tensortui.core.joins import SUM, Join
 from tensortui.core.settings import Settings
 from tensortui.core.shards import join_shares
 from tensortui.formats.config import config_text, read_config
-from tests.helpers import noisy, normal, opened, write_run
+from tests.helpers import SAMPLE_DUMPS, noisy, normal, opened, write_run
 
 JOINS = {"norm": "replicated", "up": "concat 1", "down": "sum", "seq": "concat 0"}
 
@@ -304,3 +304,22 @@ def test_each_rank_may_have_its_own_format(tmp_path, capsys):
     data = json.loads(capsys.readouterr().out)
     assert data["pairs"][0]["join"] == {"ref": None, "test": "concat 1"}
     assert (data["pairs"][0]["verdict"], data["skipped"]) == ("equal", ["README"])
+
+
+def test_a_tensor_that_only_one_rank_dumps_may_be_declared(tmp_path):
+    run = model(layers=1)
+    folder = write_ranks(tmp_path / "run", sharded(run, 2))
+    (folder / "rank1/norm-0.bin").unlink()
+    declared = config(tmp_path, '[join]\n"norm-*" = "replicated"')
+    assert tensortui.compare(run, folder, config=declared).result == "match"
+
+
+def test_each_rank_may_be_a_log(tmp_path):
+    for rank in "rank0", "rank1":
+        (tmp_path / rank).mkdir()
+        shutil.copy(SAMPLE_DUMPS / "logs/mlir_gpu.log", tmp_path / rank)
+    ref = SAMPLE_DUMPS / "logs/mlir_cpu.log"
+    plain = tensortui.compare(ref, SAMPLE_DUMPS / "logs/mlir_gpu.log")
+    joined = tensortui.compare(ref, tmp_path)
+    assert set(joins(joined).values()) == {"replicated"}
+    assert [(p.test, p.max_abs) for p in joined.pairs] == [(p.test, p.max_abs) for p in plain.pairs]

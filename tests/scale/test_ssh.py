@@ -36,9 +36,11 @@ class Server(socketserver.ThreadingTCPServer):
     def __init__(self, command):
         super().__init__(("127.0.0.1", 0), None)
         self.command, self.port = command, self.server_address[1]
-        self.clients, self.sent, self.stalled = [], 0, False
+        self.clients, self.sent, self.stalled, self.down = [], 0, False, False
 
     def finish_request(self, client, _):
+        if self.down:
+            return
         self.clients.append(client)
         ours, theirs = socket.socketpair()
         with theirs:
@@ -140,6 +142,13 @@ def test_an_unknown_or_changed_host_key_is_refused(server, tmp_path, host, known
         tensortui.load(f"ssh://{host}{SAMPLE_DUMPS}/ref")
 
 
+@pytest.mark.parametrize(("url", "path"), [("/~/a b", "./a b"), ("/~", "."), ("/~a", "/~a")])
+def test_a_url_is_taken_apart(url, path):
+    system, found = ssh.open_ssh(f"ssh://me:p%40ss@Box:2222{url}")
+    assert (system.user, system.password, system.host, system.port) == ("me", "p@ss", "Box", 2222)
+    assert found == path
+
+
 def test_a_refused_login_says_so(server, tmp_path):
     (tmp_path / ".ssh/user.pub").write_text("")
     with pytest.raises(ReadError, match="the login was refused"):
@@ -155,18 +164,21 @@ def test_after_a_dropped_connection_the_next_read_reconnects(server, remote):
 
 
 @in_loop
-async def test_the_explorer_says_so_and_retries(server, tmp_path):
+async def test_the_explorer_says_so_and_retries(server, tmp_path, monkeypatch):
+    monkeypatch.setattr(ssh, "_PAUSE", 0)
     url = f"ssh://Box{write_run(tmp_path / 'run', {'x': np.full((900, 512), 1.5)})}"
     explorer = Explorer(Request([url], Settings(), Start()))
     async with explorer.run_test(size=(140, 44)) as pilot:
         user = User(pilot)
         await user.sees("1.5")
         await user.settle()
+        server.down = True
         server.drop()
         await user.answer("g", "800, 400")
-        await user.sees("was lost")
+        await user.sees(" to Box")
+        server.down = False
         await user.press("r")
-        await user.until(lambda: "was lost" not in user.text() and "1.5" in user.text())
+        await user.until(lambda: " to Box" not in user.text() and "1.5" in user.text())
 
 
 def test_after_a_stalled_connection_the_next_read_reconnects(server, remote, monkeypatch):
