@@ -5,11 +5,13 @@ from collections.abc import Callable
 
 from tensortui.comparison.measured import Measured
 from tensortui.comparison.pairing.pair import Pair
-from tensortui.comparison.upstream import GROWTH, REACH, Upstream
+from tensortui.comparison.upstream import REACH, Upstream
 from tensortui.core.names import templates
 from tensortui.core.views import squeezed
 
 MeasuredPairs = list[tuple[Pair, Measured]]
+
+_SPREAD = 10  # of the noise among the projections of one layer
 
 
 def activation_layout(
@@ -26,7 +28,7 @@ def activation_layout(
         return found
     # Under more noise than was declared nothing agrees, but what follows is no worse than this.
     ours, theirs = found.reordered.metrics, following[1].metrics
-    no_worse = ours and theirs and 0 < theirs.error < min(1.0, GROWTH * ours.error)
+    no_worse = ours and theirs and 0 < theirs.error < min(1.0, _SPREAD * ours.error)
     return found.reordered if no_worse or agrees(*following) else found
 
 
