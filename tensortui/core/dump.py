@@ -37,7 +37,7 @@ class Dump(Mapping[str, Tensor]):
     problems: tuple[Problem, ...] = field(default=(), repr=False)
     skipped: tuple[Problem, ...] = field(default=(), repr=False)  # files that are no tensors
     notes: tuple[str, ...] = field(default=(), repr=False)
-    # Size and modification time by `Tensor.path`, to tell what a rerun left as it was.
+    # Size and time of the last change by `Tensor.path`, to tell what a rerun left as it was.
     stamps: Mapping[str, tuple[int, int]] = field(default_factory=dict, repr=False)
 
     def __getitem__(self, name: str) -> Tensor:

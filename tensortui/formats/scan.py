@@ -60,7 +60,7 @@ def _dump_of(
 
     single = not listing.is_folder and len(tensors) == 1
     problems, skipped = tuple(listing.problems), tuple(listing.skipped)
-    stamps = {file.path: (file.size, file.modified_ns) for file in listing.files.values()}
+    stamps = {f.path: (f.size, f.changed_ns or f.modified_ns) for f in listing.files.values()}
     return Dump(path, tensors, order, single, problems, skipped, tuple(notes), stamps)
 
 

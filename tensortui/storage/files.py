@@ -24,6 +24,7 @@ class File(ABC):
     path: str  # as the user would write it
     size: int
     modified_ns: int = 0
+    changed_ns: int = 0  # where it is known: a copy can keep the time above, but not this one
     sequential = False  # reads are cheap only in order
 
     @abstractmethod
@@ -48,6 +49,7 @@ class LocalFile(File):
         self.location = location or os.path.abspath(path)
         self.size = status.st_size
         self.modified_ns = status.st_mtime_ns
+        self.changed_ns = status.st_ctime_ns
 
     def read_runs(self, offsets: Sequence[int], out: memoryview) -> None:
         try:
