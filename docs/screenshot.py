@@ -1,4 +1,4 @@
-"""Draws explorer.png from the running explorer. Needs Pillow and the font DejaVu Sans Mono."""
+"""Draws explorer.png from the explorer. Needs the `docs` extra and the font DejaVu Sans Mono."""
 
 import asyncio
 import os

@@ -7,11 +7,10 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-import numpy as np
-
 from tensortui.comparison.verdict import Judged
+from tensortui.core.arrays import from_array
 from tensortui.core.boxes import Index
-from tensortui.core.dump import Dump
+from tensortui.core.dump import ORDER_FILE, Dump
 from tensortui.core.errors import UsageError
 from tensortui.core.progress import SILENT, Progress
 from tensortui.core.selection import selection_text
@@ -19,9 +18,10 @@ from tensortui.core.settings import Settings
 from tensortui.diagnosis.analysis import Analysis
 from tensortui.export import excerpts, reproduction
 from tensortui.export.atomic import new_folder
+from tensortui.export.binary import write_npy
 from tensortui.export.reproduction import Reproduction
+from tensortui.export.values import Values
 from tensortui.formats.config import config_text
-from tensortui.formats.order import ORDER_FILE
 from tensortui.render.markdown import code_block, code_span, markdown_report
 from tensortui.render.shell import command_line
 from tensortui.render.summary import pair_name
@@ -67,7 +67,8 @@ def _write_side(folder: Path, found: Reproduction) -> None:
     arrays = {name: array for name, array in arrays.items() if array is not None}
     folder.mkdir()
     for name, array in arrays.items():
-        np.save(folder / f"{name}.npy", array)
+        with (folder / f"{name}.npy").open("wb") as file:
+            write_npy(file, Values(from_array(name, array), SILENT))
     (folder / ORDER_FILE).write_text("".join(f"{name}\n" for name in arrays), "utf-8")
 
 

@@ -12,6 +12,7 @@ from tensortui.formats.config import config_text
 def save_config(path: str, run: Run) -> None:
     """The run's settings, with its pairs as rules. It replaces an earlier config, never a dump."""
     found = rules_of(run.plan, run.ref, run.test)
+    found = {a: b for a, b in found.items() if (a + b).isprintable()}  # TOML has no invalid bytes
     # The user's own rules stay, even those for tensors that this run lacks.
     settings = replace(run.settings, pairs={**found, **run.settings.pairs})
     inputs = input_files(settings, run.ref, run.test)

@@ -7,10 +7,11 @@ from typing import Any
 
 from tensortui.core.arrays import from_array
 from tensortui.core.dump import Dump
-from tensortui.core.errors import ReadError, UsageError
+from tensortui.core.errors import UsageError
 from tensortui.core.names import Namer
 from tensortui.core.progress import SILENT, Progress
-from tensortui.core.settings import Settings
+from tensortui.core.settings import Settings, as_globs
+from tensortui.formats.order_file import with_given_order
 from tensortui.formats.scan import open_dump
 from tensortui.formats.sides import reconciled
 
@@ -24,7 +25,7 @@ def make_settings(config: str | os.PathLike[str] | None = None, **given: Any) ->
         settings = read_config(os.fspath(config))
     given = {key: value for key, value in given.items() if value is not None}
     for key in given.keys() & {"include", "exclude"}:
-        given[key] = (given[key],) if isinstance(given[key], str) else tuple(given[key])
+        given[key] = as_globs(given[key])
     if "order" in given:
         given["order"] = os.fspath(given["order"])
     if "precision" in given:  # or the file's tolerance would silently outrank the flag
@@ -33,24 +34,29 @@ def make_settings(config: str | os.PathLike[str] | None = None, **given: Any) ->
 
 
 def open_side(side: object, label: str, settings: Settings, progress: Progress = SILENT) -> Dump:
-    """A path, an array, a PyTorch tensor or a mapping of arrays; `label` is for those in memory."""
+    """A path, an array, a PyTorch tensor or a nest of them; `label` is for those in memory."""
     if isinstance(side, Dump):
         return side
     if isinstance(side, str | os.PathLike):
-        try:
-            return open_dump(os.fspath(side), settings, progress)
-        except ReadError as error:  # of the order file: a dump's own become its problems
-            raise UsageError(str(error)) from None
-    if not isinstance(side, Mapping):
+        return open_dump(os.fspath(side), settings, progress)
+    if not _is_collection(side):
         return Dump(label, {"tensor": from_array("tensor", side)}, single=True)
     namer = Namer()
     tensors = [from_array(namer.unique(name), value) for name, value in _leaves(side, "")]
-    return Dump(label, {tensor.name: tensor for tensor in tensors})
+    return with_given_order(Dump(label, {t.name: t for t in tensors}), settings.order)
 
 
-def _leaves(mapping: Mapping[object, object], prefix: str) -> Iterator[tuple[str, object]]:
-    for key, value in mapping.items():
-        if isinstance(value, Mapping):
+def _is_collection(value: object) -> bool:
+    """A list of arrays is several tensors, as a model returns them; a list of numbers is one."""
+    if isinstance(value, list | tuple):
+        return any(getattr(part, "ndim", 0) or _is_collection(part) for part in value)
+    return isinstance(value, Mapping)
+
+
+def _leaves(collection: Any, prefix: str) -> Iterator[tuple[str, object]]:
+    parts = collection.items() if isinstance(collection, Mapping) else enumerate(collection)
+    for key, value in parts:
+        if _is_collection(value):
             yield from _leaves(value, f"{prefix}{key}.")
         elif value is not None:
             yield f"{prefix}{key}", value
@@ -60,6 +66,8 @@ def open_sides(
     ref: object, test: object, settings: Settings, progress: Progress = SILENT
 ) -> tuple[Dump, Dump, Settings]:
     """Both dumps, and the settings to compare them with."""
+    if all(isinstance(side, str) and side == "-" for side in (ref, test)):
+        raise UsageError("standard input can be only one of the sides; use <(...) for the other")
     ref_dump = open_side(ref, "ref", settings, progress)
     test_dump = open_side(test, "test", settings, progress)
     return reconciled(ref_dump, test_dump, settings)

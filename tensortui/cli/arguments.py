@@ -2,14 +2,10 @@
 
 import argparse
 import sys
-from typing import NoReturn
 
 from tensortui.core.settings import PRECISIONS
-from tensortui.core.text import visible
-from tensortui.core.urls import without_secrets
 
 STYLES = ("brackets", "mlir", "lines", "fragments", "tiles", "matrix", "summary")
-_TAKE_NEGATIVES = ("--slice", "--at")  # `-1, :4` would look like an option
 
 _COMMANDS = """\
 commands:
@@ -26,32 +22,12 @@ Exit status: 1 if anything diverges; else 2 if anything could not be checked; el
 """
 
 
-class _Parser(argparse.ArgumentParser):
-    def error(self, message: str) -> NoReturn:
-        message = without_secrets(message)
-        self.exit(2, f"{self.prog}: {visible(message)}\nSee '{self.prog} --help'.\n")
-
-
 class _Version(argparse.Action):
     def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
         from tensortui.cli.version import version_text
 
         sys.stdout.write(f"{version_text()}\n")
         parser.exit()
-
-
-def parse(argv: list[str]) -> argparse.Namespace:
-    """The result's `command` names a module of this package."""
-    command = argv[0] if argv and argv[0] in _BUILDERS else "explore"
-    words = iter(argv[1:] if argv[:1] == [command] else argv)
-    glued = [f"{word}={next(words, '')}" if word in _TAKE_NEGATIVES else word for word in words]
-    parser = _Parser(
-        prog="tensortui" if command == "explore" else f"tensortui {command}",
-        formatter_class=argparse.RawDescriptionHelpFormatter,
-        allow_abbrev=False,  # or a new option could break a script
-    )
-    _BUILDERS[command](parser)
-    return parser.parse_intermixed_args(glued, argparse.Namespace(command=command))
 
 
 def _explore(parser: argparse.ArgumentParser) -> None:
@@ -150,7 +126,7 @@ def _positive(text: str) -> int:
     return int(text)
 
 
-_BUILDERS = {
+BUILDERS = {
     "explore": _explore,
     "compare": _compare,
     "ls": _ls,

@@ -4,10 +4,10 @@ from argparse import Namespace
 
 from tensortui.api.sides import open_sides
 from tensortui.cli.inputs import settings_of
-from tensortui.cli.terminal import ProgressBar, complain, print_json, print_lines
+from tensortui.cli.terminal import ProgressBar, complain, print_lines
 from tensortui.comparison.run import Run
 from tensortui.diagnosis.analysis import Analysis
-from tensortui.render.json_report import comparison_json
+from tensortui.render.json_report import comparison_json, encoded
 from tensortui.render.markdown import markdown_report
 from tensortui.render.report import Line, problems, report_lines
 
@@ -33,7 +33,7 @@ def run(args: Namespace) -> int:
         lines = [] if data else _lines(analysis, args.markdown)
         failures = _write_files(args, comparison, analysis, progress)
     if data:
-        print_json(data)
+        print(encoded(data))
     else:
         print_lines(lines)
     for message in [*problems(analysis), *failures]:

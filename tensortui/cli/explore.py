@@ -3,8 +3,8 @@
 from argparse import Namespace
 from importlib import import_module
 
-from tensortui.cli.arguments import parse
 from tensortui.cli.inputs import settings_of
+from tensortui.cli.parsing import parse
 from tensortui.cli.terminal import print_lines
 from tensortui.core.errors import UsageError
 from tensortui.core.text import visible

@@ -4,17 +4,17 @@ from argparse import Namespace
 from collections.abc import Iterator
 
 from tensortui.cli.inputs import opened, report_problems, settings_of
-from tensortui.cli.terminal import print_json, print_lines
+from tensortui.cli.terminal import print_lines
 from tensortui.core.dump import Dump
-from tensortui.core.text import counted, visible
-from tensortui.render.json_report import dump_json, tensor_json
+from tensortui.core.text import columns, counted, padded, visible
+from tensortui.render.json_report import dump_json, encoded, tensor_json
 from tensortui.render.op_line import op_line
 
 
 def run(args: Namespace) -> int:
     dump = opened(args.path, settings_of(args))
     if args.json:
-        print_json(dump_json(dump, list(map(tensor_json, dump.values()))))
+        print(encoded(dump_json(dump, list(map(tensor_json, dump.values())))))
     elif dump or dump.skipped or dump.notes:
         print_lines((visible(text).rstrip(), style) for text, style in _lines(dump))
     return report_problems(dump)
@@ -22,9 +22,9 @@ def run(args: Namespace) -> int:
 
 def _lines(dump: Dump) -> Iterator[tuple[str, str]]:
     rows = [(visible(t.name), t.dtype, str(list(t.shape))) for t in dump.values()]
-    widths = [min(60, max(map(len, column))) for column in zip(*rows, strict=True)]
+    widths = [min(60, max(map(columns, column))) for column in zip(*rows, strict=True)]
     for tensor, row in zip(dump.values(), rows, strict=True):
-        cells = [cell.ljust(width) for cell, width in zip(row, widths, strict=True)]
+        cells = [padded(cell, width) for cell, width in zip(row, widths, strict=True)]
         line = [f"line {tensor.line}"] if tensor.line else []
         yield "  ".join([*cells, op_line(tensor), *line, *tensor.notes]), ""
     yield f"{counted(len(dump), 'tensor')}; order: {dump.order}", "dim"

@@ -1,6 +1,5 @@
 """`tensortui show`"""
 
-import json
 import shutil
 import sys
 from argparse import Namespace
@@ -8,12 +7,13 @@ from collections.abc import Iterator
 from dataclasses import replace
 from math import prod
 
-from tensortui.cli.inputs import chosen_tensors, opened, report_problems, settings_of
+from tensortui.cli.inputs import chosen_tensors, opened, problems_of, report_problems, settings_of
 from tensortui.core.boxes import box_size, split, whole
 from tensortui.core.dump import Dump, Problem
 from tensortui.core.errors import ReadError, UsageError
+from tensortui.core.source import Block
 from tensortui.core.tensor import Tensor
-from tensortui.render.json_report import dump_json, tensor_json, values_json
+from tensortui.render.json_report import values_json
 
 _MOST_ELEMENTS = 1 << 34  # a stride of 0 makes any size of a few bytes
 _MOST_UNKNOWN = 1 << 24
@@ -26,13 +26,17 @@ def run(args: Namespace) -> int:
     dump = opened(args.path, settings_of(args))
     unreadable = not dump and bool(dump.problems)  # then NAME is not what is wrong
     tensors = [] if unreadable else chosen_tensors(dump, args.name, args.slice)
-    if args.name is not None and tensors:
-        own = tuple(problem for problem in dump.problems if problem.path == tensors[0].path)
-        dump = replace(dump, problems=own)
-    failures: list[Problem] = []
-    pieces = _json(dump, tensors, failures) if args.json else _text(args, tensors, failures)
-    sys.stdout.writelines(pieces)
-    return report_problems(replace(dump, problems=(*dump.problems, *failures)))
+    only = tensors[0] if args.name is not None and tensors else None
+    problems = problems_of(dump, only)  # reading adds to them
+
+    def as_read() -> Dump:
+        return replace(dump, problems=tuple(problems))
+
+    if args.json:
+        sys.stdout.writelines(values_json(((t, _blocks(t, problems)) for t in tensors), as_read))
+    else:
+        sys.stdout.writelines(_text(args, tensors, problems))
+    return report_problems(as_read())
 
 
 def _text(args: Namespace, tensors: list[Tensor], failures: list[Problem]) -> Iterator[str]:
@@ -55,20 +59,12 @@ def _text(args: Namespace, tensors: list[Tensor], failures: list[Problem]) -> It
             failures.append(Problem(error.path, error.cause))
 
 
-def _json(dump: Dump, tensors: list[Tensor], failures: list[Problem]) -> Iterator[str]:
-    """In pieces, with the problems last: reading may add to them."""
-    before, _, _ = json.dumps(dump_json(dump, [])).partition('"tensors": [')
-    yield f'{before}"tensors": ['
-    for number, tensor in enumerate(tensors):
-        yield f'{", " * (number > 0)}{json.dumps(tensor_json(tensor))[:-1]}, "values": ['
-        try:
-            _check_size(tensor, spells_unknown=True)
-            yield from values_json(map(tensor.read, split(whole(tensor.shape), _PER_READ)))
-        except ReadError as error:
-            failures.append(Problem(error.path, error.cause))
-        yield "]}"
-    after = json.dumps(dump_json(replace(dump, problems=(*dump.problems, *failures)), []))
-    yield after.partition('"tensors": [')[2] + "\n"
+def _blocks(tensor: Tensor, failures: list[Problem]) -> Iterator[Block]:
+    try:
+        _check_size(tensor, spells_unknown=True)
+        yield from map(tensor.read, split(whole(tensor.shape), _PER_READ))
+    except ReadError as error:
+        failures.append(Problem(error.path, error.cause))
 
 
 def _check_size(tensor: Tensor, spells_unknown: bool) -> None:

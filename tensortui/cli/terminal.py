@@ -1,12 +1,16 @@
 """Results go to stdout; progress and errors go to stderr."""
 
+import codecs
+import io
 import os
 import sys
 import time
 from collections.abc import Iterable
+from contextlib import suppress
+from typing import TextIO
 
 from tensortui.core.progress import Progress
-from tensortui.core.text import visible
+from tensortui.core.text import STAND_INS, visible
 from tensortui.core.urls import without_secrets
 
 _QUIET_START = 0.5  # seconds; most work is done by then
@@ -14,8 +18,33 @@ _REDRAW = 0.1
 _BAR = 24
 
 
+def prepare_streams() -> None:
+    """A closed stream takes what it is given, and any encoding takes any text."""
+    codecs.register_error("tensortui-report", _stand_in)
+    for name in "stdout", "stderr":
+        if (stream := getattr(sys, name)) is None:
+            setattr(sys, name, open(os.devnull, "w", errors="replace"))  # noqa: SIM115
+        elif isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="tensortui-report")
+
+
+def _stand_in(error: UnicodeError) -> tuple[str, int]:
+    assert isinstance(error, UnicodeEncodeError)
+    lacking = error.object[error.start : error.end]
+    return "".join(STAND_INS.get(char) or ascii(char)[1:-1] for char in lacking), error.end
+
+
+def drop(stream: TextIO) -> None:
+    """For a stream that failed, or Python would fail again when it flushes at exit."""
+    with suppress(io.UnsupportedOperation):
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+
+
 def complain(message: str) -> None:
-    print(f"tensortui: {visible(without_secrets(message))}", file=sys.stderr)
+    try:
+        print(f"tensortui: {visible(without_secrets(message))}", file=sys.stderr)
+    except OSError:  # the exit status must still be right
+        drop(sys.stderr)
 
 
 def print_lines(lines: Iterable[tuple[str, str]]) -> None:
@@ -29,12 +58,6 @@ def print_lines(lines: Iterable[tuple[str, str]]) -> None:
     console = Console(soft_wrap=True)
     for text, style in lines:
         console.print(Text(text, style))
-
-
-def print_json(data: object) -> None:
-    import json
-
-    print(json.dumps(data, allow_nan=False))
 
 
 class ProgressBar(Progress):

@@ -8,6 +8,7 @@ from tensortui.core.errors import UsageError
 from tensortui.core.names import suggestion
 from tensortui.core.tensor import Tensor
 
+ORDER_FILE = "order.txt"
 BY_NAME = "natural order of the names"
 BY_TIME = "modification times"
 

@@ -21,6 +21,14 @@ class ReadError(TensortuiError):
         return f"{self.path}: {self.cause}"
 
 
+class WriteError(TensortuiError):
+    """A file was not written."""
+
+    def __init__(self, path: str, cause: str) -> None:
+        super().__init__(f"{path}: {cause}")
+        self.path = path
+
+
 class FormatError(TensortuiError):
     """Bytes make no sense. Whoever knows the file turns this into a ReadError."""
 

@@ -1,6 +1,6 @@
 """What the user chose, from flags, a config file or keyword arguments."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from typing import NamedTuple
@@ -14,6 +14,10 @@ PRECISIONS = ("auto", "f32", "f16", "bf16", "q8", "q4")
 class Tolerance(NamedTuple):
     rtol: float = 0.0
     atol: float = 0.0
+
+
+def as_globs(given: str | Iterable[str]) -> tuple[str, ...]:
+    return (given,) if isinstance(given, str) else tuple(given)
 
 
 def name_matches(name: str, glob: str) -> bool:

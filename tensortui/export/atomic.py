@@ -11,15 +11,7 @@ from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
-from tensortui.core.errors import TensortuiError, os_cause
-
-
-class WriteError(TensortuiError):
-    """Nothing was written."""
-
-    def __init__(self, path: str, cause: str) -> None:
-        super().__init__(f"{path}: {cause}")
-        self.path = path
+from tensortui.core.errors import WriteError, os_cause
 
 
 class AlreadyExists(WriteError):

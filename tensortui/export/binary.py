@@ -16,6 +16,7 @@ from tensortui.core.text import visible
 from tensortui.export.values import F32, Values
 
 _LEAVES_FOLDER = re.compile(r"^/|\\|(?<![^/])\.\.(?=/)")  # when the archive is unpacked
+_LONGEST_KEY = 1000  # a ZIP archive allows 65,535 bytes
 
 
 def numpy_type(dtype: DType) -> DType:
@@ -34,7 +35,7 @@ def write_npz(file: IO[bytes], tensors: Sequence[Values]) -> None:
     namer = Namer()
     with zipfile.ZipFile(file, "w") as archive:
         for values in tensors:
-            key = namer.unique(_LEAVES_FOLDER.sub("_", visible(values.tensor.name)))
+            key = namer.unique(_LEAVES_FOLDER.sub("_", visible(values.tensor.name)[:_LONGEST_KEY]))
             with archive.open(f"{key}.npy", "w", force_zip64=True) as member:
                 write_npy(member, values)
 

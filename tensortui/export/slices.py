@@ -8,11 +8,11 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from tensortui.core.dtypes import is_integer
-from tensortui.core.errors import UsageError
+from tensortui.core.errors import UsageError, WriteError
 from tensortui.core.progress import SILENT, Progress
 from tensortui.core.tensor import Tensor
 from tensortui.export import binary, text
-from tensortui.export.atomic import WriteError, new_file
+from tensortui.export.atomic import new_file
 from tensortui.export.values import Values
 
 _BINARY = {".npy": binary.write_npy, ".bin": binary.write_bin}

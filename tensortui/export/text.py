@@ -1,6 +1,5 @@
 """The text formats. A float has the digits of its f64, so it is exact in whatever reads it."""
 
-import json
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from math import prod
@@ -13,7 +12,7 @@ from tensortui.core.dump import Dump
 from tensortui.core.source import Block
 from tensortui.export.derived import derived
 from tensortui.export.values import F64, Values
-from tensortui.render.json_report import dump_json, tensor_json, values_json
+from tensortui.render.json_report import values_json
 from tensortui.render.styles import STYLES, StyleOptions
 
 _WORDS_PER_READ = 1 << 14
@@ -32,11 +31,7 @@ def csv_text(values: Values) -> Iterator[str]:
 
 def json_text(values: Values) -> Iterator[str]:
     """The object that `show --json` prints."""
-    entry = {**tensor_json(values.tensor), "values": []}
-    before, _, after = json.dumps(dump_json(Dump("", {}), [entry])).rpartition('"values": [')
-    yield f'{before}"values": ['
-    yield from values_json(_exact_blocks(values))
-    yield f"{after}\n"
+    return values_json([(values.tensor, _exact_blocks(values))], lambda: Dump("", {}))
 
 
 def memref_text(values: Values) -> Iterator[str]:

@@ -1,17 +1,20 @@
 """The settings as TOML."""
 
 import os
+import re
 import tomllib
 from collections.abc import Iterable
 from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
-from tensortui.core.errors import UsageError, os_cause
+from tensortui.core.errors import UsageError
 from tensortui.core.names import suggestion
 from tensortui.core.settings import Settings, Tolerance
 from tensortui.core.urls import is_url, without_secrets
+from tensortui.storage.listing import path_cause
 
+_MAX_LENGTH = 16 << 20
 _NUMBER = (int, float)
 _KINDS: dict[str, tuple[tuple[type, ...], str]] = {
     "precision": ((str,), "text in quotes"),
@@ -34,19 +37,31 @@ _FIELDS = {"layout": "layouts", "join": "joins", "tolerance": "tolerances"}
 
 def read_config(path: str) -> Settings:
     try:
-        table = tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
+        table = _parsed(path)
         values = {key: _value(key, value) for key, value in _checked(table, _KINDS).items()}
         if "order" in values and not is_url(values["order"]):
             values["order"] = str(Path(path).parent / values["order"])
         return Settings(**{_FIELDS.get(key, key): value for key, value in values.items()})
     except OSError as error:
-        raise UsageError(f"{path}: {os_cause(error)}") from None
+        raise UsageError(f"{path}: {path_cause(path, error)}") from None
     except UnicodeDecodeError:
         raise UsageError(f"{path}: is not UTF-8 text; save it as UTF-8") from None
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise UsageError(f"{path}: is not valid TOML: {error}") from None
     except UsageError as error:
         raise UsageError(f"{path}: {error}") from None
+
+
+def _parsed(path: str) -> dict[str, Any]:
+    with open(0 if path == "-" else path, encoding="utf-8-sig", closefd=path != "-") as file:
+        text = file.read(_MAX_LENGTH + 1)
+    if len(text) > _MAX_LENGTH:
+        raise UsageError(f"is over the limit of {_MAX_LENGTH >> 20} MiB for a config")
+    try:
+        return tomllib.loads(text)
+    except (ValueError, RecursionError) as error:
+        at = re.search(r"at line (\d+)", str(error))
+        # Spelled in ASCII, a typographic quote or a no-break space shows.
+        line = ": " + ascii(text.split("\n")[int(at[1]) - 1][:200]) if at else ""
+        raise UsageError(f"is not valid TOML: {error}{line}") from None
 
 
 def _checked(table: dict[str, Any], allowed: Iterable[str]) -> dict[str, Any]:

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import replace
 
-from tensortui.core.dump import BY_NAME, BY_TIME, Dump, Problem
+from tensortui.core.dump import BY_NAME, BY_TIME, ORDER_FILE, Dump, Problem
 from tensortui.core.joins import RANK_FOLDER, REPLICATED
 from tensortui.core.settings import Settings
 from tensortui.core.shards import (
@@ -18,7 +18,6 @@ from tensortui.core.shards import (
 )
 from tensortui.core.tensor import Tensor
 from tensortui.core.text import counted
-from tensortui.formats.order import ORDER_FILE
 from tensortui.storage.listing import Listing
 
 _LISTED = 3

@@ -4,8 +4,8 @@ import os
 from dataclasses import replace
 from functools import partial
 
-from tensortui.core.dump import BY_NAME, Dump, Problem
-from tensortui.core.errors import ReadError, UsageError
+from tensortui.core.dump import BY_NAME, ORDER_FILE, Dump, Problem
+from tensortui.core.errors import ReadError
 from tensortui.core.names import Namer
 from tensortui.core.progress import SILENT, Progress
 from tensortui.core.settings import Settings
@@ -14,11 +14,11 @@ from tensortui.core.urls import without_secrets
 from tensortui.formats.checkpoints import missing_shards, with_checkpoint
 from tensortui.formats.contents import Contents, Kind
 from tensortui.formats.folder_logs import add_log, commenting_logs
-from tensortui.formats.order import ORDER_FILE, by_list, by_time_or_name, listed_names, within_list
+from tensortui.formats.order import by_list, by_time_or_name, within_list
+from tensortui.formats.order_file import reordered, with_given_order
 from tensortui.formats.ranks import open_ranks, rank_folders
 from tensortui.formats.raw_spec import RawSpec, parse_raw
 from tensortui.formats.registry import read_file
-from tensortui.storage.files import File
 from tensortui.storage.listing import Listing, list_files
 
 
@@ -47,21 +47,15 @@ def _dump_of(
         found = with_checkpoint(found)
     tensors, order = _arranged(found, listing)
     notes = [f"{listing.files[name].path}: {note}" for name in found for note in found[name].notes]
-
-    try:
-        if order_file and (listed := listed_names(order_file, tensors)):
-            tensors, order = _reordered(tensors, listed), ORDER_FILE
-        elif order_file and tensors:
-            notes.append(f"{order_file.path} names none of the tensors, so it is not used")
-    except ReadError as error:
-        listing.problems.append(Problem(error.path, error.cause))
-    if settings.order and (listed := listed_names(_order_file(settings.order), tensors)):
-        tensors, order = _reordered(tensors, listed), without_secrets(settings.order)
-
     single = not listing.is_folder and len(tensors) == 1
     problems, skipped = tuple(listing.problems), tuple(listing.skipped)
-    stamps = {f.path: (f.size, f.changed_ns or f.modified_ns) for f in listing.files.values()}
-    return Dump(path, tensors, order, single, problems, skipped, tuple(notes), stamps)
+    stamps = {file.path: (file.size, file.modified_ns) for file in listing.files.values()}
+    dump = Dump(path, tensors, order, single, problems, skipped, tuple(notes), stamps)
+    try:
+        dump = reordered(dump, order_file, ORDER_FILE) if order_file else dump
+    except ReadError as error:
+        dump = replace(dump, problems=(*problems, Problem(error.path, error.cause)))
+    return with_given_order(dump, settings.order)
 
 
 def _read_headers(listing: Listing, raw: RawSpec | None, progress: Progress) -> dict[str, Contents]:
@@ -114,16 +108,3 @@ def _named(found: dict[str, Contents], in_folder: bool) -> dict[str, Tensor]:
             name = namer.unique(prefix + tensor.name)
             tensors[name] = tensor if name == tensor.name else replace(tensor, name=name)
     return tensors
-
-
-def _reordered(tensors: dict[str, Tensor], listed: list[str]) -> dict[str, Tensor]:
-    return {name: tensors[name] for name in by_list(listed, tensors)}
-
-
-def _order_file(path: str) -> File:
-    listing = list_files(path)
-    if listing.is_folder:
-        raise UsageError(
-            f"{without_secrets(path)} is a folder; the order is a list of names, or a log"
-        )
-    return next(iter(listing.files.values()))

@@ -3,12 +3,16 @@
 import os
 import re
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
+from numpy.lib import format as npy_format
 
 from tensortui.core.dtypes import Array, dtype_name
-from tensortui.core.errors import UsageError
+from tensortui.core.dump import ORDER_FILE
+from tensortui.core.errors import UsageError, WriteError, os_cause
 from tensortui.core.names import Namer, base_name
 from tensortui.core.stamp import STAMP_BYTES, Stamp, name_hash, parse_stamp
 
@@ -24,13 +28,14 @@ class Folder:
         self.writer = writer
         self._namer = Namer()
         self._lock = threading.Lock()
-        self._order = path / "order.txt"
-        path.mkdir(parents=True, exist_ok=True)
-        self._listed = set(self._order_lines())
+        self._order = path / ORDER_FILE
+        with _writing(path):
+            path.mkdir(parents=True, exist_ok=True)
+            self._listed = set(self._order_lines())
 
     def write(self, name: str, array: Array) -> Path:
         """Write one dump, as `NAME__2` if the name repeats, and append it to the order."""
-        with self._lock:
+        with self._lock, _writing(self.path):
             name = self._free_name(file_name(name))
             path = self.path / f"{name}.npy"
             _write_npy(path, array, self.writer)
@@ -46,9 +51,10 @@ class Folder:
             else [listed for listed in self._listed if base_name(listed) == name]
         )
         stale = {each for each in names if self._writer_of(each) == self.writer}
-        for each in stale:
-            (self.path / f"{each}.npy").unlink()
-        self._unlist(stale)
+        with _writing(self.path):
+            for each in stale:
+                (self.path / f"{each}.npy").unlink()
+            self._unlist(stale)
 
     def _free_name(self, wanted: str) -> str:
         while True:
@@ -91,6 +97,14 @@ class Folder:
             self._listed -= names
 
 
+@contextmanager
+def _writing(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise WriteError(str(folder), f"cannot write dumps there: {os_cause(error)}") from None
+
+
 def file_name(name: str) -> str:
     """A name that stays in its folder, is not hidden, and fits one line of the order."""
     short = name.encode(errors="replace")[:_MAX_NAME_BYTES].decode(errors="ignore")
@@ -99,13 +113,15 @@ def file_name(name: str) -> str:
 
 def _write_npy(path: Path, array: Array, writer: str) -> None:
     """Under a hidden name first, so that a reader never sees half a file."""
+    array = np.asarray(array, order="C")
     label = f"c{8 * array.itemsize}" if array.dtype.kind == "c" else dtype_name(array.dtype)
     if label.startswith(("bf", "f8")):  # NumPy's header has no name for these
         array = array.view(f"V{array.itemsize}")
     partial = path.with_name(f".tensortui-{os.getpid()}-{threading.get_ident()}")
     try:
         with partial.open("wb") as file:
-            np.save(file, np.asarray(array, order="C"), allow_pickle=False)
+            npy_format.write_array_header_1_0(file, npy_format.header_data_from_array_1_0(array))
+            file.write(array.ravel().view(np.uint8).data)  # np.save would hide why it failed
             file.write(Stamp(label, writer, name_hash(path.stem)).line())
         partial.replace(path)
     finally:

@@ -12,7 +12,7 @@ from typing import Any
 from tensortui.core.arrays import as_array
 from tensortui.core.errors import UsageError
 from tensortui.core.names import suggestion
-from tensortui.core.settings import Settings
+from tensortui.core.settings import Settings, as_globs
 from tensortui.recording.folder import Folder
 from tensortui.recording.saving import capturing
 
@@ -33,7 +33,7 @@ def capture(
     `include` and `exclude` are globs of module names. With `inputs`, each module's arguments
     are written as well. The dumps of an earlier capture in the folder are removed first.
     """
-    modules = _chosen_modules(model, Settings(include=_globs(include), exclude=_globs(exclude)))
+    modules = _chosen_modules(model, Settings(include=as_globs(include), exclude=as_globs(exclude)))
     path = Path(folder).resolve()
     if path in capturing:
         raise UsageError(f"{folder} is being captured into already; use one folder per capture")
@@ -49,10 +49,6 @@ def capture(
         capturing[path] = dumps
         cleanup.callback(capturing.pop, path)
         yield
-
-
-def _globs(given: str | Iterable[str]) -> tuple[str, ...]:
-    return (given,) if isinstance(given, str) else tuple(given)
 
 
 def _chosen_modules(model: Any, filters: Settings) -> dict[str, Any]:

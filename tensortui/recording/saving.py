@@ -6,6 +6,7 @@ from pathlib import Path
 
 from tensortui.core.arrays import as_array
 from tensortui.core.dtypes import dtype_name
+from tensortui.core.dump import ORDER_FILE
 from tensortui.core.errors import FormatError, UsageError
 from tensortui.recording.folder import Folder, file_name
 
@@ -35,7 +36,7 @@ def _folder_for(path: Path, name: str) -> Folder:
     if path in capturing:
         return capturing[path]
     folder, saved = _saving.get(path, (None, set()))
-    if folder is None or not (path / "order.txt").exists():  # emptied since: start afresh
+    if folder is None or not (path / ORDER_FILE).exists():  # emptied since: start afresh
         folder, saved = _saving[path] = Folder(path, "save"), set()
     if name not in saved:
         folder.remove_stale(name)

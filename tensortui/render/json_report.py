@@ -2,7 +2,8 @@
 
 import json
 import math
-from collections.abc import Iterable, Iterator
+import re
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from tensortui.comparison.verdict import Judged
@@ -11,6 +12,7 @@ from tensortui.core.ops import Operand
 from tensortui.core.shards import join_of
 from tensortui.core.source import Block
 from tensortui.core.tensor import Tensor
+from tensortui.core.text import visible
 from tensortui.diagnosis.analysis import Analysis
 
 SCHEMA = 1
@@ -22,10 +24,27 @@ def strict(number: float | None) -> float | str | None:
     return number if number is None or math.isfinite(number) else str(number)
 
 
-def values_json(blocks: Iterable[Block]) -> Iterator[str]:
-    """What stands between the brackets of `values`, in pieces."""
-    for number, block in enumerate(blocks):
-        yield ", " * (number > 0) + json.dumps(list(map(strict, block.numbers())))[1:-1]
+def encoded(data: object) -> str:
+    """ASCII. An undecodable byte is spelled out, since parsers refuse a lone surrogate."""
+
+    def escaped(found: re.Match[str]) -> str:
+        char = found[0]
+        return json.dumps(visible(char) if "\ud800" <= char <= "\udfff" else char)[1:-1]
+
+    return re.sub(r"[^ -~]", escaped, json.dumps(data, ensure_ascii=False, allow_nan=False))
+
+
+def values_json(
+    tensors: Iterable[tuple[Tensor, Iterable[Block]]], dump: Callable[[], Dump]
+) -> Iterator[str]:
+    """What `show` prints, in pieces. The dump is asked for last: reading may add problems."""
+    yield f'{{"schema": {SCHEMA}, "tensors": ['
+    for number, (tensor, blocks) in enumerate(tensors):
+        yield f'{", " * (number > 0)}{encoded(tensor_json(tensor))[:-1]}, "values": ['
+        for part, block in enumerate(blocks):
+            yield ", " * (part > 0) + json.dumps(list(map(strict, block.numbers())))[1:-1]
+        yield "]}"
+    yield encoded(dump_json(dump(), [])).partition('"tensors": [')[2] + "\n"
 
 
 def comparison_json(analysis: Analysis) -> Json:

@@ -23,21 +23,25 @@ class FileElements(Elements):
         self.sequential = file.sequential
 
     def read(self, start: int, count: int) -> Block:
-        present = max(0, min(count, self.available - start))
-        if present == count:
-            return self.read_runs([start], count)
-        values = np.zeros(count, self.dtype)
-        if present:
-            values[:present] = self.read(start, present).values
-        return Block(values, np.arange(count) < present)
+        return self.read_runs([start], count)
 
     def read_runs(self, starts: Sequence[int], count: int) -> Block:
         if not self.complete and max(starts) + count > self.available:
-            return super().read_runs(starts, count)
+            return self._partly_known(starts, count)
         width = self.stored.itemsize
         raw = np.empty(len(starts) * count * width, np.uint8)
         self.file.read_runs([self.start + start * width for start in starts], raw.data)
         return Block(raw.view(self.stored).astype(self.dtype, copy=False))
+
+    def _partly_known(self, starts: Sequence[int], count: int) -> Block:
+        """One read for the runs that the file has whole, and one for each length of the others."""
+        begins = np.array(starts)
+        present = np.clip(self.available - begins, 0, count)
+        values = np.zeros((len(starts), count), self.dtype)
+        for length in set(present[present > 0].tolist()):
+            runs = self.read_runs(begins[present == length].tolist(), length)
+            values[present == length, :length] = runs.values.reshape(-1, length)
+        return Block(values.ravel(), (np.arange(count) < present[:, None]).ravel())
 
     def may_know(self, start: int, stop: int) -> bool:
         return start < self.available

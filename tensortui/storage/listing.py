@@ -3,13 +3,20 @@
 import atexit
 import os
 import stat
-import sys
+from collections import Counter
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 from tensortui.core.dump import Problem
 from tensortui.core.errors import ReadError, os_cause
+from tensortui.core.names import suggestion
 from tensortui.core.urls import is_url
 from tensortui.storage.files import File, LocalFile
+
+Identity = tuple[int, int]  # of a folder: its device and inode
+
+_MAX_DEPTH = 100
+_MAX_VISITS = 64  # of one folder: links to folders of links multiply without a loop
 
 
 @dataclass
@@ -18,6 +25,7 @@ class Listing:
     files: dict[str, File] = field(default_factory=dict)  # by path below the folder
     problems: list[Problem] = field(default_factory=list)
     skipped: list[Problem] = field(default_factory=list)
+    piped: bool = False  # so the path cannot be listed again
 
 
 def list_files(path: str) -> Listing:
@@ -27,23 +35,40 @@ def list_files(path: str) -> Listing:
 
         return list_url(path)
     try:
-        if path == "-":
-            return Listing(False, {"stdin": _spooled(path)})
-        status = os.stat(path)
+        status = os.fstat(0) if path == "-" else os.stat(path)
+        if path == "-" or stat.S_ISFIFO(status.st_mode):
+            name = "stdin" if path == "-" else os.path.basename(path)
+            return Listing(
+                False, {"pipe" if name.isdecimal() else name: _spooled(path)}, piped=True
+            )
         if stat.S_ISDIR(status.st_mode):
             listing = Listing(True)
-            _walk(path, "", {(status.st_dev, status.st_ino)}, listing)
+            _walk(path, "", {(status.st_dev, status.st_ino)}, Counter(), listing)
             return listing
-        if stat.S_ISFIFO(status.st_mode):
-            return Listing(False, {os.path.basename(path): _spooled(path)})
     except OSError as error:
-        raise ReadError(path, os_cause(error)) from None
+        raise ReadError(path, path_cause(path, error)) from None
     if not stat.S_ISREG(status.st_mode):
         raise ReadError(path, "is a device or a socket, not a file, a folder or a pipe")
     return Listing(False, {os.path.basename(path): LocalFile(path, status)})
 
 
-def _walk(folder: str, prefix: str, ancestors: set[tuple[int, int]], listing: Listing) -> None:
+def path_cause(path: str, error: OSError) -> str:
+    """Why a path that the user typed cannot be opened, with a neighbour that they may mean."""
+    if isinstance(error, FileNotFoundError) and not os.path.islink(path):
+        folder, name = os.path.split(path.rstrip("/"))
+        with suppress(OSError):
+            return os_cause(error) + suggestion(name, os.listdir(folder or "."))
+    return _cause(path, error)
+
+
+def _cause(path: str, error: OSError) -> str:
+    dangling = isinstance(error, FileNotFoundError) and os.path.islink(path)
+    return "a symbolic link to nothing" if dangling else os_cause(error)
+
+
+def _walk(
+    folder: str, prefix: str, ancestors: set[Identity], visits: Counter[Identity], listing: Listing
+) -> None:
     location = os.path.join(os.path.abspath(folder), "")
     with os.scandir(folder) as scan:
         entries = sorted(scan, key=lambda entry: entry.name)
@@ -61,10 +86,15 @@ def _walk(folder: str, prefix: str, ancestors: set[tuple[int, int]], listing: Li
                 listing.skipped.append(Problem(name, "not a regular file"))
             elif identity in ancestors:
                 listing.skipped.append(Problem(name, "a symbolic link that loops"))
+            elif len(ancestors) > _MAX_DEPTH:
+                listing.problems.append(Problem(entry.path, f"lies over {_MAX_DEPTH} folders deep"))
+            elif entry.is_symlink() and visits[identity] >= _MAX_VISITS:
+                listing.skipped.append(Problem(name, f"listed under {_MAX_VISITS} names already"))
             else:
-                _walk(entry.path, f"{name}/", ancestors | {identity}, listing)
+                visits[identity] += 1
+                _walk(entry.path, f"{name}/", ancestors | {identity}, visits, listing)
         except OSError as error:
-            listing.problems.append(Problem(entry.path, os_cause(error)))
+            listing.problems.append(Problem(entry.path, _cause(entry.path, error)))
 
 
 def _spooled(path: str) -> File:
@@ -72,8 +102,12 @@ def _spooled(path: str) -> File:
     import shutil
     import tempfile
 
-    with tempfile.NamedTemporaryFile(prefix="tensortui-", delete=False) as copy:
-        atexit.register(os.unlink, copy.name)
-        with open(sys.stdin.fileno() if path == "-" else path, "rb", closefd=path != "-") as pipe:
-            shutil.copyfileobj(pipe, copy)
+    with open(0 if path == "-" else path, "rb", closefd=path != "-") as pipe:
+        try:
+            with tempfile.NamedTemporaryFile(prefix="tensortui-", delete=False) as copy:
+                atexit.register(os.unlink, copy.name)
+                shutil.copyfileobj(pipe, copy)
+        except OSError as error:
+            cause = f"{os_cause(error)} for its temporary copy; TMPDIR chooses another folder"
+            raise ReadError(path, cause) from None
     return LocalFile(path, os.stat(copy.name), copy.name)

@@ -40,3 +40,13 @@ def test_the_public_names():
     names = ["TensortuiError", "assert_close", "capture", "compare", "explore", "load", "save"]
     assert tensortui.__all__ == names
     assert all(callable(getattr(tensortui, name)) for name in names)
+
+
+def test_a_tuple_of_arrays_is_several_tensors_and_takes_an_order(tmp_path):
+    def outputs(gain):
+        return {"hidden": (normal(9), gain * normal(9, seed=1)), "logits": gain * normal(2, 5)}
+
+    assert tensortui.compare(outputs(1), outputs(2)).first_divergence.ref == "hidden.1"
+    (tmp_path / "order").write_text("logits\n")
+    report = tensortui.compare(outputs(1), outputs(2), order=tmp_path / "order")
+    assert report.first_divergence.ref == "logits"

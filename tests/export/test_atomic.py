@@ -5,7 +5,8 @@ import sys
 
 import pytest
 
-from tensortui.export.atomic import AlreadyExists, WriteError, new_file, new_folder, write_text
+from tensortui.core.errors import WriteError
+from tensortui.export.atomic import AlreadyExists, new_file, new_folder, write_text
 
 
 def write(path, force=False, inputs=()):

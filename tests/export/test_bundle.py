@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from tensortui.api.bundle import write_bundle
-from tensortui.cli.arguments import parse
 from tensortui.cli.main import main
+from tensortui.cli.parsing import parse
 from tensortui.core.dtypes import numpy_dtype
 from tensortui.core.errors import UsageError
 from tensortui.core.settings import Tolerance

@@ -12,11 +12,10 @@ import pytest
 from tensortui.cli.main import main
 from tensortui.core.arrays import from_array
 from tensortui.core.dtypes import NAMES, is_integer, numpy_dtype
-from tensortui.core.errors import UsageError
+from tensortui.core.errors import UsageError, WriteError
 from tensortui.core.selection import parse_selection
 from tensortui.core.source import NoValues
 from tensortui.core.views import select
-from tensortui.export.atomic import WriteError
 from tensortui.export.derived import pair_tensors
 from tensortui.export.paths import suggested_name
 from tensortui.export.slices import clipboard_text, export

@@ -52,3 +52,11 @@ def test_the_last_part_of_a_dotted_name_is_no_extension(tmp_path):
     folder = write_run(tmp_path, {"l.0": [1], "l.0.mlp": [1]})
     (folder / "order.txt").write_text("l.0.gone\nl.0.mlp \nl.0 \n")
     assert list(opened(folder)) == ["l.0.mlp", "l.0"]
+
+
+def test_a_slip_in_the_order_gets_a_suggestion(folder, tmp_path):
+    (folder / "order.txt").write_text("l2\nembde\nl3\nl10\nl2\n")
+    [note] = opened(folder).notes
+    assert note.endswith(f"'embde' is no tensor of {folder}; did you mean 'embed'?")
+    (tmp_path / "mine").write_text("other\n")
+    assert "names no tensor" in opened(folder, order=str(tmp_path / "mine")).notes[-1]

@@ -57,3 +57,9 @@ def test_what_is_no_array_is_refused(tmp_path, name, value):
     with pytest.raises(tensortui.TensortuiError):
         tensortui.save(tmp_path, name, value)
     assert not list(tmp_path.iterdir())
+
+
+def test_a_folder_that_cannot_be_written_is_named_with_the_cause(tmp_path):
+    (tmp_path / "file").touch()
+    with pytest.raises(tensortui.TensortuiError, match=r"file/run: .*not a directory"):
+        tensortui.save(tmp_path / "file/run", "a", [1.0])
