@@ -49,7 +49,7 @@ def _dump_of(
     notes = [f"{listing.files[name].path}: {note}" for name in found for note in found[name].notes]
     single = not listing.is_folder and len(tensors) == 1
     problems, skipped = tuple(listing.problems), tuple(listing.skipped)
-    stamps = {file.path: (file.size, file.modified_ns) for file in listing.files.values()}
+    stamps = {f.path: (f.size, f.changed_ns or f.modified_ns) for f in listing.files.values()}
     dump = Dump(path, tensors, order, single, problems, skipped, tuple(notes), stamps)
     try:
         dump = reordered(dump, order_file, ORDER_FILE) if order_file else dump
