@@ -1,12 +1,14 @@
 """What a rerun made better or worse."""
 
 from tensortui.comparison.outcome import Outcome
-from tensortui.render.report import Line
-from tensortui.render.spans import BAD, GOOD
+from tensortui.render.spans import BAD, DOUBT, GOOD, Span
 from tensortui.render.summary import brief
 
 
-def changes(before: Outcome, after: Outcome) -> Line:
+def changes(before: Outcome, after: Outcome) -> Span:
+    problems = [problem for problem in after.problems if problem not in before.problems]
+    if problems and not after.judged:  # the cause says more than its effect
+        return Span(f"reloaded: {problems[0]}", DOUBT)
     differed = {judged.pair.names: judged.differs for judged in before.judged}
     fixed = sum(differed.get(j.pair.names) is True and j.agrees for j in after.judged)
     broken = sum(differed.get(j.pair.names) is False and j.differs for j in after.judged)
@@ -14,7 +16,7 @@ def changes(before: Outcome, after: Outcome) -> Line:
     counts = {"better": fixed, "worse": broken, "more pairs": added, "fewer pairs": -added}
     tally = ", ".join(f"{count:,} {what}" for what, count in counts.items() if count > 0)
     text = "; ".join(filter(None, [_first_divergence(before, after), tally]))
-    return Line(
+    return Span(
         f"reloaded: {text or 'no verdict changed'}", BAD if broken else GOOD if fixed else ""
     )
 

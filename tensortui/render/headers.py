@@ -9,7 +9,6 @@ from tensortui.diagnosis.finding import Finding
 from tensortui.render import summary
 from tensortui.render.brackets import layout_fields
 from tensortui.render.op_line import op_line
-from tensortui.render.report import VERDICT_STYLES
 from tensortui.render.spans import (
     DOUBT,
     QUIET,
@@ -55,7 +54,7 @@ def provenance(tensor: Tensor) -> list[Spans]:
 
 
 def verdict_sentence(judged: Judged, finding: Finding | None) -> Spans:
-    mark, style = summary.MARKS[judged.verdict], VERDICT_STYLES[judged.verdict]
+    mark, style = summary.MARKS[judged.verdict], summary.STYLES[judged.verdict]
     if judged.role is Role.INHERITED:
         text = f"inherited: {finding.message if finding else judged.reason}"
     elif judged.differs:
@@ -63,8 +62,9 @@ def verdict_sentence(judged: Judged, finding: Finding | None) -> Spans:
         style = WORST
     elif judged.agrees and judged.error:
         explicit = judged.threshold and not judged.threshold.level
-        bound = "the tolerance" if explicit else f"the noise of {summary.brief(judged.tolerated)}"
-        text = f"close: the error of {summary.brief(judged.error)} is within {bound}"
+        noise = f"and noise explains up to {summary.brief(judged.tolerated)}"
+        bound = "within the tolerance" if explicit else noise
+        text = f"close: the error is {summary.brief(judged.error)}, {bound}"
     else:
         text = judged.reason or judged.verdict.value
     return said(f"{mark} {text}", style)

@@ -50,6 +50,9 @@ class Outline:
         self.parents = dict(_walk(nodes, ()))
         self.entries = list(self.parents)
         self.in_sequence = sum(not (up and up[0].aside) for up in self.parents.values())
+        self.name_width = max(  # with its indent
+            (len(e.label) + len(up) for e, up in self.parents.items() if e.pair), default=0
+        )
         self._by_key = {entry.key: entry for entry in self.entries} | {
             (side, tensor.name): entry
             for entry in self.entries

@@ -4,20 +4,14 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from tensortui.comparison.outcome import Outcome
-from tensortui.comparison.verdict import Judged, Role, Verdict
+from tensortui.comparison.verdict import Judged, Role
 from tensortui.core.shards import join_of
-from tensortui.core.text import counted, visible
+from tensortui.core.text import columns, counted, padded, visible
 from tensortui.diagnosis.analysis import Analysis
 from tensortui.render import summary
 
 _BEFORE, _AFTER = 3, 2  # pairs around the first divergence
 _LISTED = 3  # entries of any other list
-VERDICT_STYLES = {
-    Verdict.EQUAL: "green",
-    Verdict.CLOSE: "green",
-    Verdict.DIFFERS: "red",
-    Verdict.UNKNOWN: "yellow",
-}
 
 
 class Line(NamedTuple):
@@ -27,8 +21,7 @@ class Line(NamedTuple):
 
 def report_lines(analysis: Analysis) -> list[Line]:
     outcome = analysis.outcome
-    colour = {"match": "green", "diverged": "red", "error": "yellow"}[outcome.result]
-    lines = [Line(summary.answer(outcome), f"bold {colour}")]
+    lines = [Line(summary.answer(outcome), f"bold {summary.RESULT_STYLES[outcome.result]}")]
     if outcome.first:
         if outcome.first_divergence != outcome.first.pair.names:
             lines.append(Line(f"then: {summary.pair_name(*outcome.first.pair.names)}", "bold red"))
@@ -104,15 +97,14 @@ def remark(judged: Judged, analysis: Analysis) -> str:
 def _table(shown: list[Judged], analysis: Analysis) -> Iterator[Line]:
     everything = analysis.outcome.judged
     names = [visible(summary.pair_name(*judged.pair.names)) for judged in shown]
-    width = min(60, max(map(len, names)))
+    width = min(60, max(map(columns, names)))
     if before := everything.index(shown[0]):
         yield Line(f"  … {counted(before, 'pair')} before", "dim")
     for judged, name in zip(shown, names, strict=True):
         error = f"{summary.error_bar(judged.error)} {summary.error_text(judged):<6}"
-        text = (
-            f"{summary.MARKS[judged.verdict]} {name:<{width}}  {error}  {remark(judged, analysis)}"
-        )
-        yield Line(text.rstrip(), VERDICT_STYLES[judged.verdict])
+        mark = summary.MARKS[judged.verdict]
+        text = f"{mark} {padded(name, width)}  {error}  {remark(judged, analysis)}"
+        yield Line(text.rstrip(), summary.STYLES[judged.verdict])
     if after := len(everything) - before - len(shown):
         yield Line(f"  … {counted(after, 'pair')} after (--all lists them)", "dim")
 

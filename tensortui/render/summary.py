@@ -8,6 +8,13 @@ from tensortui.comparison.verdict import Judged, Verdict, described_only
 from tensortui.core.text import counted
 
 MARKS = {Verdict.EQUAL: "=", Verdict.CLOSE: "~", Verdict.DIFFERS: "✗", Verdict.UNKNOWN: "?"}
+STYLES = {
+    Verdict.EQUAL: "green",
+    Verdict.CLOSE: "green",
+    Verdict.DIFFERS: "red",
+    Verdict.UNKNOWN: "yellow",
+}
+RESULT_STYLES = {"match": "green", "diverged": "red", "error": "yellow"}
 _BARS = "▁▂▃▄▅▆▇█"
 
 
@@ -36,8 +43,7 @@ def error_text(judged: Judged) -> str:
         return "-"
     if judged.threshold and metrics.nonfinite_mismatches(judged.threshold.equal_nan):
         return "NaN" if metrics.totals.ref_nan or metrics.totals.test_nan else "Inf"
-    by_sum = judged.differs and judged.measured.sums and judged.error <= judged.tolerated
-    return "sum" if by_sum else brief(judged.error)
+    return "sum" if judged.by_sum else brief(judged.error)
 
 
 def pair_name(ref: str | None, test: str | None) -> str:

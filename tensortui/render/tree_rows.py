@@ -11,7 +11,6 @@ from tensortui.core.boxes import shape_text
 from tensortui.core.settings import name_matches
 from tensortui.render import summary
 from tensortui.render.outline import Entry, Group, Node, NodeKey, Outline
-from tensortui.render.report import VERDICT_STYLES
 from tensortui.render.spans import (
     DOUBT,
     QUIET,
@@ -26,7 +25,8 @@ from tensortui.render.spans import (
 )
 
 _ERROR_WIDTH = len("1.2e-10") - 1
-_NAME_WIDTH = 22  # what a name gets before the bar grows
+_NAME_WIDTH = 17  # what a name gets, at least, before the bar grows
+BESIDE_A_NAME = _ERROR_WIDTH + 6  # with the shortest bar
 
 
 class Row(NamedTuple):
@@ -84,8 +84,10 @@ def visible_rows(
     return Rows(rows, {row.node.key: number for number, row in enumerate(rows)})
 
 
-def row_line(row: Row, outcome: Outcome | None, width: int, style: str = "") -> Spans:
-    """`style` marks the name."""
+def row_line(
+    row: Row, outcome: Outcome | None, width: int, name_width: int = 0, style: str = ""
+) -> Spans:
+    """`name_width` is what the tree's longest name needs. `style` marks this one."""
     node = row.node
     if isinstance(node, Group):
         judged = _worst(node, outcome)
@@ -93,14 +95,14 @@ def row_line(row: Row, outcome: Outcome | None, width: int, style: str = "") -> 
         style = f"{QUIET if node.aside else STRONG} {style}"
     else:
         judged = judged_of(node, outcome)
-        mark = Span(summary.MARKS[judged.verdict], _style(judged)) if judged else _plain_mark(node)
+        mark = _mark(node, judged)
         style = f"{WORST if judged and judged.role is Role.ORIGIN else ''} {style}"
     if judged:
-        right = _error(judged, width)
+        right = _error(judged, width - max(_NAME_WIDTH, name_width) - BESIDE_A_NAME + 1)
         right = restyled(right, QUIET) if row.open else right
-    elif isinstance(node, Entry) and len(node.sides) == 1 and width > _NAME_WIDTH:
+    elif isinstance(node, Entry) and len(node.sides) == 1 and width > _NAME_WIDTH + 5:
         (tensor,) = node.sides.values()
-        right = [Span(f" {shortened(shape_text(tensor.shape), width // 3)}", QUIET)]
+        right = [Span(f" {shortened(shape_text(tensor.shape), width // 3)} ", QUIET)]
     else:
         right = []
     left = [Span(" " * row.depth), mark, Span(" ")]
@@ -108,19 +110,23 @@ def row_line(row: Row, outcome: Outcome | None, width: int, style: str = "") -> 
     return [*left, *fitted([Span(shortened(node.label, room), style)], room), *right]
 
 
-def _plain_mark(entry: Entry) -> Span:
-    if entry.key[0] == "problems":
+def _mark(entry: Entry, judged: Judged | None) -> Span:
+    # A log lacks elements by nature, and a file only if it was cut short.
+    cut_short = any(not (t.source.complete or t.line) for t in entry.sides.values())
+    if entry.key[0] == "problems" or (cut_short and not (judged and judged.differs)):
         return Span("!", DOUBT)
+    if judged:
+        return Span(summary.MARKS[judged.verdict], _style(judged))
     return Span(" " if entry.pair else "·", QUIET)
 
 
 def _style(judged: Judged) -> str:
-    return WORST if judged.role is Role.ORIGIN else VERDICT_STYLES[judged.verdict]
+    return WORST if judged.role is Role.ORIGIN else summary.STYLES[judged.verdict]
 
 
-def _error(judged: Judged, width: int) -> Spans:
+def _error(judged: Judged, room: int) -> Spans:
     """The error, a bar that makes the tree a plot of it, and an arrow where an error begins."""
-    text, cells = summary.error_text(judged), min(8, width - _NAME_WIDTH - _ERROR_WIDTH)
+    text, cells = summary.error_text(judged), min(8, room)
     error = 1.0 if judged.differs and not text[0].isdigit() else min(1.0, judged.error)
     if cells < 3:
         bar = summary.error_bar(error)

@@ -16,6 +16,7 @@ Post = Callable[[Callable[[], object]], object]  # runs a function on the interf
 
 MOMENT = 0.1  # seconds that the screen waits for a result, rather than draw twice
 LARGE = 1 << 24  # elements that take longer than that to read
+_BRIEF = 2.0  # seconds that keys wait for work that did not look long
 _REPORT = 0.3  # seconds between two redraws of a job's progress
 _HUSH = 0.025  # seconds after a key in which older jobs leave the GIL alone
 _THREADS_PER_NAME = 3  # cancelled reads may hang, and a held key must not pile them up
@@ -29,6 +30,7 @@ class Job(Progress):
         self.cancelled = threading.Event()
         self.ended = threading.Event()
         self.awaited = False  # by the screen
+        self._long = False
         self.started = self._reported = time.monotonic()
         self.begin("", 0)
 
@@ -48,12 +50,19 @@ class Job(Progress):
 
     def let_the_screen_draw(self) -> None:
         """Before long work, which would take the processor and the GIL from it."""
+        self._long = True
         self.cancelled.wait(3 * MOMENT)
         self.advance(0)
 
     def tell(self, action: Callable[[], object]) -> None:
         """Run something on the interface's thread, unless the job is cancelled by then."""
         self._jobs.post(lambda: self.cancelled.is_set() or action())
+
+    @property
+    def is_brief(self) -> bool:
+        """As far as can be told."""
+        long = self._long or self._total > 4 * LARGE
+        return not long and time.monotonic() < self.started + _BRIEF
 
     @property
     def status(self) -> str:
@@ -146,12 +155,9 @@ class Jobs:
     def forget_answers(self) -> None:
         self.cancel(*self._asked)
 
-    def is_young(self, name: str) -> bool:
-        job = self.running.get(name)
-        return job is not None and time.monotonic() < job.started + MOMENT
-
     def answers_are_near(self) -> bool:
-        return any(job.awaited and self.is_young(name) for name, job in self.running.items())
+        recently = time.monotonic() - MOMENT
+        return any(job.awaited and job.started > recently for job in self.running.values())
 
     def status(self, name: str) -> str:
         return self.running[name].status if name in self.running else ""

@@ -1,36 +1,76 @@
-"""Keys in the order typed, each to the prompt or to its command."""
+"""Keys in the order typed, each to the prompt or to its command.
+
+A key that is typed ahead does what it would have done after a look at the screen: it waits for
+the result that it starts from. Long work must not block the keys, so a key that comes after a
+pause, from someone who has had that look, ends the waiting for it.
+"""
 
 import time
 from collections import deque
+from dataclasses import dataclass
 from functools import partial
 
+from tensortui.render.spans import DOUBT
 from tensortui.tui.commands import prompting
 from tensortui.tui.keys import command_for
 from tensortui.tui.session import Session
 
-_AWAITED = "seek", "export", "load"
-_LONGEST_WAIT = 1.0  # seconds; or a held key would run on long after its release
+_AWAITED = "seek", "export", "correction", "load"
+_AWAITED_BY = {"q": ("seek",), "ctrl+c": ("seek", "export")}  # `q` sees to an export itself
+_PATIENCE = 5.0  # seconds that a key waits at most
+_PAUSE = 0.25  # seconds
+
+
+@dataclass
+class _Key:
+    name: str
+    character: str | None
+    typed: float
+    blind: bool  # the screen had nothing to show yet
 
 
 class Keyboard:
-    """Keys that are typed ahead wait a moment for a job whose result they start from."""
-
     def __init__(self, session: Session) -> None:
         self.session = session
-        self.waiting: deque[tuple[str, str | None, float]] = deque()
+        self.waiting: deque[_Key] = deque()
+        self._looked = 0.0  # when the last pause ended
 
-    def type(self, key: str, character: str | None) -> None:
-        self.waiting.append((key, character, time.monotonic() + _LONGEST_WAIT))
+    def type(self, name: str, character: str | None) -> None:
+        key = _Key(name, character, time.monotonic(), not self.session.snapshot.dumps)
+        if self.waiting and not key.blind and key.typed > self.waiting[-1].typed + _PAUSE:
+            self._looked = key.typed
+        self.waiting.append(key)
 
     def work_off(self) -> None:
-        session = self.session
         while self.waiting:
-            key, character, deadline = self.waiting[0]
-            if time.monotonic() < deadline and any(map(session.jobs.is_young, _AWAITED)):
+            key, asked = self.waiting[0], self.session.view.prompt
+            patient = key.typed >= max(self._looked, time.monotonic() - _PATIENCE)
+            if not asked and self._must_wait(key, patient):
                 return
+            self._press(key)
+            if not asked and patient and self._came_too_early():
+                return  # it is pressed again
             self.waiting.popleft()
-            if session.view.prompt and key != "ctrl+c":
-                session.perform(partial(prompting.press, key=key, character=character))
-            elif command := command_for(session.view, key) or command_for(session.view, character):
-                session.jobs.cancel("seek")
-                session.perform(command)
+
+    def _must_wait(self, key: _Key, patient: bool) -> bool:
+        session = self.session
+        if session.view.corrected:
+            _ = session.scene.subject  # which starts the correction
+        jobs = filter(None, map(session.jobs.running.get, _AWAITED_BY.get(key.name, _AWAITED)))
+        return any(
+            (job.is_brief and time.monotonic() < key.typed + _PATIENCE)
+            or (patient and (key.blind or key.typed < job.started))
+            for job in jobs
+        )
+
+    def _came_too_early(self) -> bool:
+        message, running = self.session.view.message, self.session.jobs.running
+        return bool(message and message.style == DOUBT and running.keys() & {"load", "findings"})
+
+    def _press(self, key: _Key) -> None:
+        session, view = self.session, self.session.view
+        if view.prompt and key.name != "ctrl+c":
+            session.perform(partial(prompting.press, key=key.name, character=key.character))
+        elif command := command_for(view, key.name) or command_for(view, key.character):
+            session.jobs.cancel("seek")
+            session.perform(command)

@@ -55,12 +55,6 @@ def _reload(session: Session) -> None:
     session.load()
 
 
-def _help(session: Session) -> None:
-    from tensortui.tui.screens.help import HelpScreen
-
-    session.app.push_screen(HelpScreen(SECTIONS))
-
-
 def _quit(session: Session) -> None:
     """An export is finished first. If that ends in a question or a warning, the explorer stays."""
 
@@ -159,7 +153,7 @@ SECTIONS = {
     "Explorer": [
         _one("z", "Zoom the pane", pure(moving.zoom)),
         _one("r", "Reload, or retry a read", _reload),
-        _one("?", "Help", _help),
+        _one("?", "Help", pure(pictures.toggled, Picture.HELP)),
         Keys("q Ctrl+C", "Quit", {"q": _quit, "ctrl+c": lambda session: session.app.exit()}),
     ],
 }
@@ -183,23 +177,30 @@ _PICTURE_MOVES = {
     "0": (0, -_FAR),
     "$": (0, _FAR),
 }
-PICTURE_COMMANDS: dict[str, Command] = {
-    **{key: COMMANDS[key] for key in [*"maHo][fnNw!g+-pcRtbr?q", "ctrl+c"]},
-    **{
-        key: pure(pictures.moved, *move)
-        for keys, move in _PICTURE_MOVES.items()
-        for key in keys.split()
-    },
+_SCROLLING = {
+    key: pure(pictures.moved, *move)
+    for keys, move in _PICTURE_MOVES.items()
+    for key in keys.split()
+}
+_IN_A_PICTURE: dict[str, Command] = {
+    **{key: COMMANDS[key] for key in "maHo][fnNw!g+-pcRtbr?"},
+    **_SCROLLING,
     "z": pure(pictures.zoomed, True),
     "Z": pure(pictures.zoomed, False),
     "enter": pictures.go_there,
     "escape": pure(pictures.closed),
 }
+_IN_THE_HELP: dict[str, Command] = {
+    **_SCROLLING,
+    " ": _SCROLLING["down"],
+    **dict.fromkeys(["?", "q", "enter", "escape"], pure(pictures.closed)),
+}
 
 
 def command_for(view: View, key: str | None) -> Command | None:
     """A key that concerns the panes brings them back, if a picture covers them."""
-    if view.picture and key in PICTURE_COMMANDS:
-        return PICTURE_COMMANDS[key]
+    own = _IN_THE_HELP if view.picture is Picture.HELP else _IN_A_PICTURE
+    if view.picture and key in own:
+        return own[key]
     command = COMMANDS.get(key or "")
     return partial(pictures.close_then, command) if view.picture and command else command

@@ -45,6 +45,7 @@ class Loader:
     def opened(self, sides: list[object], earlier: Snapshot) -> Snapshot:
         """Open one side or two, and compare them. `earlier` stays on screen meanwhile."""
         settings, first_time = self.wishes.settings, not earlier.complete
+        self.job.begin("opening", 0)
         if first_time and isinstance(sides[0], str) and (part := glimpse(sides[0], settings)):
             self.show(browsing(part, complete=False))
             self.job.let_the_screen_draw()

@@ -75,9 +75,9 @@ def _is_stale(dump: Dump, opened_ns: int, job: Job) -> bool:
     try:
         for path, stamp in dump.stamps.items():
             job.advance(0)
-            if ((status := os.stat(path)).st_size, status.st_mtime_ns) != stamp:
+            if ((status := os.stat(path)).st_size, status.st_ctime_ns) != stamp:
                 return True
-        return os.stat(dump.label).st_mtime_ns > opened_ns
+        return os.stat(dump.label).st_ctime_ns > opened_ns
     except OSError:
         return True
 
@@ -88,7 +88,7 @@ def _roots(paths: list[str]) -> list[tuple[int, ...]]:
     for path in paths:
         with suppress(OSError):
             status = os.stat(path)
-            found.append((status.st_ino, status.st_size, status.st_mtime_ns))
+            found.append((status.st_ino, status.st_size, status.st_ctime_ns))
     return found
 
 

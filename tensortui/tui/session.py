@@ -81,10 +81,7 @@ class Session:
     def load(self) -> None:
         """Open the sides, for the first time or again."""
         earlier = self.snapshot
-        self._load(
-            lambda loader: loader.opened(self.request.sides, earlier),
-            self._loaded,
-        )
+        self._load(lambda loader: loader.opened(self.request.sides, earlier), self._loaded)
 
     def pair_again(self, settings: Settings) -> None:
         run, self.wishes.settings = self.snapshot.run, settings
@@ -112,7 +109,9 @@ class Session:
             self._show(snapshot)
             then()
             self._has_loaded = True
-            self._last_finished = outcome = snapshot.outcome
+            outcome = snapshot.outcome
+            if outcome and outcome.judged:  # a rerun may begin by emptying its folder
+                self._last_finished = outcome
             if (
                 snapshot.run
                 and outcome

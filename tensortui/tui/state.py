@@ -28,6 +28,7 @@ class Picture(StrEnum):
     AXES = "along each axis"
     HISTOGRAMS = "histograms"
     OVERVIEW = "overview"
+    HELP = "keys"
 
 
 class Room(NamedTuple):
@@ -38,6 +39,7 @@ class Room(NamedTuple):
     values: int = 0
     diff: int = 0
     picture: tuple[int, int] = (1, 1)  # width and height
+    titled: bool = False  # there is a line for a picture's title
 
 
 class Message(NamedTuple):
@@ -53,6 +55,7 @@ class Prompt:
     hint: str = ""
     choices: tuple[str, ...] = ()  # Tab offers those that contain what was typed
     preview: Callable[["View", str], "View"] | None = None  # applied as the user types
+    one_key: bool = False  # needs no Enter
     typed: str = ""
     offered: int | None = None
 

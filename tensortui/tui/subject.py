@@ -5,8 +5,9 @@ from functools import lru_cache
 
 from tensortui.comparison.layouts import Aligned, plain_layouts
 from tensortui.comparison.measured import Measured
-from tensortui.comparison.metrics import measure
+from tensortui.comparison.metrics import Metrics, measure
 from tensortui.comparison.pairing.pair import Pair
+from tensortui.comparison.search import Search
 from tensortui.comparison.threshold import Threshold
 from tensortui.comparison.verdict import Judged
 from tensortui.core.progress import Progress
@@ -36,7 +37,17 @@ class Subject:
     @property
     def threshold(self) -> Threshold | None:
         """None while nothing can be marked."""
-        return self.judged.threshold if self.judged and not self.raw else None
+        markable = not (self.raw or self.described_only)
+        return self.judged.threshold if self.judged and markable else None
+
+    @property
+    def search(self) -> Search | None:
+        return self.judged.search if self.judged and self.threshold else None
+
+    @property
+    def metrics(self) -> Metrics | None:
+        """Of the sides as they are shown."""
+        return self.judged.metrics if self.judged and self.threshold else None
 
     @property
     def described_only(self) -> bool:
@@ -57,7 +68,7 @@ def subject_of(entry: Entry, view: View, snapshot: Snapshot, jobs: Jobs) -> Subj
         if view.corrected and findings.value and (fixed := findings.value[0].corrected):
             known = judged
             corrected = jobs.ask(
-                "correction", fixed, lambda job: _corrected(known, fixed, job)
+                "correction", fixed, lambda job: _corrected(known, fixed, job), fixed.size
             ).value
     if judged and judged.threshold:
         threshold = judged.threshold.scaled(2.0**view.looseness)

@@ -4,6 +4,7 @@ import asyncio
 import codecs
 import locale
 import os
+import re
 import select
 import signal
 import sys
@@ -22,13 +23,8 @@ from textual.drivers.linux_driver import LinuxDriver
 from textual.message import Message
 from textual.screen import Screen
 
-_STAND_INS = dict(
-    zip(
-        "╭╮╰╯┌┐└┘├┤┬┴┼─│━╸▸▾◀▶▲▼✗↔→←↑↓Δ×·…−±≈≤≥●○•▁▂▃▄▅▆▇█░▒▓",
-        "+++++++++++++-|=->v<>^vx~><^vdx.~-+~<>*o*_.,-=+*#:=%",
-        strict=True,
-    )
-)
+from tensortui.core.text import STAND_INS
+
 _SIGNALS = ("SIGTERM", "SIGHUP", "SIGINT", "SIGWINCH", "SIGTSTP", "SIGCONT", "SIGTTOU", "SIGTTIN")
 _ENDING = signal.SIGTERM, signal.SIGHUP, signal.SIGINT
 _POLL = 0.03  # seconds until the input thread sees that it should stop
@@ -37,7 +33,7 @@ _POLL = 0.03  # seconds until the input thread sees that it should stop
 def _stand_in(error: UnicodeError) -> tuple[str, int]:
     assert isinstance(error, UnicodeEncodeError)
     lacking = error.object[error.start : error.end]
-    return "".join(_STAND_INS.get(char, "?" * cell_len(char)) for char in lacking), error.end
+    return "".join(STAND_INS.get(char, "?" * cell_len(char)) for char in lacking), error.end
 
 
 codecs.register_error("tensortui", _stand_in)
@@ -47,6 +43,11 @@ def _encoding() -> str:
     """Python says UTF-8 under LC_ALL=C too, where tmux would draw it as underscores."""
     names = locale.getencoding(), getattr(sys.__stdout__, "encoding", "utf-8")
     return min(names, key=lambda name: "utf" in name.lower())
+
+
+def _plain_keys(text: str) -> str:
+    """Enter may come as a line feed, as when typed before the start. Esc before a key is no Alt."""
+    return re.sub(r"\x1b(?=[^[O])", "\x1b[27u", re.sub(r"\r?\n", "\r", text))
 
 
 class _Output:
@@ -83,7 +84,7 @@ class _Driver(LinuxDriver):
                     self._app.call_later(self._app.exit, return_code=128 + signal.SIGHUP)
                     return
                 if text := decoder.decode(data):
-                    messages += parser.feed(text)
+                    messages += parser.feed(_plain_keys(text))
             for message in [*messages, *parser.tick()]:
                 # A change of the window's focus would redraw everything, to no effect.
                 if not isinstance(message, events.AppBlur | events.AppFocus):

@@ -1,5 +1,6 @@
 """Exports, edits to the pairs, reruns, and reads that fail or take long."""
 
+import os
 import shutil
 import threading
 from dataclasses import replace
@@ -64,7 +65,7 @@ async def test_an_export_asks_before_it_replaces_and_spares_inputs(tmp_path):
         await user.press("enter")
         assert (tmp_path / "old.csv").read_text() == "precious"
         await user.answer("e", "old.csv")
-        await user.press("y", "enter")
+        await user.press("y")
         assert np.array_equal(np.loadtxt("old.csv", delimiter=","), A)
         await user.answer("s", "0")
         await user.answer("e", "run/a.bin")
@@ -117,6 +118,21 @@ async def test_a_rerun_is_noticed_and_only_its_changes_are_measured(tmp_path):
         shutil.rmtree(port)
         write_run(port, {"same": A, "early": A, "late": B})
         await user.sees("late no longer diverges")
+
+
+@in_loop
+async def test_a_rerun_that_empties_its_folder_and_keeps_the_times(tmp_path):
+    ref = write_run(tmp_path / "ref", {"a": A, "b": B})
+    runs = [write_run(tmp_path / f"run{n}", {"a": -n * A, "b": -B}) for n in (1, -1)]
+    for file in tmp_path.glob("run*/*"):
+        os.utime(file, (0, 0))
+    async with exploring(ref, shutil.copytree(runs[0], tmp_path / "port")) as user:
+        shutil.copytree(runs[1], "port", dirs_exist_ok=True)
+        await user.sees("moved from a to b")
+        shutil.rmtree("port")
+        await user.sees("no such file")
+        shutil.copytree(runs[0], "port")
+        await user.sees("moved from b to a")
 
 
 @in_loop

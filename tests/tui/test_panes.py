@@ -1,5 +1,7 @@
 """Moving about, and what the panes then show."""
 
+import os
+
 import numpy as np
 import pytest
 
@@ -44,6 +46,33 @@ async def test_searches_cross_pages_and_go_round():
         assert "1083.5000*" in user.text("#values")
         assert "1083.5000*" in user.text("#diff")
         assert "[0, 2, 3]  ref 83.5  test 1083.5  Δ +1.0e3  rel 1.2e1  ULP" in user.text("#status")
+
+
+@in_loop
+async def test_the_worst_element_is_a_nan_where_the_others_agree():
+    test = spoiled(CUBE, (0, 2, 3), by=0.5)
+    test[1, 20, 20] = np.nan
+    async with exploring(CUBE, test, atol=1.0) as user:
+        await user.press("w")
+        assert user.index == (1, 20, 20)
+
+
+@in_loop
+async def test_small_terminals_keep_the_answer_and_the_values():
+    ref, test = {f"model.{'long.' * 20}q": CUBE}, {"Qcur": -CUBE}
+    async with exploring(ref, test, size=(30, 8), pairs={next(iter(ref)): "Qcur"}) as user:
+        assert "first: Qcur" in user.text("#answer")
+        await user.pilot.resize_terminal(100, 14)
+        await user.sees("Values")
+        assert "Qcur" in user.text("#tree")
+
+
+@in_loop
+async def test_a_file_that_was_cut_short_is_not_marked_equal(tmp_path):
+    ref, test = (write_run(tmp_path / side, {"whole": CUBE, "cut": CUBE}) for side in "ab")
+    os.truncate(test / "cut.bin", 400)
+    async with exploring(ref, test) as user:
+        assert "= whole" in user.text("#tree") and "! cut " in user.text("#tree")
 
 
 @in_loop

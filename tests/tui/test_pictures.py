@@ -8,7 +8,7 @@ from rich.console import Console
 
 from tensortui.core.arrays import from_array
 from tensortui.core.source import ArraySource
-from tensortui.tui.keys import PICTURE_COMMANDS
+from tensortui.tui.keys import _IN_A_PICTURE
 from tests.helpers import noisy, normal
 from tests.pairs import partly_known
 from tests.tui.driving import exploring, in_loop
@@ -144,7 +144,7 @@ async def test_random_keys_on_odd_tensors(size):
     }
     changed = {"log": partly_known(-normal(9, 70), np.eye(9, 70)), "misfit": normal(2, 3, 4)}
     test = ref | changed | {"rank 8": -ref["rank 8"], "more": normal(11)}
-    keys = [*sorted(PICTURE_COMMANDS.keys() - {*"q?gbr", "ctrl+c"}), *("maHo][" * 3)]
+    keys = [*sorted(_IN_A_PICTURE.keys() - set("?gbr")), *("maHo][" * 3)]
     async with exploring(ref, test, size=size) as user:
         for key in random.Random(0).choices(keys, k=100):
             await user.press(key)

@@ -37,6 +37,14 @@ def test_a_whole_visit(run, tmp_path):
     assert (saved["precision"], saved["unpaired"]) == ("f16", ["b"])
 
 
+def test_keys_that_are_typed_before_the_start(run, tmp_path):
+    (tmp_path / "out.npy").write_text("old")
+    with Terminal(run) as terminal:  # the terminal still turns Enter into a line feed
+        terminal.type("g\x1bs2\reout.npy\ry?qq")
+        assert terminal.status() == 0
+    assert np.array_equal(np.load(tmp_path / "out.npy"), 2 * normal(64, 300)[2])
+
+
 def test_quitting_finishes_an_export(run, tmp_path):
     np.save(tmp_path / "large.npy", normal(500, 1000))
     with Terminal([*TENSORTUI, "large.npy"]) as terminal:

@@ -9,7 +9,6 @@ from tensortui.comparison.verdict import Judged, Verdict
 from tensortui.core.names import templates
 from tensortui.render import summary
 from tensortui.render.pictures import ink
-from tensortui.render.report import VERDICT_STYLES
 from tensortui.render.spans import BAD, QUIET, STRONG, Span, Spans, said
 
 _GUTTER = 7
@@ -17,7 +16,7 @@ _WIDEST = 8  # characters per pair
 _ROOMY = 12  # lines, from which there are a headline, a ruler and a legend
 _BAND = "░"
 _POINTS = {**summary.MARKS, Verdict.CLOSE: "●"}
-_STYLES = {glyph: f"bold {VERDICT_STYLES[verdict]}" for verdict, glyph in _POINTS.items()}
+_STYLES = {glyph: f"bold {summary.STYLES[verdict]}" for verdict, glyph in _POINTS.items()}
 
 
 class _Scale(NamedTuple):
@@ -116,7 +115,7 @@ def _headline(outcome: Outcome) -> Spans:
 
 def _legend(outcome: Outcome, width: int) -> Spans:
     verdicts = {judged.verdict for judged in outcome.judged}
-    entries = [(_POINTS[v], VERDICT_STYLES[v], v.value) for v in Verdict if v in verdicts]
+    entries = [(_POINTS[v], summary.STYLES[v], v.value) for v in Verdict if v in verdicts]
     entries.append((_BAND, QUIET, "counts as noise"))
     entries += [("▲", BAD, "first divergence")] if outcome.first else []
     return ink.legend(entries, width)

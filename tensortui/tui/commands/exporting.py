@@ -59,9 +59,9 @@ def _both_sides(scene: Scene) -> list[Tensor]:
     subject = scene.subject
     if subject is None or len(subject.sides) == 1:
         return [_chosen(scene)]
-    if not (subject.threshold and subject.judged and subject.judged.search):
+    if subject.search is None:
         raise UsageError(why_unmarked(scene))
-    return [scene.place.chosen(tensor) for tensor in pair_tensors(subject.judged.search)]
+    return [scene.place.chosen(tensor) for tensor in pair_tensors(subject.search)]
 
 
 def _export(session: "Session", scene: Scene, path: str, force: bool) -> None:
@@ -79,14 +79,15 @@ def _export(session: "Session", scene: Scene, path: str, force: bool) -> None:
         session.say("; ".join([f"wrote {path}", *warnings]), DOUBT if warnings else GOOD)
 
     def confirmed(session: "Session", answer: str) -> None:
-        if answer.strip().lower() in ("y", "yes"):
+        if answer in ("y", "Y"):
             _export(session, scene, path, force=True)
         else:
             session.say("nothing was written")
 
     def failed(error: TensortuiError) -> None:
         if isinstance(error, AlreadyExists):
-            session.view = session.view.asking(Prompt(f"{path} exists. Replace it? y/n", confirmed))
+            prompt = Prompt(f"{path} exists. Replace it? y/n", confirmed, one_key=True)
+            session.view = session.view.asking(prompt)
         else:
             session.complain(error)
 

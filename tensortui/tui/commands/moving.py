@@ -40,5 +40,11 @@ def next_pane(scene: Scene, step: int) -> View:
     return replace(scene.view, focus=panes[(panes.index(scene.view.focus) + step) % len(panes)])
 
 
+def clicked(scene: Scene, pane: Pane, row: int) -> View:
+    if scene.view.prompt:
+        return scene.view
+    return replace(tree.clicked(scene, row) if pane is Pane.TREE else scene.view, focus=pane)
+
+
 def zoom(scene: Scene) -> View:
     return replace(scene.view, zoomed=not scene.view.zoomed)

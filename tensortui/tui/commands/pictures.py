@@ -26,7 +26,7 @@ def pictured(scene: Scene) -> Pictured | None:
     subject = scene.subject
     if subject is None or not subject.tensor.size:
         return None
-    search = subject.judged.search if subject.judged and subject.threshold else None
+    search = subject.search
     return Pictured(search.ref, search) if search else Pictured(subject.tensor)
 
 

@@ -15,9 +15,9 @@ _OFFERS = {"tab": 1, "down": 1, "shift+tab": -1, "up": -1}
 def press(session: "Session", key: str, character: str | None) -> None:
     prompt = session.view.prompt
     assert prompt
-    if key == "enter":
+    if key == "enter" or prompt.one_key:
         session.view = replace(session.view, prompt=None)
-        prompt.accept(session, prompt.text or prompt.suggestion)
+        prompt.accept(session, key if prompt.one_key else prompt.text or prompt.suggestion)
     elif key in ("escape", "ctrl+g") or (key == "backspace" and not prompt.text):
         session.view = replace(_showing(session.view, _with_text(prompt, "")), prompt=None)
     else:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from tensortui.comparison.search import next_nonfinite
+from tensortui.comparison.search import Search, next_nonfinite
 from tensortui.core.boxes import Index, flat_span, unravel
 from tensortui.core.dtypes import widen
 from tensortui.core.errors import UsageError
@@ -23,8 +23,7 @@ Find = Callable[[Index | None, Progress], Index | None]
 
 
 def mismatch(session: "Session", backwards: bool) -> None:
-    subject = _subject(session.scene)
-    search = subject.judged.search if subject.judged and subject.threshold else None
+    search = _subject(session.scene).search
     if search is None:
         raise UsageError(why_unmarked(session.scene))
     _seek(session, "mismatch", lambda at, progress: search.next_mismatch(at, backwards, progress))
@@ -33,25 +32,26 @@ def mismatch(session: "Session", backwards: bool) -> None:
 def nonfinite(session: "Session") -> None:
     subject = _subject(session.scene)
     sides = list(subject.sides.values())
-    metrics = subject.judged.metrics if subject.judged and subject.threshold else None
-    if metrics and metrics.finite == subject.tensor.size:
+    if subject.metrics and subject.metrics.finite == subject.tensor.size:
         session.say("no NaN or infinity in this tensor")
     else:
         _seek(session, "NaN or infinity", lambda at, progress: next_nonfinite(sides, at, progress))
 
 
 def worst(session: "Session") -> None:
-    """The largest difference; of a lone tensor, the largest magnitude."""
+    """The largest difference, or a NaN if that is within the noise; alone, the largest value."""
     subject = _subject(session.scene)
-    metrics = subject.judged.metrics if subject.judged and subject.threshold else None
+    metrics, search = subject.metrics, subject.search
     if len(subject.sides) == 1:
         _seek(session, "finite value", lambda _, progress: _largest(subject.tensor, progress))
-    elif metrics is None:
+    elif metrics is None or search is None:
         raise UsageError(why_unmarked(session.scene))
-    elif metrics.max_abs and metrics.max_abs_index is not None:
-        session.view = at_index(session.scene, metrics.max_abs_index)
-    else:
+    elif not metrics.max_abs or (index := metrics.max_abs_index) is None:
         mismatch(session, backwards=False)
+    elif metrics.nonfinite_mismatches(search.threshold.equal_nan):
+        _seek(session, "mismatch", lambda _, progress: _unless_it_agrees(search, index, progress))
+    else:
+        session.view = at_index(session.scene, index)
 
 
 def why_unmarked(scene: Scene) -> str:
@@ -64,7 +64,7 @@ def why_unmarked(scene: Scene) -> str:
 
 
 def _subject(scene: Scene) -> Subject:
-    if scene.subject is None or not scene.subject.tensor.size:
+    if scene.subject is None or scene.subject.described_only or not scene.subject.tensor.size:
         raise UsageError("there are no values here")
     return scene.subject
 
@@ -92,6 +92,12 @@ def _seek(session: "Session", what: str, find: Find) -> None:
             session.say(f"the only {what}" if found == cursor else "went on from the other end")
 
     session.jobs.start("seek", work, done)
+
+
+def _unless_it_agrees(search: Search, index: Index, progress: Progress) -> Index | None:
+    """Then the first mismatch."""
+    excess = search.excess(tuple(range(at, at + 1) for at in index))
+    return index if excess.item() > 1 else search.next_mismatch(None, False, progress)
 
 
 def _largest(tensor: Tensor, progress: Progress) -> Index | None:

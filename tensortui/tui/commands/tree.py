@@ -38,7 +38,7 @@ def first_divergence(scene: Scene) -> View:
     if snapshot.first:
         return _revealing(scene, snapshot.first)
     if "load" in scene.jobs.running:
-        return replace(scene.view, following=True).saying("none so far; it is shown when found")
+        return replace(scene.view, following=True).refusing("none so far; it is shown when found")
     return scene.view.saying(snapshot.answer or "there is no other side to compare with")
 
 

@@ -1,7 +1,7 @@
 """The three panes. It hands keys to the session, and draws the session's scene."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 
 from textual import events
@@ -11,18 +11,21 @@ from textual.message import Message
 from textual.screen import Screen
 from textual.timer import Timer
 
-from tensortui.tui.commands import tree
+from tensortui.render.spans import Spans
+from tensortui.tui.commands import moving
 from tensortui.tui.jobs import MOMENT
 from tensortui.tui.keyboard import Keyboard
 from tensortui.tui.keys import pure
-from tensortui.tui.screens.pictures import PictureCanvas
+from tensortui.tui.layout import shown_panes, tree_width
+from tensortui.tui.scene import Scene
 from tensortui.tui.session import Session
 from tensortui.tui.state import Pane, Room
 from tensortui.tui.widgets.bars import AnswerBar, StatusBar
+from tensortui.tui.widgets.canvas import Canvas
 from tensortui.tui.widgets.numbers import DiffPane, ValuesPane
 from tensortui.tui.widgets.tree import TreePane
 
-_SMALLEST = 64, 20  # below this, only the focused pane is shown
+_TITLED = 10  # lines, from which a picture has a title
 
 
 @dataclass
@@ -30,6 +33,16 @@ class Arrived(Message, bubble=False):
     """From a job's thread."""
 
     action: Callable[[], object]
+
+
+class PictureCanvas(Canvas):
+    def drawn(self, scene: Scene) -> list[Spans]:
+        if scene.view.picture is None:
+            scene.jobs.cancel("picture")
+            return []
+        from tensortui.tui.widgets.pictures import picture_lines  # the first screen needs none
+
+        return picture_lines(scene)
 
 
 class MainScreen(Screen[None]):
@@ -56,24 +69,18 @@ class MainScreen(Screen[None]):
         self.screen_layout_refresh_signal.subscribe(self, lambda _: self.update(), immediate=True)
         self.session.load()
 
-    def on_screen_resume(self) -> None:
-        self.update()
-
     def on_arrived(self, message: Arrived) -> None:
         message.action()
+        self.session.fresh_scene()
         self.update()
 
     def on_key(self, event: events.Key) -> None:
         event.stop()
         event.prevent_default()
-        if self.is_active:
-            self._type(event.key, event.character)
-        else:  # it was typed before the screen that now covers this one had opened
-            self.app.screen.post_message(events.Key(event.key, event.character))
+        self._type(event.key, event.character)
 
     def on_paste(self, event: events.Paste) -> None:
-        if self.session.view.prompt:
-            self._type("paste", event.text.strip())
+        self._type("paste", event.text.strip())
 
     def on_mouse_scroll_down(self) -> None:
         self._type("down", None)
@@ -83,13 +90,10 @@ class MainScreen(Screen[None]):
 
     def on_click(self, event: events.Click) -> None:
         pane = next((pane for pane in self.panes if pane is event.widget), None)
-        if pane is None or self.session.view.prompt:
-            return
-        self.session.view = replace(self.session.view, focus=pane.pane)
-        if pane is self.dumps:
+        if pane is not None:
             row = self.dumps.top + event.screen_y - pane.region.y - 1
-            self.session.perform(pure(tree.clicked, row))
-        self.update()
+            self.session.perform(pure(moving.clicked, pane.pane, row))
+            self.update()
 
     def _type(self, key: str, character: str | None) -> None:
         self.keyboard.type(key, character)
@@ -99,9 +103,7 @@ class MainScreen(Screen[None]):
         """Draw, unless an answer is about to come in: drawing twice flickers, and costs bytes."""
         self.keyboard.work_off()
         self._show_panes()
-        width = max(self.values.inside[0], self.diff.inside[0])
-        dumps, values, diff = (pane.inside[1] for pane in self.panes)
-        self.session.room = Room(width, dumps, values, diff, self.picture.inside)
+        self.session.room = self._room()
         scene = self.session.fresh_scene()
         parts = *self.panes, self.picture, self.answer, self.status
         drawn = [(part, part.drawn(scene)) for part in parts]
@@ -118,17 +120,22 @@ class MainScreen(Screen[None]):
             for part, lines in drawn:
                 part.show(lines)
 
+    def _room(self) -> Room:
+        """A picture's is known before it is laid out, for keys that are typed ahead."""
+        width, height = self.app.size
+        titled = height >= _TITLED
+        dumps, values, diff = (pane.inside for pane in self.panes)
+        picture = max(1, width - 2), max(1, height - 1 - titled)
+        return Room(max(values[0], diff[0]), dumps[1], values[1], diff[1], picture, titled)
+
     def _show_panes(self) -> None:
-        view, (width, height) = self.session.view, self.app.size
-        alone = view.zoomed or width < _SMALLEST[0] or height < _SMALLEST[1]
-        wanted = {view.focus} if alone else set(Pane)
-        if not self.session.scene.comparing:
-            wanted.discard(Pane.DIFF)
-        covered = self.picture.display = self.picture.display and bool(view.picture)
+        scene, (width, height) = self.session.scene, self.app.size
+        wanted = shown_panes(scene, width, height)
+        covered = self.picture.display = self.picture.display and bool(scene.view.picture)
         self.answer.display = self.body.display = not covered
         self.status.set_class(covered, "short")
         for pane in self.panes:
             pane.display = pane.pane in wanted and not covered
         self.numbers.display = wanted != {Pane.TREE}
-        self.dumps.set_class(alone, "alone")
-        self.values.set_class(not alone, "shared")
+        self.dumps.styles.width = tree_width(scene, width) if self.numbers.display else width
+        self.values.set_class(wanted == set(Pane), "shared")

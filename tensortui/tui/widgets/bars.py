@@ -5,10 +5,7 @@ from tensortui.core.text import counted
 from tensortui.render.diff_lines import element_parts
 from tensortui.render.spans import (
     ACCENT,
-    BAD,
     CURSOR,
-    DOUBT,
-    GOOD,
     QUIET,
     STRONG,
     Span,
@@ -22,12 +19,13 @@ from tensortui.render.spans import (
     width_of,
     wrapped,
 )
-from tensortui.render.summary import brief
+from tensortui.render.summary import RESULT_STYLES, brief
 from tensortui.tui.scene import Scene
+from tensortui.tui.snapshot import Snapshot
 from tensortui.tui.state import Picture, Prompt
 from tensortui.tui.widgets.canvas import Canvas
 
-_RESULTS = {"match": ("=", GOOD), "diverged": ("✗", BAD), "error": ("!", DOUBT)}
+_MARKS = {"match": "=", "diverged": "✗", "error": "!"}
 _PICTURE_HINTS = {
     Picture.MAP: {
         "m": "close",
@@ -42,6 +40,7 @@ _PICTURE_HINTS = {
     Picture.AXES: {"a": "close", "] [": "tensor", "m": "map", "H": "histograms"},
     Picture.HISTOGRAMS: {"H": "close", "] [": "tensor", "m": "map", "a": "axes"},
     Picture.OVERVIEW: {"o": "close", "← →": "pair", "Enter": "go there", "f": "first", "m": "map"},
+    Picture.HELP: {"q": "back", "↓ ↑": "page"},
 }
 
 
@@ -51,8 +50,8 @@ class AnswerBar(Canvas):
         status, labels = scene.jobs.status("load"), [d.label for d in snapshot.dumps.values()]
         facts = [said(status, ACCENT)] if status else []
         if outcome and snapshot.answer:
-            mark, colour = _RESULTS[outcome.result]
-            left = said(f" {mark} {snapshot.answer} ", f"bold reverse {colour}")
+            mark, colour = _MARKS[outcome.result], RESULT_STYLES[outcome.result]
+            left = said(f" {mark} {_answer(snapshot, width - 4)} ", f"bold reverse {colour}")
         elif snapshot.complete and not scene.comparing:
             left = said(f" {counted(len(snapshot.dumps['ref']), 'tensor')} ", "bold reverse")
         else:
@@ -61,7 +60,7 @@ class AnswerBar(Canvas):
         if outcome:
             explicit = outcome.settings.tolerance_for()
             facts += [
-                labelled("noise", brief(outcome.noise)),
+                labelled("noise", brief(outcome.noise)) if snapshot.first and outcome.noise else [],
                 labelled("rtol, atol", "{:g}, {:g}".format(*explicit))
                 if explicit
                 else labelled("precision", outcome.settings.precision),
@@ -70,6 +69,15 @@ class AnswerBar(Canvas):
         facts.append(said(" ↔ ".join(shortened(label, 32) for label in labels), QUIET))
         right = fitting(facts, width - width_of(left) - 2, "   ")
         return [spread(left, [*right, Span(" ")] if right else [], width)]
+
+
+def _answer(snapshot: Snapshot, width: int) -> str:
+    """A narrow screen keeps the name that the tree has."""
+    if snapshot.first is None or width_of(said(snapshot.answer)) <= width:
+        return snapshot.answer
+    *_, tensor = snapshot.first.sides.values()
+    lead = "first divergence: " if width > 40 else "first: "
+    return lead + shortened(tensor.name, width - len(lead))
 
 
 class StatusBar(Canvas):
@@ -88,7 +96,7 @@ class StatusBar(Canvas):
 
 def _element(scene: Scene, width: int) -> Spans:
     record, subject, place = scene.record, scene.subject, scene.place
-    if subject is None or not place.size:
+    if subject is None or subject.described_only or not place.size:
         return []
     parts = [said(str(list(place.index)), f"{STRONG} {ACCENT}")]
     if place.block is not None:
@@ -107,18 +115,19 @@ def _element(scene: Scene, width: int) -> Spans:
 
 def _hints(scene: Scene, width: int) -> Spans:
     subject = scene.subject
+    values = subject and not subject.described_only
     marked = subject and subject.threshold
     hints = {
         "n": marked and "next",
-        "w": "worst" if marked else "largest",
-        "m": subject and "map",
+        "w": values and ("worst" if marked else "largest"),
+        "Tab": "pane",
+        "m": values and "map",
+        "s": values and "slice",
+        "e": values and "export",
         "c": subject and subject.finding and subject.finding.corrected and "correct",
         "] [": "tensor",
-        "s": "slice",
-        "e": "export",
-        "Tab": "pane",
         "f": scene.snapshot.first and "first",
-        "g": "go to",
+        "g": values and "go to",
         "t": scene.comparing and "side",
         "/": "filter",
         "z": "zoom",
@@ -126,7 +135,8 @@ def _hints(scene: Scene, width: int) -> Spans:
     }
     if scene.view.picture:
         hints = dict(_PICTURE_HINTS[scene.view.picture])
-    right = [*joined([_hint("?", "help"), _hint("q", "quit")]), Span(" ")]
+    right = [*joined([_hint("?", "help"), _hint("q", "quit")])]
+    right = [] if scene.view.picture is Picture.HELP else right
     parts = [_hint(key, action) for key, action in hints.items() if isinstance(action, str)]
     return spread(fitting(parts, width - width_of(right) - 2), right, width)
 
@@ -137,6 +147,8 @@ def _hint(key: str, action: str) -> Spans:
 
 def _offers(prompt: Prompt, width: int) -> Spans:
     matches, first = prompt.matches, prompt.offered or 0
+    if prompt.one_key:
+        return []
     if not matches:
         return fitting([said(prompt.hint, QUIET), _hint("Backspace", "cancels")], width)
     offers = [

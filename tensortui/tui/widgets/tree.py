@@ -16,8 +16,9 @@ class TreePane(Framed):
     def content(self, scene: Scene) -> Content:
         (width, height), rows, cursor, view = self.inside, scene.rows.rows, scene.row, scene.view
         self.top = scrolled(self.top, cursor or 0, height, len(rows))
+        outcome, name_width = scene.snapshot.outcome, scene.snapshot.outline.name_width
         lines = [
-            row_line(row, scene.snapshot.outcome, width, CURSOR if number == cursor else "")
+            row_line(row, outcome, width, name_width, CURSOR if number == cursor else "")
             for number, row in enumerate(rows[self.top : self.top + height], self.top)
         ]
         if not rows and scene.snapshot.complete:
@@ -27,5 +28,6 @@ class TreePane(Framed):
         return Content(
             lines,
             joined(said(text, ACCENT) for text in filters if text),
+            said("error", QUIET) if outcome and outcome.judged else [],
             tally=said(count, QUIET) if count else [],
         )

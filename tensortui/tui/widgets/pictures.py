@@ -16,28 +16,14 @@ from tensortui.render.tree_rows import judged_of
 from tensortui.tui.commands.pictures import cursor_of, grid_of, pictured
 from tensortui.tui.scene import Scene
 from tensortui.tui.state import Picture
-from tensortui.tui.widgets.canvas import Canvas
+from tensortui.tui.widgets.help import help_lines
 
 T = TypeVar("T")
 
-_JOB = "picture"
-_TITLED = 10  # lines, from which there is room for a title
 
-
-class PictureCanvas(Canvas):
-    @property
-    def inside(self) -> tuple[int, int]:
-        """Known before the canvas is laid out, for keys that are typed ahead."""
-        width, height = self.app.size
-        return max(1, width - 2), max(1, height - 1 - (height >= _TITLED))
-
-    def drawn(self, scene: Scene) -> list[Spans]:
-        if scene.view.picture is None:
-            if _JOB in scene.jobs.running:
-                scene.jobs.cancel(_JOB)
-            return []
-        lines = [[Span(" "), *line] for line in _lines(scene)]
-        return [_title(scene), *lines] if self.app.size.height >= _TITLED else lines
+def picture_lines(scene: Scene) -> list[Spans]:
+    lines = [[Span(" "), *line] for line in _lines(scene)]
+    return [_title(scene), *lines] if scene.room.titled else lines
 
 
 def _title(scene: Scene) -> Spans:
@@ -45,7 +31,7 @@ def _title(scene: Scene) -> Spans:
     compared = shown and shown.search
     name = "map of the values" if picture is Picture.MAP and not compared else str(picture)
     parts = [said(f" {name.capitalize()} ", f"bold reverse {ACCENT}")]
-    if picture is not Picture.OVERVIEW and subject:
+    if picture not in (Picture.OVERVIEW, Picture.HELP) and subject:
         pair = scene.entry and scene.entry.pair
         whose = pair_name(*pair.names) if pair and compared else subject.tensor.name
         parts += [said(whose, STRONG), said(shape_text(subject.tensor.shape), QUIET)]
@@ -58,6 +44,8 @@ def _title(scene: Scene) -> Spans:
 
 def _lines(scene: Scene) -> list[Spans]:
     picture, shown, size = scene.view.picture, pictured(scene), scene.room.picture
+    if picture is Picture.HELP:
+        return _scrolled(scene, help_lines(size[0]))
     if picture is Picture.OVERVIEW:
         return _overview(scene)
     if shown is None:
@@ -101,10 +89,12 @@ def _overview(scene: Scene) -> list[Spans]:
 def _once_measured(
     scene: Scene, question: object, work: Callable[[Progress], T], draw: Callable[[T], list[Spans]]
 ) -> list[Spans]:
-    answer = scene.jobs.ask(_JOB, (scene.view.picture, question), work)
+    answer = scene.jobs.ask("picture", (scene.view.picture, question), work)
     if answer.error:
         return wrapped(said(answer.error, DOUBT), scene.room.picture[0])
-    return [said(scene.jobs.status(_JOB), ACCENT)] if answer.value is None else draw(answer.value)
+    return (
+        [said(scene.jobs.status("picture"), ACCENT)] if answer.value is None else draw(answer.value)
+    )
 
 
 def _scrolled(scene: Scene, lines: list[Spans]) -> list[Spans]:
