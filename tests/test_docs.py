@@ -5,7 +5,7 @@ import shlex
 
 import pytest
 
-from tensortui.cli import arguments
+from tensortui.cli import parsing
 from tensortui.cli.main import main
 from tests.helpers import ROOT, SAMPLE_DUMPS
 
@@ -39,7 +39,7 @@ def test_the_python_example_runs(beside_the_samples, capsys):
 @pytest.mark.parametrize("command", ["explore", "compare", "ls", "show", "export"])
 def test_every_flag_is_in_the_manual(command, capsys):
     with pytest.raises(SystemExit):
-        arguments.parse([command, "--help"])
+        parsing.parse([command, "--help"])
     flags = set(re.findall(r"--[a-z-]+", capsys.readouterr().out)) - {"--help"}
     assert flags - set(re.findall(r"--[a-z-]+", TEXTS[ROOT / "docs" / "commands.md"])) == set()
 

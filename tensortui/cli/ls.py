@@ -27,7 +27,7 @@ def _lines(dump: Dump) -> Iterator[tuple[str, str]]:
         cells = [padded(cell, width) for cell, width in zip(row, widths, strict=True)]
         line = [f"line {tensor.line}"] if tensor.line else []
         yield "  ".join([*cells, op_line(tensor), *line, *tensor.notes]), ""
-    yield f"{counted(len(dump), 'tensor')}; order: {dump.order}", "dim"
+    yield counted(len(dump), "tensor") + (f"; order: {dump.order}" if len(dump) > 1 else ""), "dim"
     for file in dump.skipped:
         yield f"skipped {file}", "dim"
     for note in dump.notes:

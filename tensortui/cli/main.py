@@ -15,6 +15,7 @@ def main(argv: list[str] | None = None) -> int:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its threads only cost start-up time here
     gc.set_threshold(50_000)  # imports and headers make many objects, and almost no garbage
     prepare_streams()
+    _unwind_on_signals()
     args = parse((sys.argv[1:] if argv is None else argv) or ["--help"])
     try:
         status: int = import_module(f"tensortui.cli.{args.command}").run(args)
@@ -38,3 +39,10 @@ def main(argv: list[str] | None = None) -> int:
             raise
         complain(f"internal error: {error!r}. Set TENSORTUI_DEBUG=1 for the traceback")
     return 2
+
+
+def _unwind_on_signals() -> None:
+    """By default these end the process on the spot, and its temporary files would stay."""
+    for number in signal.SIGTERM, signal.SIGHUP:
+        if signal.getsignal(number) is signal.SIG_DFL:  # not under nohup
+            signal.signal(number, lambda number, _: sys.exit(128 + number))

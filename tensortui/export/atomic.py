@@ -3,8 +3,6 @@
 import atexit
 import os
 import shutil
-import signal
-import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
@@ -70,8 +68,7 @@ def _beside(path: str) -> Iterator[tuple[Path, Path]]:
     remove = partial(_remove, temporary)
     atexit.register(remove)  # a daemon thread is not unwound at exit
     try:
-        with _signals_unwind():
-            yield temporary, target
+        yield temporary, target
     except OSError as error:
         cause = os_cause(error) if os.path.isdir(target.parent) else "its folder does not exist"
         raise WriteError(path, f"{cause}; nothing was written") from None
@@ -84,22 +81,3 @@ def _remove(path: Path) -> None:
     shutil.rmtree(path, ignore_errors=True)
     with suppress(OSError):
         path.unlink()
-
-
-@contextmanager
-def _signals_unwind() -> Iterator[None]:
-    """By default these signals end the process on the spot, with no cleaning up."""
-
-    def leave(number: int, _: object) -> None:
-        raise SystemExit(128 + number)
-
-    ours = threading.current_thread() is threading.main_thread()
-    fatal = [number for number in signal.Signals if number.name in ("SIGTERM", "SIGHUP")]
-    taken = [number for number in fatal if ours and signal.getsignal(number) is signal.SIG_DFL]
-    for number in taken:
-        signal.signal(number, leave)
-    try:
-        yield
-    finally:
-        for number in taken:
-            signal.signal(number, signal.SIG_DFL)

@@ -8,16 +8,18 @@ from math import prod
 import numpy as np
 
 from tensortui.core.arrays import COMPLEX_NOTE
-from tensortui.core.boxes import MAX_RANK, Shape, row_major_strides, shape_text
+from tensortui.core.boxes import BLOCK, MAX_RANK, Shape, row_major_strides, shape_text
 from tensortui.core.dtypes import DType, dtype_name
 from tensortui.core.errors import FormatError, ReadError
 from tensortui.core.names import Namer
+from tensortui.core.source import NoValues, Source
 from tensortui.core.strided import Strided
 from tensortui.core.tensor import Tensor
 from tensortui.storage.elements import FileElements
 from tensortui.storage.files import File
 
 MAX_TENSORS = 200_000  # in one file
+_MAX_THINNING = 256  # elements that a transposed tensor may claim for each one that is there
 _MAX_FAULTS = 5  # a checkpoint that is cut off has hundreds, all of one cause
 
 
@@ -57,7 +59,9 @@ def stored_tensor(
     elements = FileElements(file, start, dtype, count)
     label = dtype_name(elements.dtype)
     problems = [] if elements.complete else [truncation(elements.available, count, shape, label)]
-    source = Strided(elements, steps, offset)
+    source: Source = Strided(elements, steps, offset)
+    if source.scattered and count > _MAX_THINNING * max(elements.available, BLOCK):
+        source = NoValues(elements.dtype)  # each value would lie in a block of its own
     notes = (*notes, *problems)
     tensor = Tensor(name, label, shape, source, strides, offset, file.path, notes=notes)
     return Contents(Kind.TENSOR, [tensor], problems)

@@ -46,6 +46,10 @@ def test_the_message(run, line, message):
     assert status == 2 and message in said
 
 
+def test_a_misspelt_name_to_exclude_gets_a_note(run):
+    assert "did you mean 'head'?" in run("compare ref test --exclude haed")[1]
+
+
 def test_a_folder_may_be_named_like_a_command(run, tmp_path):
     (tmp_path / "ref").rename("diff")
     assert run("diff test")[0] == 0

@@ -2,8 +2,10 @@
 
 import json
 import os
+import signal
 import subprocess
 import sys
+import time
 
 import numpy as np
 import pytest
@@ -40,6 +42,22 @@ def test_the_exit_status_outlives_closed_and_full_streams(shell):
         tensortui ls - <&-; echo $?
     """
     assert shell(script) == ("1\n2\n2\n2\n", "tensortui: -: bad file descriptor\n")
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
+def test_a_signal_leaves_neither_half_an_export_nor_the_copy_of_a_pipe(tmp_path, number):
+    with subprocess.Popen(
+        [sys.executable, "-m", "tensortui", "export", "-", "-o", tmp_path / "out.csv"],
+        stdin=subprocess.PIPE,
+        env=os.environ | {"TMPDIR": str(tmp_path)},
+        preexec_fn=lambda: signal.signal(number, signal.SIG_DFL),
+    ) as process:
+        process.stdin.write(dump_bytes(normal(2048, 2048)))
+        process.stdin.close()
+        while not any(f.startswith(".") for f in os.listdir(tmp_path)) and process.poll() is None:
+            time.sleep(0.01)
+        process.send_signal(number)
+    assert (process.returncode, os.listdir(tmp_path)) == (128 + number, [])
 
 
 def test_an_ascii_report_has_stand_ins(shell):

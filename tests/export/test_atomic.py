@@ -1,5 +1,4 @@
 import os
-import signal
 import subprocess
 import sys
 
@@ -14,7 +13,7 @@ def write(path, force=False, inputs=()):
 
 
 def run_python(code, folder):
-    prelude = "import os, signal\nfrom tensortui.export.atomic import *\n"
+    prelude = "from tensortui.export.atomic import *\n"
     return subprocess.run(
         [sys.executable, "-c", prelude + code], cwd=folder, capture_output=True, text=True
     )
@@ -76,16 +75,6 @@ def test_an_interrupt_leaves_the_old_file_alone(tmp_path):
         file.write(b"half")
         raise KeyboardInterrupt
     assert (os.listdir(tmp_path), path.read_text()) == (["out"], "old")
-
-
-@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGHUP])
-def test_a_signal_leaves_nothing(tmp_path, number):
-    code = (
-        f"signal.signal({number}, signal.SIG_DFL)\n"
-        f"with new_file('out', force=False, inputs=()): os.kill(os.getpid(), {number})"
-    )
-    assert run_python(code, tmp_path).returncode == 128 + number
-    assert not os.listdir(tmp_path)
 
 
 def test_a_failing_write_leaves_nothing(tmp_path):

@@ -44,3 +44,13 @@ def test_a_fortran_array_that_is_cut_off_keeps_its_first_columns(tmp_path):
     os.truncate(path, path.stat().st_size - 8 * 3998)
     expected = np.where(array < 2002, array, np.nan)
     np.testing.assert_array_equal(opened(path)["a"][:4], expected[:4])
+
+
+def test_a_fortran_header_that_claims_an_exabyte_leaves_nothing_to_scan(tmp_path):
+    with (tmp_path / "a.npy").open("wb") as file:
+        header = {"descr": "<f4", "fortran_order": True, "shape": (2**29, 2**29)}
+        np.lib.format.write_array_header_1_0(file, header)
+        file.write(bytes(1 << 20))
+    dump = opened(tmp_path)
+    assert dump.problems[0].message.startswith("truncated: 262,144 of")
+    assert next(dump["a"].known_boxes(), None) is None

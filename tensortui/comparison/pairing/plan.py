@@ -65,6 +65,7 @@ def _with_layout(pair: Pair, settings: Settings) -> Pair:
 def _unused_globs(settings: Settings, names: list[str]) -> list[str]:
     globs = {
         "include": settings.include,
+        "exclude": [name for name in settings.exclude if "*" not in name],  # a glob may be spare
         "unpaired": settings.unpaired,
         "tolerance": settings.tolerances,
         "layout": settings.layouts,
