@@ -2,10 +2,12 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable
+from functools import cached_property
 
+from tensortui.comparison import rotary
 from tensortui.comparison.measured import Measured
 from tensortui.comparison.pairing.pair import Pair
-from tensortui.comparison.upstream import REACH, Upstream
+from tensortui.comparison.upstream import BRANCH, REACH, Upstream
 from tensortui.core.names import templates
 from tensortui.core.views import squeezed
 
@@ -14,22 +16,53 @@ MeasuredPairs = list[tuple[Pair, Measured]]
 _SPREAD = 10  # of the noise among the projections of one layer
 
 
-def activation_layout(
-    measured: MeasuredPairs, at: int, upstream: Upstream, agrees: Callable[[Pair, Measured], bool]
-) -> Measured:
-    """The other rotary layout counts if what follows agrees again, or can no longer agree."""
-    found = measured[at][1]
-    if found.reordered is None:
-        return found
-    if found.reordered.aligned.layout in upstream.layouts or upstream.spoiled:
-        return found.reordered
-    following = next((m for m in measured[at + 1 : at + REACH] if not m[1].reordered), None)
-    if following is None:
-        return found
-    # Under more noise than was declared nothing agrees, but what follows is no worse than this.
-    ours, theirs = found.reordered.metrics, following[1].metrics
-    no_worse = ours and theirs and 0 < theirs.error < min(1.0, _SPREAD * ours.error)
-    return found.reordered if no_worse or agrees(*following) else found
+class ActivationLayouts:
+    def __init__(
+        self, measured: MeasuredPairs, upstream: Upstream, agrees: Callable[[Pair, Measured], bool]
+    ) -> None:
+        self._measured = measured
+        self._upstream = upstream
+        self._agrees = agrees
+
+    def chosen(self, at: int) -> Measured:
+        """The pair's measurement in the other layout, if that is the port's own."""
+        pair, found = self._measured[at]
+        if found.reordered is None:
+            return found
+        aligned = found.reordered.aligned
+        if rotary.STEP in aligned.steps:
+            own = self._rotary_is_own(at, found.reordered)
+        else:
+            own = aligned.layout == self._axis_orders.get(len(squeezed(pair.ref.shape)))
+        return found.reordered if own else found
+
+    def _rotary_is_own(self, at: int, reordered: Measured) -> bool:
+        """If what follows agrees again, or can no longer agree.
+
+        Q and K must have the same layout. Beside one alone, the next pairs may be its siblings.
+        """
+        layout = reordered.aligned.layout
+        if layout in self._upstream.layouts or self._upstream.spoiled:
+            return True
+        following = self._measured[at + 1 : at + REACH]
+        twin = any(_layout(found) == layout for _, found in following[:BRANCH])
+        plain = [m for m in following if not m[1].reordered][: 1 if twin else BRANCH]
+        return bool(plain) and all(_no_worse(m[1], reordered) or self._agrees(*m) for m in plain)
+
+    @cached_property
+    def _axis_orders(self) -> dict[int, str]:
+        """By rank, the layout that most pairs have: NHWC, which a cube's shape does not show."""
+        layouts: defaultdict[int, Counter[str]] = defaultdict(Counter)
+        for pair, found in self._measured:
+            if not (found.reordered or pair.of_weights):
+                layouts[len(squeezed(pair.ref.shape))][found.aligned.layout] += 1
+        return {rank: counts.most_common(1)[0][0] for rank, counts in layouts.items()}
+
+
+def _no_worse(later: Measured, reordered: Measured) -> bool:
+    """Under more noise than was declared nothing agrees, but what follows is no worse than this."""
+    ours, theirs = reordered.metrics, later.metrics
+    return bool(ours and theirs and 0 < theirs.error < min(1.0, _SPREAD * ours.error))
 
 
 def weight_layouts(measured: MeasuredPairs) -> dict[Pair, tuple[Measured, str | None]]:

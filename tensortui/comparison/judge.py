@@ -4,7 +4,7 @@ from dataclasses import replace
 from itertools import takewhile
 
 from tensortui.comparison import faults
-from tensortui.comparison.conventions import MeasuredPairs, activation_layout, weight_layouts
+from tensortui.comparison.conventions import ActivationLayouts, MeasuredPairs, weight_layouts
 from tensortui.comparison.measured import Measured
 from tensortui.comparison.metrics import Metrics
 from tensortui.comparison.noise import CEILING, beyond_noise, noise_level
@@ -41,11 +41,9 @@ def _in_order(
     def agrees(pair: Pair, found: Measured) -> bool:
         return _judged(pair, found, upstream, settings, progress).agrees
 
+    activations = ActivationLayouts(measured, upstream, agrees)
     for at, (pair, _) in enumerate(measured):
-        found, fault = weights.get(pair) or (
-            activation_layout(measured, at, upstream, agrees),
-            None,
-        )
+        found, fault = weights.get(pair) or (activations.chosen(at), None)
         judged = _judged(pair, found, upstream, settings, progress)
         if fault and judged.agrees:
             judged = replace(judged, verdict=Verdict.DIFFERS, reason=fault)
@@ -77,14 +75,14 @@ def _judged(
         elif not reason and (
             excess := beyond_noise(pair, measured, metrics, settings.precision, upstream)
         ):
-            reason, threshold = (
-                excess.reason,
-                replace(threshold, level=excess.level, rtol=excess.level),
-            )
+            reason = excess.reason
+            threshold = replace(threshold, level=excess.level, rtol=excess.level)
     except ReadError as error:
         return verdict(Verdict.UNKNOWN, str(error))
-    if reason := reason or _sums_differ(pair, measured, threshold, upstream, settings):
+    if reason:
         return verdict(Verdict.DIFFERS, reason)
+    if reason := _sums_differ(pair, measured, threshold, upstream, settings):
+        return replace(verdict(Verdict.DIFFERS, reason), by_sum=True)
     if aligned.ref.size and not metrics.compared:
         return verdict(Verdict.UNKNOWN, "no element is known on both sides")
     same_sums = measured.sums is None or measured.sums[0].value == measured.sums[1].value

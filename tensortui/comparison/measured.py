@@ -13,7 +13,7 @@ from tensortui.comparison.ranks.replicas import worst_replica
 from tensortui.comparison.search import Search
 from tensortui.comparison.statistics import statistics
 from tensortui.comparison.stream import Executor
-from tensortui.comparison.structure import structure
+from tensortui.comparison.structure import mostly_exact, structure
 from tensortui.comparison.threshold import Threshold
 from tensortui.core.dump import Problem
 from tensortui.core.errors import ReadError
@@ -39,6 +39,11 @@ class Measured:
         """Reads a sample, so it is asked only where an error is new."""
         return structure(self.aligned, self.metrics) if self.metrics else None
 
+    @cached_property
+    def mostly_exact(self) -> bool:
+        """Reads a sample too."""
+        return mostly_exact(self.aligned)
+
     def search(self, threshold: Threshold) -> Search:
         """The same object for the same threshold, so that nothing is counted twice."""
         if threshold not in self._searches:
@@ -61,7 +66,7 @@ def measure_pair(
         if replicas := test.disagreement or ref.disagreement:
             found = replace(found, replicas=replicas)
         if pair.layout is None and found.metrics and found.metrics.error > _FAR_APART:
-            other = rotary.detected(aligned) or _transposed_weight(pair)
+            other = rotary.detected(aligned) or _transposed(pair, aligned)
             if other is not None:
                 return replace(found, reordered=_measured(other, progress, executor))
         return found
@@ -78,8 +83,10 @@ def _measured(aligned: Aligned, progress: Progress, executor: Executor | None) -
     return Measured(aligned, metrics, outlier(aligned, metrics, progress), sums)
 
 
-def _transposed_weight(pair: Pair) -> Aligned | None:
-    candidates = transposes(pair.ref, pair.test) if pair.of_weights else []
+def _transposed(pair: Pair, aligned: Aligned) -> Aligned | None:
+    """An axis order that fits, of those that the alignment does not try."""
+    untried = pair.of_weights or aligned.steps in ((), ("unit-axes",))
+    candidates = transposes(pair.ref, pair.test) if untried else []
     return next((aligned for aligned in candidates if sample_distance(aligned) < _FAR_APART), None)
 
 

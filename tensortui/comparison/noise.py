@@ -6,12 +6,14 @@ from tensortui.comparison.measured import Measured
 from tensortui.comparison.metrics import Metrics
 from tensortui.comparison.pairing.pair import Pair
 from tensortui.comparison.precision import FLOORS, storage_floor
+from tensortui.comparison.threshold import Threshold
 from tensortui.comparison.upstream import GROWTH, Upstream
 
 CEILING = 0.4  # small steps can add up to more than 8-bit noise ever is
 _F32_NOISE = 2e-5  # below it, the rounding of a row's norm is structure too
 _STEP_UP = 2  # an error with this many times the noise is mostly new
 _BORDERLINE = 1.5  # times the level
+_MOSTLY_GAIN = 0.5  # the share of the error that one gain per row leaves
 _HIGHLIGHT = 4  # an error that is a bug, however small, is marked from this share of it up
 
 
@@ -44,7 +46,10 @@ def beyond_noise(
         return Excess(
             f"the error is {error:.2g}, and was {upstream.noise:.2g} before the fault", echo
         )
-    if (error > _STEP_UP * upstream.noise or metrics.after_row_gain < 0.5) and measured.structure:
+    new = error > _STEP_UP * upstream.noise
+    if new and _confined(measured, metrics, level):
+        return Excess("a few elements are wrong, while most agree to within f32 noise", level)
+    if (new or metrics.after_row_gain < _MOSTLY_GAIN) and measured.structure:
         reason = f"the error is only {error:.2g}, but it has structure: {measured.structure}"
         return Excess(reason, error / _HIGHLIGHT)
     # One noisy kind of tensor sets the level for all, but each kind also has its own history.
@@ -54,3 +59,11 @@ def beyond_noise(
             reason = f"the error is {error:.2g}; its inputs and the layers before have {usual:.2g}"
             return Excess(reason, max(usual, error / _HIGHLIGHT))
     return None
+
+
+def _confined(measured: Measured, metrics: Metrics, level: float) -> bool:
+    """A local fault in a tensor too small for it to be 100 times the error of the whole."""
+    threshold = Threshold(metrics, level, level, equal_nan=True)
+    if not (threshold.suspect_rows().any() and measured.mostly_exact):
+        return False
+    return measured.search(threshold).count() > 0

@@ -34,9 +34,31 @@ class Outcome:
     def by_pair(self) -> dict[Pair, Judged]:
         return {judged.pair: judged for judged in self.judged}
 
+    @cached_property
+    def by_name(self) -> list[dict[str, Judged]]:
+        """For the reference's names, and for the test's."""
+        return [{judged.pair.names[side]: judged for judged in self.judged} for side in (0, 1)]
+
+    @cached_property
+    def place(self) -> dict[Judged, int]:
+        return {judged: at for at, judged in enumerate(self.judged)}
+
+    @cached_property
+    def places_by_size(self) -> dict[int, list[int]]:
+        """Of the pairs that have metrics."""
+        found = defaultdict(list)
+        for at, judged in enumerate(self.judged):
+            if judged.metrics:
+                found[judged.aligned.ref.size].append(at)
+        return found
+
     @property
     def finished(self) -> bool:
         return len(self.judged) == len(self.plan.pairs)
+
+    @cached_property
+    def differing(self) -> int:
+        return sum(judged.differs for judged in self.judged)
 
     @cached_property
     def origins(self) -> list[Judged]:

@@ -19,15 +19,17 @@ from tensortui.core.views import reshape
 # The share of the error that a fit may leave. Correct runs leave 0.6 or more, and 0.3 or more.
 _ROW_FIT, _CHANNEL_FIT = 0.4, 0.2
 _ROUNDED_PARAMETERS = FLOORS["bf16"] / 2  # a bias or a norm weight in 16 bits errs per channel too
-_RAMP_STEP, _RAMP_RISE = 1.5, 10
+_UNDER_BIAS = 0.85  # a gain that leaves more is none under a bias either
+_RAMP_STEP, _RAMP_RISE = 1.5, 10  # from each quarter of the rows to the next, and over all
+_FEWEST_ROWS = 4
+_EQUAL_ROWS = 0.1  # the share of the values that differs from row to row
+_EXACT_SHARE = 0.7
+_DISTINCT = 0.5  # with fewer, the values lie on a grid, and noise moves only a few to the next step
 
 
 def structure(aligned: Aligned, metrics: Metrics) -> str | None:
     """What explains the error, if something does."""
-    width = natural_length(aligned.ref.shape)
-    shape = aligned.ref.size // width, width
-    box = sample_box(shape, budget=1 << 14, width=1024)
-    ref, test = (sampled(reshape(side, shape), box) for side in (aligned.ref, aligned.test))
+    ref, test = _rows(aligned)
     with np.errstate(all="ignore"):
         fit = _Fit(ref, test)
         if not fit.varied:
@@ -35,9 +37,9 @@ def structure(aligned: Aligned, metrics: Metrics) -> str | None:
         after_gain = fit.after_row_gain()
         if after_gain < _ROW_FIT:
             return "one gain per row explains it"
-        if len(ref) < 4 or fit.variation(fit.ref) < 0.1:  # equal rows have equal errors
-            return None
-        if after_gain < 0.85 and fit.after_row_gain_under_bias() < _CHANNEL_FIT:
+        if len(ref) < _FEWEST_ROWS or fit.variation(fit.ref) < _EQUAL_ROWS:
+            return None  # equal rows have equal errors
+        if after_gain < _UNDER_BIAS and fit.after_row_gain_under_bias() < _CHANNEL_FIT:
             return "one gain per row, under a bias, explains it"
         if metrics.error > _ROUNDED_PARAMETERS:
             if fit.variation(fit.error) < _CHANNEL_FIT * fit.variation(fit.ref):
@@ -47,6 +49,26 @@ def structure(aligned: Aligned, metrics: Metrics) -> str | None:
         if metrics.error > FLOORS["f16"] and fit.ramps():
             return "it grows steadily with the position"
     return None
+
+
+def mostly_exact(aligned: Aligned) -> bool:
+    """Whether most values agree to f32 noise. A lower precision would have touched them all."""
+    ref, test = (side.ravel() for side in _rows(aligned))
+    known = np.isfinite(ref) & np.isfinite(test)
+    # Zeros, a mask's fill and a clamp's limit are equal at any precision, so each counts once.
+    values, at = np.unique(ref[known], return_index=True)
+    with np.errstate(over="ignore"):
+        exact = np.abs(test[known][at] - values) <= FLOORS["f32"] * np.abs(values)
+    varied = len(values) >= max(VALUES_PER_PARAMETER, _DISTINCT * np.count_nonzero(ref[known]))
+    return bool(varied and exact.mean() > _EXACT_SHARE)
+
+
+def _rows(aligned: Aligned) -> tuple[Floats, Floats]:
+    width = natural_length(aligned.ref.shape)
+    shape = aligned.ref.size // width, width
+    box = sample_box(shape, budget=1 << 14, width=1024)
+    ref, test = (sampled(reshape(side, shape), box) for side in (aligned.ref, aligned.test))
+    return ref, test
 
 
 class _Fit:

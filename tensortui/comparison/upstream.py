@@ -15,7 +15,7 @@ GROWTH = 4  # the same, with a margin
 REACH = 24  # pairs that an error may skip on its way, over a residual connection
 _INPUTS = 4  # the last pairs, among which a tensor's inputs are
 _LAYERS = 2  # earlier layers that a tensor is held against
-_BRANCH = 3  # so many agreeing pairs are more than a branch beside the wrong one (K and V)
+BRANCH = 3  # so many agreeing pairs are more than a branch beside the wrong one (K and V)
 
 
 class Upstream:
@@ -76,7 +76,7 @@ class Upstream:
         layer = self._template(wrong.pair).layer
         next_layer = any(self._template(j.pair).layer not in (layer, None) for j in since)
         distinct = {j.metrics.totals.ref_sum for j in since if j.metrics}  # aliases count once
-        healed = len(distinct) >= _BRANCH or next_layer
+        healed = len(distinct) >= BRANCH or next_layer
         sources = since if healed else self.judged[-REACH:]
         if any(source.differs and _spoils_all(source) for source in sources):
             return True

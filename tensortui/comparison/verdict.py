@@ -35,6 +35,7 @@ class Judged:
     threshold: Threshold | None  # None without metrics
     noise: float  # the largest error among the agreeing pairs upstream
     role: Role | None = None
+    by_sum: bool = False  # it differs in its printed sum alone
 
     @property
     def aligned(self) -> Aligned:

@@ -62,6 +62,8 @@ def explain(judged: Judged, outcome: Outcome, progress: Progress = SILENT) -> li
 
 
 def _causes(case: Case) -> list[Finding]:
+    if case.judged.by_sum:  # the fault is not in what was printed, unless it is everywhere
+        return list(nonfinite.nonfinite(case)) or list(fits.constant_scale(case))
     if saturated := list(nonfinite.mask(case)) or list(nonfinite.overflow(case)):
         totals = case.metrics.totals
         return saturated + (

@@ -1,6 +1,8 @@
 """What the other tensors of the run tell about this one."""
 
+from bisect import bisect_left
 from collections.abc import Iterator
+from itertools import islice
 
 import numpy as np
 
@@ -9,6 +11,7 @@ from tensortui.comparison.samples import sampled
 from tensortui.comparison.upstream import GROWTH
 from tensortui.comparison.verdict import Judged
 from tensortui.core.dtypes import Array, Floats
+from tensortui.core.dump import BY_NAME
 from tensortui.core.tensor import Tensor
 from tensortui.core.text import counted
 from tensortui.core.views import reshape
@@ -47,12 +50,13 @@ def heals(case: Case) -> Iterator[Finding]:
     judged, everything = case.judged, case.outcome.judged
     if judged.pair.of_weights or not case.outcome.finished:
         return
-    at = everything.index(judged)
+    at = case.outcome.place[judged]
     if any(other.differs for other in everything[max(0, at - _FOLLOWING) : at]):
         return  # then it is the earlier fault that fades
-    later = [j for j in everything[at + 1 : at + 8 * _FOLLOWING] if j.agrees or j.differs][
-        :_FOLLOWING
-    ]
+    if case.outcome.plan.leader.order == BY_NAME and case.outcome.differing > 1:
+        return  # any of the others may be what follows
+    known = (j for j in everything[at + 1 : at + 8 * _FOLLOWING] if j.agrees or j.differs)
+    later = list(islice(known, _FOLLOWING))
     if not later or not all(other.agrees for other in later):
         return
     error = max(other.error for other in later)
@@ -101,14 +105,11 @@ def holder_of(case: Case, flat: Array, values: Floats) -> str | None:
 
 def _same_size(case: Case) -> list[tuple[Judged, bool]]:
     """The nearest first, each with whether it comes earlier. Unpaired ones may be mere views."""
-    everything = case.outcome.judged
-    at = everything.index(case.judged)
-    found = [
-        (abs(place - at), place)
-        for place, other in enumerate(everything)
-        if place != at and other.metrics and other.aligned.ref.size == case.size
-    ]
-    return [(everything[place], place < at) for _, place in sorted(found)[:_NEAREST]]
+    at, places = case.outcome.place[case.judged], case.outcome.places_by_size[case.size]
+    middle = bisect_left(places, at)
+    near = places[max(0, middle - _NEAREST) : middle + _NEAREST + 1]
+    others = sorted((place for place in near if place != at), key=lambda place: abs(place - at))
+    return [(case.outcome.judged[place], place < at) for place in others[:_NEAREST]]
 
 
 def _gaps(sample: Sample, values: Floats, other: Tensor) -> Floats:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from tensortui.comparison.fills import fill_bound
 from tensortui.core.dtypes import Floats
 from tensortui.diagnosis.case import Case
 from tensortui.diagnosis.finding import Finding
@@ -19,7 +20,10 @@ _RISE = 1.8  # from the first wrong band to the last
 
 def ramp(case: Case) -> Iterator[Finding]:
     sample = case.samples[0]
-    gaps = sample.gaps(sample.test)
+    # The part that a causal mask hides shrinks with the position, whatever the error does.
+    fill = fill_bound(case.metrics.totals) or -np.inf
+    hidden = (sample.ref == sample.test) & ((sample.ref == 0) | (sample.ref < fill))
+    gaps = np.where(hidden, np.nan, sample.gaps(sample.test))
     for axis in case.axes:
         count = min(_BANDS, gaps.shape[axis], np.count_nonzero(~np.isnan(gaps)) // _VALUES_PER_BAND)
         if count < _FEWEST_BANDS:

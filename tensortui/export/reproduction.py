@@ -17,8 +17,6 @@ from tensortui.export import excerpts
 from tensortui.export.excerpts import Excerpt
 from tensortui.export.paths import suggested_name
 
-_SUMS_DIFFER = "the printed sums"  # how such a verdict's reason starts
-
 
 class Part(NamedTuple):
     name: str  # of its file, on both sides
@@ -47,7 +45,7 @@ def of_pair(outcome: Outcome, judged: Judged, around: Index, progress: Progress)
     earlier = outcome.judged[: outcome.judged.index(judged)]
     if before := next(filter(_has_values, reversed(earlier)), None):
         add(before, excerpts.of_pair(before, _same_rows(before, judged, around, progress)))
-    sums = excerpts.of_sums(judged) if judged.reason.startswith(_SUMS_DIFFER) else None
+    sums = excerpts.of_sums(judged) if judged.by_sum else None
     add(judged, sums or excerpts.of_pair(judged, around))
     return _tuned(parts, outcome.settings)
 

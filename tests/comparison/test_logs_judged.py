@@ -33,6 +33,13 @@ def test_a_printed_sum_shows_what_the_rows_do_not(tmp_path, unprinted, verdict):
         assert (pair.verdict, pair.compared, pair.size) == (verdict, 20, 1000)
 
 
+def test_a_sum_that_differs_blames_no_printed_element(tmp_path):
+    ref = normal(1000)
+    test = ref + 1e-3 * (np.arange(1000) >= 800)
+    [pair] = tensortui.compare(ref, paddle(tmp_path / "a", test, 20, total=np.nan)).pairs
+    assert [finding.kind for finding in pair.findings] == ["nonfinite"]
+
+
 def op_log(path, types="f32 x f32 -> f32", strides="4:32 x 4:32 -> 4:32", op="ADD"):
     fields = f"a x b -> c : 8:2 x 8:2 -> 8:2 : {types} : {strides} : HTP0 x HTP0 -> HTP0"
     path.write_text(f"ggml-hex: HTP0 execute-op {op}: {fields} : flags 0x0\n")

@@ -91,9 +91,54 @@ def test_aliases_and_tensors_without_a_counterpart_stay_unpaired():
 def test_a_lookalike_that_never_agrees_is_left_with_a_note():
     test = as_port(run_model(noise=0.006))
     test |= {f"Vcur-{n}": test[f"Vcur-{n}"] - 0.4 * normal(128, seed=n) for n in range(4)}
-    report = tensortui.compare(REF, test)
+    report = tensortui.compare(REF, test | {"cache": normal(16, 32)})
     assert (report.result, len(report.only_ref)) == ("match", 4)
     assert "layers.0.v_proj and Vcur-0 are alike" in report.notes[0]
+    assert tensortui.compare(REF, test).first_divergence.test == "Vcur-0"  # dumped to match
+
+
+CHAIN = {name: normal(4, 16, seed=seed) for seed, name in enumerate("abcd")}
+FAULTS = {
+    "scale": lambda right: 2 * right,
+    "sign": np.negative,
+    "shift": lambda right: np.roll(right, 1, -1),
+    "one element": lambda right: right + 30 * (right == right.min()),
+}
+
+
+def renamed(dumps):
+    return {f"port_{name}": values for name, values in dumps.items()}
+
+
+@pytest.mark.parametrize("wrong", ["a", "b", "d", "abcd"])
+@pytest.mark.parametrize("fault", FAULTS)
+def test_a_fault_that_goes_no_further_in_a_short_renamed_run(wrong, fault):
+    test = renamed(CHAIN | {name: FAULTS[fault](CHAIN[name]) for name in wrong})
+    assert tensortui.compare(CHAIN, test).first_divergence.test == f"port_{wrong[0]}"
+
+
+def test_such_a_fault_beside_tensors_without_a_counterpart():
+    test = {"junk": normal(4, 16, seed=9)} | renamed(CHAIN | {"a": 2 * CHAIN["a"]})
+    report = tensortui.compare(CHAIN | {"extra": normal(4, 16, seed=8)}, test)
+    assert report.first_divergence.test == "port_a"
+    assert (report.only_ref, report.only_test) == (["extra"], ["junk"])
+
+
+def test_unrelated_values_pair_between_two_pairs_but_not_at_an_end():
+    garbage = normal(4, 16, seed=9)
+    assert tensortui.compare(CHAIN, renamed(CHAIN | {"b": garbage})).first_divergence.ref == "b"
+    report = tensortui.compare(CHAIN, renamed(CHAIN | {"d": garbage}))
+    assert (report.first_divergence, report.only_ref) == (None, ["d"])
+    assert "d and port_d have the same size and place" in report.notes[0]
+
+
+def test_tensors_that_a_bug_made_zero_are_no_aliases():
+    test = as_port(run_model(layers=1, bugs={"layers.0.norm1": np.zeros_like}))
+    report = tensortui.compare(run_model(layers=1), {"cache": normal(16, 32)} | test)
+    assert (report.first_divergence.ref, report.first_divergence.test) == (
+        "layers.0.norm1",
+        "attn_norm-0",
+    )
 
 
 def test_unnamed_nodes_pair_by_their_place_in_the_layer():
@@ -154,3 +199,11 @@ def test_an_extra_nameless_print_shifts_nothing(tmp_path, count, extra_at):
     report = tensortui.compare(memrefs(tmp_path / "a", prints), memrefs(tmp_path / "b", test))
     assert report.only_test == [f"memref__{extra_at + 1}".removesuffix("__1")]
     assert [pair.ref for pair in report.pairs if pair.verdict != "equal"] == ["memref__4"]
+
+
+@pytest.mark.parametrize("gain", [-1, 3])
+def test_an_extra_nameless_print_just_before_the_wrong_one(tmp_path, gain):
+    prints = [normal(8, seed=seed) for seed in range(5)]
+    test = [*prints[:2], normal(8, seed=999), gain * prints[2], *prints[3:]]
+    report = tensortui.compare(memrefs(tmp_path / "a", prints), memrefs(tmp_path / "b", test))
+    assert (report.first_divergence.test, report.only_test) == ("memref__4", ["memref__3"])

@@ -203,6 +203,33 @@ def test_interleaving_is_a_layout_only_if_what_follows_agrees():
     assert only_pair(ref["q"], test["q"]).verdict == "differs"
 
 
+def test_q_alone_interleaved_is_not_excused_by_its_siblings():
+    ref = {name: normal(8, 128, seed=seed) for seed, name in enumerate(["q", "k", "v", "out"])}
+    test = ref | {"q": in_pairs(ref["q"])}
+    assert first(ref, test) is None
+    assert first(ref, test | {"out": X[:, :128]}) == "q"
+
+
+def test_a_cube_has_the_axis_order_of_the_other_maps():
+    ref = {"a": normal(1, 4, 8, 8), "cube": normal(1, 8, 8, 8, seed=1)}
+    test = {name: values.transpose(0, 2, 3, 1) for name, values in ref.items()}
+    assert first(ref, test) is None
+    assert first(ref, test | {"a": ref["a"]}) == "cube"
+
+
+@pytest.mark.parametrize("wrong", [np.s_[1, 3], np.s_[2, :8]])
+def test_a_few_wrong_elements_in_a_small_tensor_whose_rest_is_exact(wrong):
+    test = X.copy()
+    test[wrong] += 0.2
+    assert only_pair(X, test).mismatches == X[wrong].size
+    assert only_pair(X, noisy(test, 0.01)).verdict == "close"
+
+
+def test_a_few_values_that_round_to_the_next_step_are_noise():
+    ref, test = (np.round(side * 12) / 12 for side in (X, noisy(X, 1e-3)))
+    assert only_pair(ref, test).verdict == "close"
+
+
 def test_a_run_that_stopped_early_is_a_problem_unless_a_filter_asked_for_it():
     ref = run_model()
     test = dict(list(ref.items())[:11])

@@ -7,7 +7,7 @@ import numpy as np
 import tensortui
 from tensortui.core.arrays import from_array
 from tensortui.core.ops import Op, Operand
-from tests.helpers import noisy, normal
+from tests.helpers import noisy, normal, write_run
 
 A, B, C, D = normal(4, 8, 64)
 REF = {"a": A, "b": B, "c": C}
@@ -62,6 +62,36 @@ def test_a_jump_without_a_pattern_names_the_precision_that_explains_it():
     assert "--precision q4 explains it" in str(report)
     assert first(1.1 * A, A).notes == []
     assert first(noisy(A, 0.6), A).notes == []
+
+
+def test_that_precision_is_tried_on_the_whole_run():
+    levels = {"a": 0.02, "b": 0.055, "c": 0.16, "d": 0.47}
+    ref, test = dict.fromkeys(levels, A), {name: noisy(A, size) for name, size in levels.items()}
+    assert first(test, ref).notes[0].endswith("--precision q4 explains it")
+    assert first({"a": noisy(A, 0.1), "b": D}).notes[0].endswith("explains it, but not b")
+    assert "--precision bf16 " in first(noisy(A, 0.01), A, precision="f32").notes[0]
+
+
+def test_an_unpaired_tensor_just_before_may_hold_the_fault():
+    assert first({"a": A, "c": D}).notes == [
+        "the fault may lie just before, in what has no pair: b"
+    ]
+    assert first({"b": B, "c": D}).notes == []
+
+
+def test_without_an_order_nothing_is_said_of_what_follows(tmp_path):
+    ref = {f"t{at:02}": normal(8, 64, seed=at + 1) for at in range(12)}
+    for side, arrays in ("ref", ref), ("test", ref | {"t00": C, "t11": D}):
+        (write_run(tmp_path / side, arrays) / "order.txt").unlink()
+    found = first(tmp_path / "test", tmp_path / "ref")
+    assert (kinds(found), found.notes[0][:18]) == ([], "first by name only")
+
+
+def test_a_causal_mask_makes_no_ramp():
+    hidden = np.triu(np.ones((64, 64), bool), 1)
+    for fill in 0, -1e9:
+        ref, test = (np.where(hidden, fill, normal(64, 64, seed=seed)) for seed in (1, 2))
+        assert "ramp" not in kinds(first(test, ref))
 
 
 def matmul(values, *inputs):

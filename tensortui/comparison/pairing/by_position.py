@@ -1,6 +1,6 @@
 """Nameless prints pair by position and shape; an extra print on one side shifts nothing."""
 
-from tensortui.comparison.pairing.likeness import disagreement
+from tensortui.comparison.pairing.likeness import derived, disagreement
 from tensortui.comparison.pairing.pair import Pool
 from tensortui.comparison.pairing.sequences import best_path
 from tensortui.core.progress import Progress
@@ -36,7 +36,8 @@ def _next_pairs(
         return [(0, 0)], (1, 1)
     spare = max(-_WINDOW, min(_WINDOW, extra))
     band = range(min(0, spare) - _SLACK, max(0, spare) + _SLACK + 1)
-    path = best_path(len(refs), len(tests), lambda a, b: _worth(refs[a], tests[b]), band)
+    worth = _worth_among_extras if extra else _worth
+    path = best_path(len(refs), len(tests), lambda a, b: worth(refs[a], tests[b]), band)
     path = path[:_WINDOW]  # the rest has not seen what follows it
     if not path:
         return [], (int(extra <= 0), int(extra >= 0))
@@ -47,3 +48,9 @@ def _worth(ref: Tensor, test: Tensor) -> float:
     if ref.size != test.size:
         return _OTHER_LENGTH if ref.nameless and test.nameless and ref.ndim == test.ndim else 0.0
     return _SAME_SIZE + _SAME_VALUES * max(0.0, 1 - 2 * disagreement(ref, test))
+
+
+def _worth_among_extras(ref: Tensor, test: Tensor) -> float:
+    """A print with a wrong sign or scale is still a better match than an extra one."""
+    worth = _worth(ref, test)
+    return worth + _SAME_VALUES / 2 if worth == _SAME_SIZE and derived(ref, test) else worth

@@ -9,7 +9,7 @@ import numpy as np
 from tensortui.comparison import rotary
 from tensortui.comparison.alignment import align, sample_distance
 from tensortui.comparison.pairing.probes import FAR, Probes
-from tensortui.comparison.samples import sample_box, sampled
+from tensortui.comparison.samples import FEWEST, sample_box, sampled
 from tensortui.core.errors import ReadError
 from tensortui.core.names import Template
 from tensortui.core.progress import Progress
@@ -17,7 +17,9 @@ from tensortui.core.tensor import Tensor
 
 RELATED = 1.0  # a correlation of a half
 ALIKE = 0.3
-_CHUNK = 256
+_SAME = 0.005  # the sorted values of two unrelated samples are further apart
+_SIGMAS = 4  # of a correlation by chance
+_CHUNK = 256  # references whose distances are held at once
 _WINDOW = 768  # how far the two orders may drift apart; it keeps the cost linear
 _LAYOUT_TRIES = 4  # candidates whose layouts are tried, for each of
 _LAYERS_TRIED = 3  # this many layers of a template
@@ -103,6 +105,33 @@ def disagreement(ref: Tensor, test: Tensor) -> float:
         return _relative_error(other.ref, other.test) if other else error
     except ReadError:
         return 1.0
+
+
+def derived(ref: Tensor, test: Tensor, or_blank: bool = True) -> bool:
+    """Whether the test could be the reference gone wrong, where chance would not make it so.
+
+    It is then correlated, mostly the same, or the same values in another order. With `or_blank`,
+    it may also be constant or NaN.
+    """
+    try:
+        aligned = align(ref, test)
+        if aligned.misfit == "shape":
+            return False
+        box = sample_box(aligned.ref.shape)
+        a, b = (sampled(side, box).ravel() for side in (aligned.ref, aligned.test))
+    except ReadError:
+        return False
+    usable = np.isfinite(a) & np.isfinite(b)
+    a, b = a[usable], b[usable]
+    if len(a) < FEWEST or b.min() == b.max():
+        return or_blank and test.source.complete and len(usable) >= FEWEST
+    with np.errstate(all="ignore"):
+        chance = min(1 - _SAME, max(0.5, _SIGMAS / np.sqrt(len(a))))
+        return bool(
+            abs(np.corrcoef(a, b)[0, 1]) > chance
+            or np.mean(np.abs(b - a) < _SAME * np.abs(a)) > 0.5
+            or np.linalg.norm(np.sort(b) - np.sort(a)) < _SAME * np.linalg.norm(a - a.mean())
+        )
 
 
 def _relative_error(ref: Tensor, test: Tensor) -> float:

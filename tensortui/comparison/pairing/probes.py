@@ -82,7 +82,7 @@ def _read_side(
     tensors: list[Tensor], printed: bool, progress: Progress
 ) -> tuple[list[Tensor], Array]:
     raw = np.full((len(tensors), 3, LENGTH), np.nan, np.float32)
-    kept: dict[tuple[int, int], Tensor] = {}
+    kept: dict[tuple[int, int | str], Tensor] = {}
     for tensor in tensors:
         progress.advance(1)
         if not tensor.size:
@@ -95,7 +95,8 @@ def _read_side(
         with np.errstate(over="ignore"):
             out[:] = np.nan
             out[0, : len(start)], out[1, : len(end)], out[2, : len(grid)] = start, end, grid
-        kept.setdefault((tensor.size, hash(out[:2].tobytes())), tensor)
+        blank = not np.any(np.abs(out) > 0)  # a bug makes many tensors all zeros or NaN
+        kept.setdefault((tensor.size, tensor.name if blank else hash(out[:2].tobytes())), tensor)
     return list(kept.values()), raw[: len(kept)]
 
 
