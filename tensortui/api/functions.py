@@ -1,41 +1,15 @@
 """`load`, `compare` and `assert_close`."""
 
 import os
-from collections.abc import Iterable
-from typing import TypedDict, Unpack
+from typing import Unpack
 
+from tensortui.api.options import Options, Path, settings_from
 from tensortui.api.report import Report, make_report
 from tensortui.api.sides import make_settings, open_side, open_sides
 from tensortui.comparison.run import Run
 from tensortui.core.dump import Dump
 from tensortui.core.errors import ReadError
-from tensortui.core.names import suggestion
-from tensortui.core.settings import Settings
 from tensortui.diagnosis.analysis import Analysis
-
-Path = str | os.PathLike[str]
-
-
-class Options(TypedDict, total=False):
-    """The options of the command line, under the same names."""
-
-    precision: str
-    rtol: float | None
-    atol: float | None
-    equal_nan: bool
-    include: str | Iterable[str]
-    exclude: str | Iterable[str]
-    require_all: bool
-    order: Path | None
-    raw: str | None
-    config: Path | None
-
-
-def settings_from(options: Options) -> Settings:
-    known = Options.__annotations__
-    if unknown := next((key for key in options if key not in known), None):
-        raise TypeError(f"unknown option {unknown!r}{suggestion(unknown, known)}")
-    return make_settings(**options)
 
 
 def load(path: Path, *, order: Path | None = None, raw: str | None = None) -> Dump:

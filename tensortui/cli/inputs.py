@@ -2,7 +2,7 @@
 
 from argparse import Namespace
 
-from tensortui.api.functions import Options
+from tensortui.api.options import Options
 from tensortui.api.sides import make_settings, open_side
 from tensortui.cli.terminal import ProgressBar, complain
 from tensortui.core.dump import Dump, Problem

@@ -12,7 +12,6 @@ from tensortui.core.names import Namer, suggestion
 from tensortui.core.tensor import Tensor
 from tensortui.core.urls import without_secrets
 from tensortui.formats.folder_logs import dumps_of
-from tensortui.formats.logs import index as log_index
 from tensortui.formats.logs.text import LINE_BYTES
 from tensortui.formats.order import by_list
 from tensortui.storage.files import File
@@ -61,6 +60,8 @@ def reordered(dump: Dump, file: File, source: str) -> Dump:
 
 def _listed_names(file: File, names: Mapping[str, Tensor]) -> tuple[list[str], list[str]]:
     """The names that it mentions, where a repeat means `NAME__2`; and lone words that are none."""
+    from tensortui.formats.logs import index as log_index  # slow to import
+
     head = file.read(0, 64)
     if b"\0" in head or head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         raise ReadError(file.path, "is not UTF-8 text; if it is UTF-16, save it as UTF-8")

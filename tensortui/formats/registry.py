@@ -14,15 +14,12 @@ from tensortui.formats import (
     zip_archive,
 )
 from tensortui.formats.contents import Contents
-from tensortui.formats.logs import index as log_index
 from tensortui.formats.raw_spec import RawSpec
-from tensortui.storage.files import File
+from tensortui.storage.files import HEAD_BYTES, File
 
 # Gets the file, its name without the extension and its first bytes. Returns None for a file of
 # another format, and raises FormatError for a damaged one of its own.
 Reader = Callable[[File, str, bytes], Contents | None]
-
-HEAD_BYTES = 512
 
 READERS: tuple[Reader, ...] = (
     npy.read,
@@ -45,6 +42,10 @@ def read_file(
                 continue  # the user's word counts for more than a size that fits
             if (contents := reader(file, name, head)) is not None:
                 return contents
+        from tensortui.formats.logs import index as log_index  # slow to import
+
         return log_index.read(file, head, progress) or headerless.read(file, name, head, raw)
     except FormatError as error:
         raise ReadError(file.path, str(error)) from None
+    except MemoryError:
+        raise ReadError(file.path, "there is not enough memory to list its tensors") from None

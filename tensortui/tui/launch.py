@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Unpack
 
-from tensortui.api.functions import Options, compare, settings_from
+from tensortui.api.options import Options, settings_from
 from tensortui.api.sides import open_side
 from tensortui.core.errors import UsageError
 from tensortui.core.settings import Settings
@@ -31,6 +31,8 @@ def explore(ref: object, test: object = None, **options: Unpack[Options]) -> Non
         if app.return_code:  # a signal meant for the whole program
             raise SystemExit(app.return_code)
     elif test is not None:
+        from tensortui.api.functions import compare
+
         print(compare(ref, test, **options))
     else:
         dump = open_side(ref, "ref", settings)

@@ -7,10 +7,6 @@ from typing import TYPE_CHECKING
 from tensortui.core.boxes import Box, Index, whole
 from tensortui.core.errors import UsageError
 from tensortui.render.geometry import clamped
-from tensortui.render.pictures.cells import worst_in
-from tensortui.render.pictures.grid import Grid
-from tensortui.render.pictures.mismatch_map import map_grid
-from tensortui.render.pictures.pictured import Pictured
 from tensortui.render.tree_rows import judged_of
 from tensortui.tui.commands.cursor import at_index
 from tensortui.tui.commands.tree import selecting
@@ -18,11 +14,17 @@ from tensortui.tui.scene import Scene
 from tensortui.tui.state import Pane, Picture, View
 
 if TYPE_CHECKING:
+    from tensortui.render.pictures.grid import Grid
+    from tensortui.render.pictures.pictured import Pictured
     from tensortui.tui.session import Session
 
+# `render.pictures` is imported on use: it would slow the first screen.
 
-def pictured(scene: Scene) -> Pictured | None:
+
+def pictured(scene: Scene) -> "Pictured | None":
     """The pair; or the side in the values pane, while nothing is compared."""
+    from tensortui.render.pictures.pictured import Pictured
+
     subject = scene.subject
     if subject is None or not subject.tensor.size:
         return None
@@ -42,7 +44,9 @@ def zooms_of(scene: Scene) -> tuple[Box, ...]:
     return tuple(box for box in zooms if all(map(range.__contains__, box, cursor)))
 
 
-def grid_of(scene: Scene) -> Grid:
+def grid_of(scene: Scene) -> "Grid":
+    from tensortui.render.pictures.mismatch_map import map_grid
+
     if pictured(scene) is None:
         raise UsageError("there are no values here")
     return map_grid(zooms_of(scene)[-1], *scene.room.picture)
@@ -97,6 +101,8 @@ def zoomed(scene: Scene, inwards: bool) -> View:
 
 def go_there(session: "Session") -> None:
     """From the map, to the worst element of the cursor's cell."""
+    from tensortui.render.pictures.cells import worst_in
+
     scene, shown = session.scene, pictured(session.scene)
     session.view = closed(scene)
     if scene.view.picture is not Picture.MAP or shown is None:
