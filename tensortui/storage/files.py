@@ -17,6 +17,9 @@ from tensortui.native import KERNEL
 if KERNEL != "numpy":
     from tensortui.native import _extension
 
+HEAD_BYTES = 512  # from which a format is told
+CHANGED = "changed after it was opened. Is it still being written?"
+
 
 class File(ABC):
     """Bytes as they were when the file was listed. Safe across threads, and can be pickled."""
@@ -62,7 +65,7 @@ class LocalFile(File):
         except OSError as error:
             raise ReadError(self.path, os_cause(error)) from None
         if status.st_size != self.size or status.st_mtime_ns != self.modified_ns:
-            raise ReadError(self.path, "changed after it was opened. Is it still being written?")
+            raise ReadError(self.path, CHANGED)
         if missing is not None:
             raise ReadError(self.path, f"ends before byte {missing:,}")
 

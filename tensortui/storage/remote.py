@@ -10,13 +10,12 @@ from typing import Any
 from tensortui.core.dump import Problem
 from tensortui.core.errors import ReadError, missing_extra, os_cause
 from tensortui.core.urls import password_of, without_secrets
-from tensortui.storage.files import File
+from tensortui.storage.files import CHANGED, HEAD_BYTES, File
 from tensortui.storage.listing import Listing
 
 Info = dict[str, Any]
 
 _SMALL_GAP = 4096  # bytes between two runs that cost less than a request of their own
-_HEAD = 512  # bytes, from which a format is told
 _HEADS_AT_ONCE = 64
 _MAX_DEPTH = 32  # symbolic links may loop, and nothing tells that two folders are one
 _TIMES = ("mtime", "LastModified", "last_modified", "updated", "created")  # by file system
@@ -90,7 +89,7 @@ class RemoteFile(File):
                 raise errors[0]
             stamp = _stamp(system.info(self.location))
         if stamp != (self.size, self.modified_ns):
-            raise ReadError(self.path, "changed after it was opened. Is it still being written?")
+            raise ReadError(self.path, CHANGED)
         if [len(data) for data in found] != [stop - start for start, stop in spans]:
             raise ReadError(self.path, "the server did not send the ranges that were asked for")
         return [(start, memoryview(data)) for start, data in zip(starts, found, strict=True)]
@@ -164,7 +163,7 @@ def _fetch_heads(system: Any, files: list[RemoteFile]) -> None:
     for start in range(0, len(files), _HEADS_AT_ONCE):
         batch = files[start : start + _HEADS_AT_ONCE]
         # NumPy reads its header through a buffer.
-        sizes = [io.DEFAULT_BUFFER_SIZE if f.path.endswith(".npy") else _HEAD for f in batch]
+        sizes = [io.DEFAULT_BUFFER_SIZE if f.path.endswith(".npy") else HEAD_BYTES for f in batch]
         stops = [min(size, file.size) for size, file in zip(sizes, batch, strict=True)]
         heads = system.cat_ranges([file.location for file in batch], [0] * len(batch), stops)
         for file, head in zip(batch, heads, strict=True):

@@ -54,3 +54,14 @@ def test_a_fortran_header_that_claims_an_exabyte_leaves_nothing_to_scan(tmp_path
     dump = opened(tmp_path)
     assert dump.problems[0].message.startswith("truncated: 262,144 of")
     assert next(dump["a"].known_boxes(), None) is None
+
+
+def test_a_log_too_large_for_the_memory_spoils_no_dump(tmp_path, monkeypatch):
+    def exhausted(*_):
+        raise MemoryError
+
+    write_run(tmp_path, {"good": [1]})
+    (tmp_path / "order.txt").rename(tmp_path / "huge.log")
+    monkeypatch.setattr("tensortui.formats.logs.index.read", exhausted)
+    dump = opened(tmp_path)
+    assert list(dump) == ["good"] and "huge.log: there is not enough memory" in str(*dump.problems)
