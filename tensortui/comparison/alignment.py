@@ -8,7 +8,7 @@ from tensortui.comparison.samples import distance, sample_box, sampled
 from tensortui.core.errors import UsageError
 from tensortui.core.tensor import Tensor
 
-_CLEARLY_BETTER = 0.7  # a less likely layout must cut the distance to this share
+CLEARLY_BETTER = 0.7  # a less likely layout must cut the distance to this share
 
 
 def align(ref: Tensor, test: Tensor, declared: str | None = None) -> Aligned:
@@ -25,7 +25,7 @@ def align(ref: Tensor, test: Tensor, declared: str | None = None) -> Aligned:
         return candidates[0]
     distances = [sample_distance(aligned) for aligned in candidates]
     best = min(distances)
-    if distances[0] < math.inf and best < _CLEARLY_BETTER * distances[0]:
+    if distances[0] < math.inf and best < CLEARLY_BETTER * distances[0]:
         return candidates[distances.index(best)]
     return candidates[0]
 

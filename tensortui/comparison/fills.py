@@ -8,15 +8,15 @@ from tensortui.core.dtypes import widen
 from tensortui.core.source import Block, Source
 from tensortui.core.views import View
 
-_SMALLEST_FILL = 9000  # -1e4, plus a score
-_DWARFS = 100
+MILDEST_FILL = -9e3  # -1e4, plus a score
+_DWARFS = 100  # times the largest value
 
 
 def fill_bound(totals: Totals) -> float | None:
     """The value below which an element is a mask's fill, if both sides seem to have one."""
     fill = -max(totals.ref_min, totals.test_min)
     largest = max(totals.ref_max, totals.test_max)
-    return -fill / 2 if fill > max(_SMALLEST_FILL, _DWARFS * largest) else None
+    return -fill / 2 if fill > max(-MILDEST_FILL, _DWARFS * largest) else None
 
 
 class WithoutFill(View):

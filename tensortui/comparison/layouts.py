@@ -61,7 +61,7 @@ def transposes(ref: Tensor, test: Tensor) -> list[Aligned]:
     found = []
     for axes in islice(permutations(range(len(finer))), 1, None):
         permuted = tuple(finer[axis] for axis in axes)
-        if not splits(permuted, coarser):
+        if not _splits(permuted, coarser):
             continue
         start, order = theirs, axes
         if finer is not theirs:
@@ -74,9 +74,15 @@ def transposes(ref: Tensor, test: Tensor) -> list[Aligned]:
     return found[:_MAX_TRANSPOSES]
 
 
-def splits(finer: Shape, coarser: Shape) -> bool:
+def _splits(finer: Shape, coarser: Shape) -> bool:
     """Whether merging neighbouring axes of one shape gives the other."""
     return set(accumulate(coarser, mul)) <= set(accumulate(finer, mul))
+
+
+def same_axes(ours: Shape, theirs: Shape) -> bool:
+    """But for unit axes, and axes that one side splits into heads."""
+    ours, theirs = squeezed(ours), squeezed(theirs)
+    return _splits(ours, theirs) or _splits(theirs, ours)
 
 
 def _last_rows(ref: Tensor, test: Tensor) -> Iterator[Aligned]:
@@ -86,8 +92,7 @@ def _last_rows(ref: Tensor, test: Tensor) -> Iterator[Aligned]:
         return
     for axis, extent in enumerate(long.shape):
         rest = (*long.shape[:axis], 1, *long.shape[axis + 1 :])
-        kept, wanted = squeezed(rest), squeezed(short.shape)
-        fits = extent * short.size == long.size and (splits(kept, wanted) or splits(wanted, kept))
+        fits = extent * short.size == long.size and same_axes(rest, short.shape)
         if not fits or prod(long.shape[axis + 1 :]) == 1:
             continue
         origin = tuple(extent - 1 if a == axis else 0 for a in range(long.ndim))

@@ -7,6 +7,7 @@ from tensortui.core.dtypes import Floats, widen
 from tensortui.core.tensor import Tensor
 
 FEWEST = 4  # elements known on both sides, for a distance to mean anything
+SHORTEST_ROW = 16  # shorter rows are measured as one
 
 
 def sample_box(shape: Shape, budget: int = 4096, width: int = 512) -> Box:
@@ -30,7 +31,7 @@ def distance(ref: Floats, test: Floats) -> float | None:
     usable = np.isfinite(ref) & np.isfinite(test)
     if np.count_nonzero(usable) < FEWEST:
         return None
-    width = ref.shape[-1] if ref.shape[-1] >= 16 else ref.size
+    width = ref.shape[-1] if ref.shape[-1] >= SHORTEST_ROW else ref.size
     a, b = (_unit_rows(np.where(usable, side, 0.0).reshape(-1, width)) for side in (ref, test))
     live = (a != 0).any(1) | (b != 0).any(1)
     return float(np.linalg.norm(a - b, axis=1)[live].mean()) if live.any() else 0.0

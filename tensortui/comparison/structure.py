@@ -19,6 +19,7 @@ from tensortui.core.views import reshape
 # The share of the error that a fit may leave. Correct runs leave 0.6 or more, and 0.3 or more.
 _ROW_FIT, _CHANNEL_FIT = 0.4, 0.2
 _ROUNDED_PARAMETERS = FLOORS["bf16"] / 2  # a bias or a norm weight in 16 bits errs per channel too
+_COMMON_GAIN = 2  # correct runs reach 0.7, with 4-bit weights
 _UNDER_BIAS = 0.85  # a gain that leaves more is none under a bias either
 _RAMP_STEP, _RAMP_RISE = 1.5, 10  # from each quarter of the rows to the next, and over all
 _FEWEST_ROWS = 4
@@ -42,6 +43,8 @@ def structure(aligned: Aligned, metrics: Metrics) -> str | None:
         if after_gain < _UNDER_BIAS and fit.after_row_gain_under_bias() < _CHANNEL_FIT:
             return "one gain per row, under a bias, explains it"
         if metrics.error > _ROUNDED_PARAMETERS:
+            if fit.common_gain() > _COMMON_GAIN:
+                return "the rows share one gain"
             if fit.variation(fit.error) < _CHANNEL_FIT * fit.variation(fit.ref):
                 return "it is the same in every row"
             if fit.after_channel_gain() < _CHANNEL_FIT * fit.variation(fit.ref):
@@ -99,6 +102,20 @@ class _Fit:
             gain = self._slope(self.error, unbiased, axis=1)
             unbiased = self.ref - self._slope(gain * self.ref - self.error, gain, axis=0)
         return self._share(self.error - gain * unbiased, self.error, sum(self.ref.shape))
+
+    def common_gain(self) -> float:
+        """How far the typical row's gain is from 1, over the error that it leaves in such a row."""
+        usable = self.weight > 0
+        ref, test = (
+            usable * (values - values.sum(1, keepdims=True) / usable.sum(1, keepdims=True))
+            for values in (self.ref, self.ref + self.error)
+        )
+        sizes = np.abs(ref).sum(1)
+        if np.count_nonzero(alive := sizes > 0) < _FEWEST_ROWS:
+            return 0.0
+        gain = np.median(np.abs(test[alive]).sum(1) / sizes[alive])
+        left = np.median(np.abs(test / gain - ref)[alive].sum(1) / sizes[alive])
+        return float(abs(np.log(gain)) / left) if abs(gain - 1) > _ROUNDED_PARAMETERS else 0.0
 
     def after_channel_gain(self) -> float:
         rest = self.error - self._slope(self.error, self.ref, axis=0) * self.ref

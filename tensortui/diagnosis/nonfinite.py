@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from tensortui.comparison import faults
+from tensortui.comparison.fills import MILDEST_FILL
 from tensortui.core.boxes import box_size, unravel
 from tensortui.core.dtypes import Floats, Mask
 from tensortui.diagnosis.case import Case, agreeing, pooled
@@ -27,9 +28,8 @@ _LIMITS = {
     255.0: "u8",
     127.0: "i8",
 }
-_FILL = -9e3  # -1e4 is the mildest fill in use
 _FEWEST_MASKED = 3
-_LOOKED_AT = 4096
+_LOOKED_AT = 4096  # misplaced infinities of a large tensor
 
 
 def nonfinite(case: Case) -> Iterator[Finding]:
@@ -63,7 +63,7 @@ def _in_printed_sums(case: Case) -> Iterator[Finding]:
 def mask(case: Case) -> Iterator[Finding]:
     """Both sides mask the same elements, each with a value of its own."""
     totals = case.metrics.totals
-    if not (totals.ref_inf or totals.test_inf or totals.ref_min < _FILL):
+    if not (totals.ref_inf or totals.test_inf or totals.ref_min < MILDEST_FILL):
         return
     ref, test = _suspects(case)
     masked = _masked(ref, test)
@@ -72,7 +72,7 @@ def mask(case: Case) -> Iterator[Finding]:
         return
     rest = ~masked & np.isfinite(ref)
     ours, theirs = (float(np.median(fill)) for fill in fills)
-    if np.isclose(ours, theirs, case.noise) or (ref[rest] < _FILL / 4).any():
+    if np.isclose(ours, theirs, case.noise) or (ref[rest] < MILDEST_FILL / 4).any():
         return
     if masked.sum() < _FEWEST_MASKED and -1e8 < ours < -_F16:
         return  # an element or two of such a size is an overflow
@@ -87,7 +87,7 @@ def mask(case: Case) -> Iterator[Finding]:
 
 
 def _masked(ref: Floats, test: Floats) -> Mask:
-    return (ref < _FILL) & (test < _FILL)
+    return (ref < MILDEST_FILL) & (test < MILDEST_FILL)
 
 
 def _is_fill(values: Floats) -> bool:

@@ -158,6 +158,15 @@ def test_rounding_that_looks_like_structure_is_none(ref):
     assert only_pair(ref, ref.astype(ml_dtypes.bfloat16)).verdict == "close"
 
 
+def test_a_gain_of_all_rows_under_8_bit_noise():
+    ref = {"a": X, "b": X + 1, "c": X[::-1]}
+    test = {
+        name: noisy(ref[name], level) for name, level in zip(ref, (0.02, 0.04, 0.045), strict=True)
+    }
+    assert first(ref, test) is None
+    assert first(ref, test | {"c": 1.12 * test["c"]}) == "c"
+
+
 def test_a_shift_of_logits_is_no_gain():
     logits = 3 * X - 100
     assert only_pair(logits, noisy(logits, 2e-4) + normal(8, 1, seed=4)).verdict == "close"

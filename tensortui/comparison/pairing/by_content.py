@@ -3,11 +3,11 @@
 from tensortui.comparison.pairing.families import Family, crossed, elect
 from tensortui.comparison.pairing.gaps import Free, fill_gaps
 from tensortui.comparison.pairing.likeness import ALIKE, Edge, derived, mutual_nearest
+from tensortui.comparison.pairing.lineup import Lineup
 from tensortui.comparison.pairing.lookalikes import drop_lookalikes
 from tensortui.comparison.pairing.pair import Pool
 from tensortui.comparison.pairing.probes import fit, probe_sides
 from tensortui.comparison.pairing.sequences import Places, longest_chain
-from tensortui.comparison.pairing.sides import Sides
 from tensortui.core.names import Template
 from tensortui.core.progress import Progress
 from tensortui.core.text import counted
@@ -21,24 +21,24 @@ def pair_by_content(pool: Pool, progress: Progress) -> list[str]:
     """Returns notes on the likenesses that it did not trust."""
     if not (pool.free_ref and pool.free_test):
         return []
-    sides, by_name = Sides(pool), len(pool.pairs)
+    lineup, by_name = Lineup(pool), len(pool.pairs)
     refs, tests = probe_sides([*pool.free_ref.values()], [*pool.free_test.values()], progress)
     if not (refs.tensors and tests.tensors):
         return []
-    edges = mutual_nearest(refs, tests, sides.ref_templates, sides.in_order, progress)
-    _take_families(sides, _uncrossed(elect(edges, sides.ref_templates, sides.test_templates)))
-    _take_singles(sides, edges)
+    edges = mutual_nearest(refs, tests, lineup.ref_templates, lineup.in_order, progress)
+    _take_families(lineup, _uncrossed(elect(edges, lineup.ref_templates, lineup.test_templates)))
+    _take_singles(lineup, edges)
     # Where names pair most tensors, a name that is on one side only is meant to be.
-    if len(pool.pairs) > max(1, 2 * by_name) and sides.in_order:
+    if len(pool.pairs) > max(1, 2 * by_name) and lineup.in_order:
         _take_gaps(
-            sides,
-            {sides.ref_place[t.name]: t for t in refs.tensors if t.name in pool.free_ref},
-            {sides.test_place[t.name]: t for t in tests.tensors if t.name in pool.free_test},
+            lineup,
+            {lineup.ref_place[t.name]: t for t in refs.tensors if t.name in pool.free_ref},
+            {lineup.test_place[t.name]: t for t in tests.tensors if t.name in pool.free_test},
         )
-    if mirrored := not by_name and _mirrored(sides):
-        for ref, test in zip(sides.refs, sides.tests, strict=True):
+    if mirrored := not by_name and _mirrored(lineup):
+        for ref, test in zip(lineup.refs, lineup.tests, strict=True):
             pool.take(ref.name, test.name, "position", _SAME_PLACE)
-    return drop_lookalikes(sides, mirrored, progress)
+    return drop_lookalikes(lineup, mirrored, progress)
 
 
 def _uncrossed(families: dict[Family, int]) -> dict[Family, str]:
@@ -56,32 +56,34 @@ def _uncrossed(families: dict[Family, int]) -> dict[Family, str]:
     return reasons
 
 
-def _take_families(sides: Sides, families: dict[Family, str]) -> None:
-    pool, by_pattern = sides.pool, {family.ref: family for family in families}
-    tests = {template: name for name, template in sides.test_templates.items()}
-    for name, (pattern, layer) in sides.ref_templates.items():
+def _take_families(lineup: Lineup, families: dict[Family, str]) -> None:
+    pool, by_pattern = lineup.pool, {family.ref: family for family in families}
+    tests = {template: name for name, template in lineup.test_templates.items()}
+    for name, (pattern, layer) in lineup.ref_templates.items():
         if (family := by_pattern.get(pattern)) and layer is not None:
             other = tests.get(Template(family.test, layer + family.offset))
             if other is not None and fit(pool.ref[name], pool.test[other]):
                 pool.take(name, other, "content", families[family])
 
 
-def _take_singles(sides: Sides, edges: list[Edge]) -> None:
+def _take_singles(lineup: Lineup, edges: list[Edge]) -> None:
     """A distant likeness counts only if it is in step with the other pairs."""
     edges = [edge for edge in edges if edge.distance <= _CLEAR_WINNER * edge.runner_up]
-    places = [sides.places(edge) for edge in edges]
-    chain = set(longest_chain([*{*map(sides.places, sides.pool.pairs), *places}]))
+    places = [lineup.places(edge) for edge in edges]
+    chain = set(longest_chain([*{*map(lineup.places, lineup.pool.pairs), *places}]))
     for edge, place in zip(edges, places, strict=True):
-        if edge.distance < ALIKE or (place in chain and sides.in_order):
-            sides.pool.take(edge.ref.name, edge.test.name, "content", "each is the other's nearest")
+        if edge.distance < ALIKE or (place in chain and lineup.in_order):
+            lineup.pool.take(
+                edge.ref.name, edge.test.name, "content", "each is the other's nearest"
+            )
 
 
-def _take_gaps(sides: Sides, free_refs: Free, free_tests: Free) -> None:
-    pool, refs, tests = sides.pool, sides.refs, sides.tests
-    chain = longest_chain([sides.places(pair) for pair in pool.pairs])
+def _take_gaps(lineup: Lineup, free_refs: Free, free_tests: Free) -> None:
+    pool, refs, tests = lineup.pool, lineup.refs, lineup.tests
+    chain = longest_chain([lineup.places(pair) for pair in pool.pairs])
 
     def disagrees(at: Places) -> bool:
-        return sides.error(refs[at[0]], tests[at[1]]) > _SUSPECT
+        return lineup.error(refs[at[0]], tests[at[1]]) > _SUSPECT
 
     for ours, theirs in fill_gaps(chain, free_refs, free_tests, disagrees):
         pool.take(refs[ours].name, tests[theirs].name, "position", _SAME_PLACE)
@@ -89,10 +91,10 @@ def _take_gaps(sides: Sides, free_refs: Free, free_tests: Free) -> None:
         pool.take(refs[-1].name, tests[-1].name, "position", "the last tensor of each run")
 
 
-def _mirrored(sides: Sides) -> bool:
+def _mirrored(lineup: Lineup) -> bool:
     """Both runs have the same sizes in the same order, and values bear that order out."""
-    if [tensor.size for tensor in sides.refs] != [tensor.size for tensor in sides.tests]:
+    if [tensor.size for tensor in lineup.refs] != [tensor.size for tensor in lineup.tests]:
         return False
-    if not sides.pool.pairs:
-        return derived(sides.refs[0], sides.tests[0], or_blank=False)
-    return all(ours == theirs for ours, theirs in map(sides.places, sides.pool.pairs))
+    if not lineup.pool.pairs:
+        return derived(lineup.refs[0], lineup.tests[0], or_blank=False)
+    return all(ours == theirs for ours, theirs in map(lineup.places, lineup.pool.pairs))

@@ -15,6 +15,8 @@ from tensortui.core.names import Template
 
 Templates = Mapping[str, Template]
 _WORD = re.compile(r"[a-z]{2,}")
+_TIED, _CLEAR = 0.02, 0.3  # the weight of a vote, by its margin over the runner-up
+_HALF = 0.4975  # a tie counts as a majority, however the sums were rounded
 
 
 class Family(NamedTuple):
@@ -33,7 +35,7 @@ def elect(edges: Iterable[Edge], refs: Templates, tests: Templates) -> dict[Fami
         ours, theirs = refs[edge.ref.name], tests[edge.test.name]
         # A distant or narrow vote counts for less, but the best alone cannot outvote the others.
         margin = 1 - edge.distance / max(edge.runner_up, 1e-9)
-        worth = (RELATED - edge.distance / 2) * min(0.3, margin + 0.02)
+        worth = (RELATED - edge.distance / 2) * min(_CLEAR, margin + _TIED)
         cast["ref", ours.pattern] += worth
         cast["test", theirs.pattern] += worth
         if ours.layer is not None and theirs.layer is not None:
@@ -47,7 +49,7 @@ def elect(edges: Iterable[Edge], refs: Templates, tests: Templates) -> dict[Fami
     taken: set[tuple[str, str]] = set()
     for family in sorted(weight, key=weight.__getitem__, reverse=True):
         members = {("ref", family.ref), ("test", family.test)}
-        majority = 2.01 * weight[family] > max(cast[member] for member in members)
+        majority = weight[family] > _HALF * max(cast[member] for member in members)
         if majority and not members & taken and family in sure:
             elected[family] = votes[family]
             taken |= members

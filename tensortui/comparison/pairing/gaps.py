@@ -11,8 +11,8 @@ from tensortui.core.tensor import Tensor
 
 Free = dict[int, Tensor]  # by place
 
-_MOST_CANDIDATES = 64
-_RELATED = 0.7
+_MOST_CANDIDATES = 64  # couples in one gap whose values are read
+_UNRELATED = 0.7  # a sampled error from which values count for nothing
 _NAME_WORTH = 0.2  # as much as a distant likeness
 
 
@@ -45,7 +45,7 @@ def fill_gaps(
 def _worth(ref: Tensor, tests: list[Tensor], users: Counter[str]) -> list[float]:
     own = words(ref.name)
     shared = [sum(1 / users[word] for word in sorted(own & words(test.name))) for test in tests]
-    worth = [max(0.0, _RELATED - disagreement(ref, test)) for test in tests]
+    worth = [max(0.0, _UNRELATED - disagreement(ref, test)) for test in tests]
     if max(shared) > min(shared):  # of equals the last: a module's output comes after its bias
         worth[max(reversed(range(len(tests))), key=shared.__getitem__)] += _NAME_WORTH
     return worth

@@ -9,7 +9,7 @@ import numpy as np
 from tensortui.comparison import rotary
 from tensortui.comparison.alignment import align, sample_distance
 from tensortui.comparison.pairing.probes import FAR, Probes
-from tensortui.comparison.samples import FEWEST, sample_box, sampled
+from tensortui.comparison.samples import FEWEST, SHORTEST_ROW, sample_box, sampled
 from tensortui.core.errors import ReadError
 from tensortui.core.names import Template
 from tensortui.core.progress import Progress
@@ -137,7 +137,7 @@ def derived(ref: Tensor, test: Tensor, or_blank: bool = True) -> bool:
 def _relative_error(ref: Tensor, test: Tensor) -> float:
     box = sample_box(ref.shape)
     a, b = (np.atleast_2d(sampled(side, box)) for side in (ref, test))
-    if a.shape[-1] < 16 or not (ref.source.complete and test.source.complete):
+    if a.shape[-1] < SHORTEST_ROW or not (ref.source.complete and test.source.complete):
         a, b = a.reshape(1, -1), b.reshape(1, -1)
     usable = np.isfinite(a) & np.isfinite(b)
     with np.errstate(all="ignore"):

@@ -9,8 +9,8 @@ from itertools import islice, takewhile
 from statistics import median
 
 from tensortui.comparison.pairing.likeness import ALIKE, RELATED, derived
+from tensortui.comparison.pairing.lineup import Lineup
 from tensortui.comparison.pairing.pair import Pair
-from tensortui.comparison.pairing.sides import Sides
 from tensortui.core.progress import Progress
 from tensortui.core.tensor import Tensor
 
@@ -20,12 +20,12 @@ _HEALED = 10  # times the errors after it
 _NEGLIGIBLE = 1e-3
 
 
-def drop_lookalikes(sides: Sides, mirrored: bool, progress: Progress) -> list[str]:
+def drop_lookalikes(lineup: Lineup, mirrored: bool, progress: Progress) -> list[str]:
     """Takes them out of the pool's pairs, and returns notes on them.
 
     Runs that are `mirrored` were dumped to match, so only their two ends can be in doubt.
     """
-    search, notes = _Search(sides), []
+    search, notes = _Search(lineup), []
     for first, *others in search.kin():
         progress.advance(0)
         pair = search.pairs[first]
@@ -43,14 +43,14 @@ def drop_lookalikes(sides: Sides, mirrored: bool, progress: Progress) -> list[st
         else:
             continue
         notes.append(f"{pair.ref.name} and {pair.test.name} {why}; they are left unpaired")
-    sides.pool.pairs = [pair for at, pair in enumerate(search.pairs) if at not in search.dropped]
+    lineup.pool.pairs = [pair for at, pair in enumerate(search.pairs) if at not in search.dropped]
     return notes
 
 
 class _Search:
-    def __init__(self, sides: Sides) -> None:
-        self.sides = sides
-        self.pairs = sorted(sides.pool.pairs, key=sides.places)
+    def __init__(self, lineup: Lineup) -> None:
+        self.lineup = lineup
+        self.pairs = sorted(lineup.pool.pairs, key=lineup.places)
         self.dropped: set[int] = set()
         self._paired = [{pair.names[side] for pair in self.pairs} for side in (0, 1)]
 
@@ -59,8 +59,8 @@ class _Search:
         found: defaultdict[tuple[str, str], list[int]] = defaultdict(list)
         for at, pair in enumerate(self.pairs):
             if pair.paired_by in ("content", "position"):
-                ours = self.sides.ref_templates[pair.ref.name]
-                found[ours.pattern, self.sides.test_templates[pair.test.name].pattern].append(at)
+                ours = self.lineup.ref_templates[pair.ref.name]
+                found[ours.pattern, self.lineup.test_templates[pair.test.name].pattern].append(at)
         return found.values()
 
     def heals(self, at: int, kin: list[int]) -> bool:
@@ -73,30 +73,30 @@ class _Search:
             # One of them may be a lookalike too: K after Q.
             healed = median(after) < error / _HEALED or sorted(after)[-2:][0] < 2 * before
         else:  # nothing can tell: trust a close likeness, or the outputs of both runs
-            outputs = len(self.sides.refs) - 1, len(self.sides.tests) - 1
-            healed = error > (RELATED if self.sides.places(self.pairs[at]) == outputs else ALIKE)
+            outputs = len(self.lineup.refs) - 1, len(self.lineup.tests) - 1
+            healed = error > (RELATED if self.lineup.places(self.pairs[at]) == outputs else ALIKE)
         return healed and min(self._errors(kin), default=error) > error / _STANDS_OUT
 
     def without_rival(self, pair: Pair) -> bool:
         """None of the unpaired tensors around either side is like the other side too."""
-        ours, theirs = self.sides.places(pair)
-        rivals = [(ref, pair.test) for ref in _around(self.sides.refs, ours, self._paired[0])]
-        rivals += [(pair.ref, test) for test in _around(self.sides.tests, theirs, self._paired[1])]
+        ours, theirs = self.lineup.places(pair)
+        rivals = [(ref, pair.test) for ref in _around(self.lineup.refs, ours, self._paired[0])]
+        rivals += [(pair.ref, test) for test in _around(self.lineup.tests, theirs, self._paired[1])]
         return not any(a.size == b.size and derived(a, b) for a, b in rivals)
 
     def _later(self, at: int) -> Iterable[int]:
         """Without an execution order, only another layer is known to come later."""
         following, layer = range(at + 1, len(self.pairs)), self._layer(at)
-        if self.sides.in_order or layer is None:
+        if self.lineup.in_order or layer is None:
             return following
         return (other for other in following if self._layer(other) != layer)
 
     def _layer(self, at: int) -> int | None:
-        return self.sides.ref_templates[self.pairs[at].ref.name].layer
+        return self.lineup.ref_templates[self.pairs[at].ref.name].layer
 
     def _errors(self, places: Iterable[int]) -> list[float]:
         pairs = (self.pairs[at] for at in places if at not in self.dropped)
-        return [self.sides.error(pair.ref, pair.test) for pair in pairs]
+        return [self.lineup.error(pair.ref, pair.test) for pair in pairs]
 
 
 def _around(run: list[Tensor], at: int, paired: set[str]) -> Iterator[Tensor]:

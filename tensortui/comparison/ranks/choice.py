@@ -4,15 +4,14 @@ import math
 from itertools import product, zip_longest
 from typing import NamedTuple
 
-from tensortui.comparison.alignment import align, sample_distance
-from tensortui.comparison.layouts import splits
+from tensortui.comparison.alignment import CLEARLY_BETTER, align, sample_distance
+from tensortui.comparison.layouts import same_axes
 from tensortui.comparison.ranks.evidence import (
     has_signal,
     look_replicated,
     only_sums_agree,
     replicas_or_terms,
 )
-from tensortui.core.boxes import Shape
 from tensortui.core.joins import REPLICATED, STACK, SUM, Join
 from tensortui.core.shards import checked_join, join_shares, joined_source, possible_joins
 from tensortui.core.tensor import Tensor
@@ -21,7 +20,6 @@ from tensortui.core.views import squeezed
 Sides = tuple[Tensor, Tensor]
 Joins = tuple[Join | None, ...]  # the reference's and the test's; None for a side without ranks
 
-_CLEARLY_BETTER = 0.7  # of the runner-up's distance
 _SAME_SHAPE, _SPLIT_AXES, _SAME_SIZE, _OTHER_LENGTH, _OTHER_SIZE = range(5)
 
 
@@ -103,15 +101,9 @@ def _best_fit(sides: Sides, options: list[Joins]) -> Choice:
     least, runner_up = sorted(distances)[:2]
     if least == math.inf:  # nothing aligns, and the last axis is the one that is usually cut
         return Choice(options[best > _SAME_SIZE], "a guess", sure=False)
-    clear = least < _CLEARLY_BETTER * distances[0]
-    sure = least < _CLEARLY_BETTER * runner_up
+    clear = least < CLEARLY_BETTER * distances[0]
+    sure = least < CLEARLY_BETTER * runner_up
     return Choice(options[distances.index(least) if clear else 0], "by the values", sure)
-
-
-def same_axes(ours: Shape, theirs: Shape) -> bool:
-    """But for unit axes, and axes that one side splits into heads."""
-    ours, theirs = squeezed(ours), squeezed(theirs)
-    return splits(ours, theirs) or splits(theirs, ours)
 
 
 def _fit(ref: Tensor, test: Tensor) -> int:

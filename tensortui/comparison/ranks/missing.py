@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from tensortui.comparison.alignment import align
-from tensortui.comparison.ranks.choice import same_axes
+from tensortui.comparison.layouts import same_axes
 from tensortui.core.dump import Dump, Problem
 from tensortui.core.errors import ReadError
 from tensortui.core.joins import SUM

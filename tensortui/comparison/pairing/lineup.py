@@ -9,7 +9,7 @@ from tensortui.comparison.pairing.sequences import Places
 from tensortui.core.dump import BY_NAME
 
 
-class Sides:
+class Lineup:
     def __init__(self, pool: Pool) -> None:
         self.pool = pool
         self.refs, self.tests = (list(side.tensors.values()) for side in (pool.ref, pool.test))
