@@ -8,7 +8,7 @@ from typing import Any
 from tensortui.api.workers import Workers
 from tensortui.comparison.pairing.pair import Pair
 from tensortui.comparison.run import Run
-from tensortui.comparison.threads import cores, pooled
+from tensortui.comparison.streaming.threads import cores, pooled
 from tensortui.core.errors import TensortuiError, missing_extra
 from tensortui.core.progress import Progress
 from tensortui.core.urls import without_secrets

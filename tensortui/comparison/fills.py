@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tensortui.comparison.sums import Totals
+from tensortui.comparison.streaming.sums import Totals
 from tensortui.core.boxes import Box
 from tensortui.core.dtypes import widen
 from tensortui.core.source import Block, Source

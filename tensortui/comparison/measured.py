@@ -5,15 +5,15 @@ from functools import cached_property
 
 from tensortui.comparison import rotary
 from tensortui.comparison.alignment import align, sample_distance
+from tensortui.comparison.judging.outliers import Outlier, outlier
+from tensortui.comparison.judging.structure import mostly_exact, structure
 from tensortui.comparison.layouts import Aligned, plain_layouts, transposes
 from tensortui.comparison.metrics import Metrics, measure
-from tensortui.comparison.outliers import Outlier, outlier
 from tensortui.comparison.pairing.pair import Pair
 from tensortui.comparison.ranks.replicas import worst_replica
 from tensortui.comparison.search import Search
 from tensortui.comparison.statistics import statistics
-from tensortui.comparison.stream import Executor
-from tensortui.comparison.structure import mostly_exact, structure
+from tensortui.comparison.streaming.stream import Executor
 from tensortui.comparison.threshold import Threshold
 from tensortui.core.dump import Problem
 from tensortui.core.errors import ReadError

@@ -6,11 +6,11 @@ from operator import add
 
 import numpy as np
 
-from tensortui.comparison import sums
 from tensortui.comparison.fills import WithoutFill, fill_bound
 from tensortui.comparison.rows import Rows
-from tensortui.comparison.stream import Executor, sum_pair
-from tensortui.comparison.sums import Totals
+from tensortui.comparison.streaming import sums
+from tensortui.comparison.streaming.stream import Executor, sum_pair
+from tensortui.comparison.streaming.sums import Totals
 from tensortui.core.boxes import Index, unravel
 from tensortui.core.dtypes import Floats, Mask, is_integer, significant_bits
 from tensortui.core.progress import SILENT, Progress

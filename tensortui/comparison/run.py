@@ -1,11 +1,11 @@
 """The comparison of two dumps: planned once, measured once, judged as often as needed."""
 
-from tensortui.comparison.judge import judge
+from tensortui.comparison.judging.judge import judge
 from tensortui.comparison.measured import Measured, measure_pair
 from tensortui.comparison.outcome import Outcome
 from tensortui.comparison.pairing.pair import Pair
 from tensortui.comparison.ranks.fitting import fitted_plan
-from tensortui.comparison.stream import Executor
+from tensortui.comparison.streaming.stream import Executor
 from tensortui.core.dump import Dump
 from tensortui.core.progress import SILENT, Progress
 from tensortui.core.settings import Settings

@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from tensortui.comparison.blocks import block_limit, paired_blocks
-from tensortui.comparison.stream import local_executor
+from tensortui.comparison.streaming.blocks import block_limit, paired_blocks
+from tensortui.comparison.streaming.stream import local_executor
 from tensortui.comparison.threshold import Threshold
 from tensortui.core.boxes import (
     BLOCK,

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tensortui.comparison import sums
 from tensortui.comparison.rows import Rows
-from tensortui.comparison.stream import Executor, sum_pair
+from tensortui.comparison.streaming import sums
+from tensortui.comparison.streaming.stream import Executor, sum_pair
 from tensortui.core.dtypes import difference, is_integer
 from tensortui.core.progress import SILENT, Progress
 from tensortui.core.tensor import Tensor

@@ -5,11 +5,11 @@ from functools import cached_property
 
 import numpy as np
 
+from tensortui.comparison.judging.precision import FLOORS
+from tensortui.comparison.judging.upstream import GROWTH
 from tensortui.comparison.metrics import Metrics
 from tensortui.comparison.outcome import Outcome
-from tensortui.comparison.precision import FLOORS
 from tensortui.comparison.samples import sampled
-from tensortui.comparison.upstream import GROWTH
 from tensortui.comparison.verdict import Judged
 from tensortui.core.boxes import Box, Index, Shape
 from tensortui.core.dtypes import Floats

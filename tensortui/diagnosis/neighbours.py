@@ -6,9 +6,9 @@ from itertools import islice
 
 import numpy as np
 
-from tensortui.comparison.precision import FLOORS
+from tensortui.comparison.judging.precision import FLOORS
+from tensortui.comparison.judging.upstream import GROWTH
 from tensortui.comparison.samples import sampled
-from tensortui.comparison.upstream import GROWTH
 from tensortui.comparison.verdict import Judged
 from tensortui.core.dtypes import Array, Floats
 from tensortui.core.dump import BY_NAME

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from tensortui.comparison import faults
 from tensortui.comparison.fills import MILDEST_FILL
+from tensortui.comparison.judging import faults
 from tensortui.core.boxes import box_size, unravel
 from tensortui.core.dtypes import Floats, Mask
 from tensortui.diagnosis.case import Case, agreeing, pooled

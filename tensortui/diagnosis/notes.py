@@ -6,10 +6,10 @@ from itertools import takewhile
 
 import numpy as np
 
-from tensortui.comparison.judge import judge
+from tensortui.comparison.judging.judge import judge
+from tensortui.comparison.judging.precision import FLOORS
+from tensortui.comparison.judging.upstream import GROWTH
 from tensortui.comparison.outcome import Outcome
-from tensortui.comparison.precision import FLOORS
-from tensortui.comparison.upstream import GROWTH
 from tensortui.comparison.verdict import Judged
 from tensortui.core.dump import BY_NAME
 from tensortui.core.ops import input_names

@@ -5,10 +5,10 @@ from functools import partial
 
 import numpy as np
 
+from tensortui.comparison.judging.precision import FLOORS, explaining_precision
+from tensortui.comparison.judging.upstream import GROWTH
 from tensortui.comparison.outcome import Outcome
-from tensortui.comparison.precision import FLOORS, explaining_precision
 from tensortui.comparison.samples import sampled
-from tensortui.comparison.upstream import GROWTH
 from tensortui.comparison.verdict import Judged
 from tensortui.core.boxes import Box
 from tensortui.core.dtypes import Floats

@@ -6,9 +6,9 @@ from math import ceil
 
 import numpy as np
 
-from tensortui.comparison.blocks import shared_boxes
 from tensortui.comparison.metrics import Metrics
 from tensortui.comparison.samples import sampled
+from tensortui.comparison.streaming.blocks import shared_boxes
 from tensortui.core.boxes import Box, Index, Shape, whole
 from tensortui.core.dtypes import Floats
 from tensortui.core.tensor import Rounding, Tensor

@@ -9,7 +9,8 @@ import numpy as np
 import pytest
 from hypothesis import strategies as st
 
-from tensortui.comparison import blocks, kernel, rows, search, stream
+from tensortui.comparison import rows, search
+from tensortui.comparison.streaming import blocks, kernel, stream
 from tensortui.core.arrays import from_array
 from tensortui.core.boxes import row_major_strides, split
 from tensortui.core.dtypes import NAMES, numpy_dtype, widen

@@ -11,9 +11,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tensortui.comparison import kernel, numpy_kernel, stream, sums, threads
-from tensortui.comparison.blocks import paired_blocks
 from tensortui.comparison.metrics import measure
+from tensortui.comparison.streaming import kernel, numpy_kernel, stream, sums, threads
+from tensortui.comparison.streaming.blocks import paired_blocks
 from tensortui.core.arrays import from_array
 from tensortui.core.boxes import whole
 from tensortui.core.dtypes import numpy_dtype, widen
@@ -213,7 +213,7 @@ def python(code, **environment):
 def test_a_stalled_task_does_not_hold_up_exit():
     code = """
 import time
-from tensortui.comparison import threads
+from tensortui.comparison.streaming import threads
 threads.cores = lambda: 2
 print(next(threads.in_threads(time.sleep, [0.01, 1000, 1000])))
 """

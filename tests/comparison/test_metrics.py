@@ -8,7 +8,7 @@ from hypothesis import given, settings
 
 from tensortui.comparison.metrics import measure
 from tensortui.comparison.rows import MAX_ROWS, Rows
-from tensortui.comparison.stream import local_executor
+from tensortui.comparison.streaming.stream import local_executor
 from tensortui.core.arrays import from_array
 from tensortui.core.progress import Progress
 from tensortui.core.tensor import Rounding

@@ -11,8 +11,8 @@ from tensortui.api import cluster
 from tensortui.api.sides import open_sides
 from tensortui.api.workers import Workers
 from tensortui.cli.main import main
-from tensortui.comparison import stream
 from tensortui.comparison.run import Run
+from tensortui.comparison.streaming import stream
 from tensortui.core.progress import SILENT
 from tensortui.core.settings import Settings
 from tensortui.diagnosis.analysis import Analysis

@@ -3,9 +3,9 @@
 from typing import NamedTuple
 
 from tensortui.comparison.alignment import align
+from tensortui.comparison.judging.precision import storage_floor
 from tensortui.comparison.metrics import Metrics, measure
-from tensortui.comparison.precision import storage_floor
-from tensortui.comparison.stream import Executor
+from tensortui.comparison.streaming.stream import Executor
 from tensortui.core.joins import REPLICATED
 from tensortui.core.progress import Progress
 from tensortui.core.shards import join_shares, joined_source

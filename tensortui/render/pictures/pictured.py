@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tensortui.comparison.blocks import block_limit, shared_boxes
 from tensortui.comparison.search import Search
+from tensortui.comparison.streaming.blocks import block_limit, shared_boxes
 from tensortui.core.boxes import BLOCK, Box, Shape, box_size, split
 from tensortui.core.dtypes import Array, Floats, Mask, difference, widen
 from tensortui.core.progress import Progress

@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tensortui.comparison import sums
-from tensortui.comparison.blocks import TILE, paired_blocks, shared_boxes
-from tensortui.comparison.kernel import add_block, block_size
 from tensortui.comparison.rows import Rows
-from tensortui.comparison.sums import Totals
-from tensortui.comparison.threads import in_threads
+from tensortui.comparison.streaming import sums
+from tensortui.comparison.streaming.blocks import TILE, paired_blocks, shared_boxes
+from tensortui.comparison.streaming.kernel import add_block, block_size
+from tensortui.comparison.streaming.sums import Totals
+from tensortui.comparison.streaming.threads import in_threads
 from tensortui.core.boxes import BLOCK, Box, box_size, ravel, whole
 from tensortui.core.dtypes import Array, Floats, widen
 from tensortui.core.progress import Progress

@@ -5,9 +5,9 @@ from collections.abc import Callable
 from functools import cached_property
 
 from tensortui.comparison import rotary
+from tensortui.comparison.judging.upstream import BRANCH, REACH, Upstream
 from tensortui.comparison.measured import Measured
 from tensortui.comparison.pairing.pair import Pair
-from tensortui.comparison.upstream import BRANCH, REACH, Upstream
 from tensortui.core.names import templates
 from tensortui.core.views import squeezed
 

@@ -8,9 +8,9 @@ from itertools import pairwise
 
 import numpy as np
 
+from tensortui.comparison.judging.precision import FLOORS
 from tensortui.comparison.layouts import Aligned
 from tensortui.comparison.metrics import VALUES_PER_PARAMETER, Metrics
-from tensortui.comparison.precision import FLOORS
 from tensortui.comparison.rows import natural_length
 from tensortui.comparison.samples import sample_box, sampled
 from tensortui.core.dtypes import Floats

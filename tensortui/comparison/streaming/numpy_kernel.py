@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from tensortui.comparison import sums
-from tensortui.comparison.sums import Totals
+from tensortui.comparison.streaming import sums
+from tensortui.comparison.streaming.sums import Totals
 from tensortui.core.dtypes import Array, Floats, Mask, difference, widen
 
 

@@ -2,12 +2,12 @@
 
 from typing import NamedTuple
 
+from tensortui.comparison.judging.precision import FLOORS, storage_floor
+from tensortui.comparison.judging.upstream import GROWTH, Upstream
 from tensortui.comparison.measured import Measured
 from tensortui.comparison.metrics import Metrics
 from tensortui.comparison.pairing.pair import Pair
-from tensortui.comparison.precision import FLOORS, storage_floor
 from tensortui.comparison.threshold import Threshold
-from tensortui.comparison.upstream import GROWTH, Upstream
 
 CEILING = 0.4  # small steps can add up to more than 8-bit noise ever is
 _F32_NOISE = 2e-5  # below it, the rounding of a row's norm is structure too

@@ -3,14 +3,18 @@
 from dataclasses import replace
 from itertools import takewhile
 
-from tensortui.comparison import faults
-from tensortui.comparison.conventions import ActivationLayouts, MeasuredPairs, weight_layouts
+from tensortui.comparison.judging import faults
+from tensortui.comparison.judging.conventions import (
+    ActivationLayouts,
+    MeasuredPairs,
+    weight_layouts,
+)
+from tensortui.comparison.judging.noise import CEILING, beyond_noise, noise_level
+from tensortui.comparison.judging.upstream import GROWTH, STEEPEST, Upstream
 from tensortui.comparison.measured import Measured
 from tensortui.comparison.metrics import Metrics
-from tensortui.comparison.noise import CEILING, beyond_noise, noise_level
 from tensortui.comparison.pairing.pair import Pair
 from tensortui.comparison.threshold import Threshold
-from tensortui.comparison.upstream import GROWTH, STEEPEST, Upstream
 from tensortui.comparison.verdict import Judged, Verdict, described_only
 from tensortui.core.dtypes import is_integer
 from tensortui.core.errors import ReadError

@@ -5,8 +5,8 @@ from collections import defaultdict, deque
 from dataclasses import replace
 from functools import cached_property
 
+from tensortui.comparison.judging.precision import FLOORS
 from tensortui.comparison.pairing.pair import Pair
-from tensortui.comparison.precision import FLOORS
 from tensortui.comparison.verdict import Judged, Role
 from tensortui.core.names import Template, templates
 

@@ -4,8 +4,8 @@ from functools import cache
 
 import numpy as np
 
-from tensortui.comparison import numpy_kernel
-from tensortui.comparison.sums import Totals
+from tensortui.comparison.streaming import numpy_kernel
+from tensortui.comparison.streaming.sums import Totals
 from tensortui.core.boxes import BLOCK
 from tensortui.core.dtypes import Array, DType, Floats, Mask
 from tensortui.native import KERNEL

@@ -1,0 +1,1 @@
+"""One pass over two tensors: blocks, threads and the kernels that sum them."""
