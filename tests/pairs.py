@@ -9,6 +9,7 @@ from tensortui.comparison.run import Run
 from tensortui.core.arrays import from_array
 from tensortui.core.settings import Settings
 from tensortui.core.source import ArraySource, Block
+from tensortui.core.strided import Elements
 from tensortui.diagnosis.analysis import Analysis
 
 
@@ -40,3 +41,25 @@ def partly_known(array, known, **fields):
     """As from a log."""
     source = _PartlyKnown(array, np.asarray(known, bool))
     return replace(from_array("t", array), source=source, **fields)
+
+
+class SparseElements(Elements):
+    """A few known elements of a tensor that may be huge. `positions` is sorted."""
+
+    complete = False
+
+    def __init__(self, positions, values):
+        self.positions = positions
+        self.values = values
+        self.dtype = values.dtype
+
+    def read(self, start, count):
+        inside = slice(*np.searchsorted(self.positions, [start, start + count]))
+        at = self.positions[inside] - start
+        values, known = np.zeros(count, self.dtype), np.zeros(count, bool)
+        values[at], known[at] = self.values[inside], True
+        return Block(values, known)
+
+    def may_know(self, start, stop):
+        first, last = np.searchsorted(self.positions, [start, stop])
+        return bool(first < last)

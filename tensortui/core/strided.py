@@ -4,7 +4,6 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from math import prod
 
-import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from tensortui.core.boxes import BLOCK, Box, box_shape, halves
@@ -32,28 +31,6 @@ class Elements(ABC):
 
     def may_know(self, start: int, stop: int) -> bool:
         return True
-
-
-class SparseElements(Elements):
-    """A few known elements of a tensor that may be huge. `positions` is sorted."""
-
-    complete = False
-
-    def __init__(self, positions: Array, values: Array) -> None:
-        self.positions = positions
-        self.values = values
-        self.dtype = values.dtype
-
-    def read(self, start: int, count: int) -> Block:
-        inside = slice(*np.searchsorted(self.positions, [start, start + count]))
-        at = self.positions[inside] - start
-        values, known = np.zeros(count, self.dtype), np.zeros(count, bool)
-        values[at], known[at] = self.values[inside], True
-        return Block(values, known)
-
-    def may_know(self, start: int, stop: int) -> bool:
-        first, last = np.searchsorted(self.positions, [start, stop])
-        return bool(first < last)
 
 
 class Strided(Source):

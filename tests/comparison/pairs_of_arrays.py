@@ -14,9 +14,10 @@ from tensortui.comparison.streaming import blocks, kernel, stream
 from tensortui.core.arrays import from_array
 from tensortui.core.boxes import row_major_strides, split
 from tensortui.core.dtypes import NAMES, numpy_dtype, widen
-from tensortui.core.strided import SparseElements, Strided
+from tensortui.core.strided import Strided
 from tensortui.core.tensor import Tensor
 from tensortui.core.views import reshape, select, transpose
+from tests.pairs import SparseElements
 
 _OUTER = [(), (), (1,), (3,), (11,), (2, 5), (3, 1)]
 _INNER = [(), (0,), (1,), (7,), (64,), (131,), (131,), (700,), (700,)]

@@ -9,8 +9,9 @@ from tensortui.core.arrays import from_array
 from tensortui.core.boxes import box_size, flat_span, span_boxes, split, whole
 from tensortui.core.errors import UsageError
 from tensortui.core.selection import index_in_tensor, parse_selection, resolve, selection_text
-from tensortui.core.strided import SparseElements, Strided
+from tensortui.core.strided import Strided
 from tensortui.core.tensor import Tensor
+from tests.pairs import SparseElements
 
 shapes = hnp.array_shapes(min_dims=0, max_dims=4, min_side=1, max_side=6)
 
