@@ -16,7 +16,6 @@ Post = Callable[[Callable[[], object]], object]  # runs a function on the interf
 
 MOMENT = 0.1  # seconds that the screen waits for a result, rather than draw twice
 LARGE = 1 << 24  # elements that take longer than that to read
-_BRIEF = 2.0  # seconds that keys wait for work that did not look long
 _REPORT = 0.3  # seconds between two redraws of a job's progress
 _HUSH = 0.025  # seconds after a key in which older jobs leave the GIL alone
 _THREADS_PER_NAME = 3  # cancelled reads may hang, and a held key must not pile them up
@@ -59,10 +58,9 @@ class Job(Progress):
         self._jobs.post(lambda: self.cancelled.is_set() or action())
 
     @property
-    def is_brief(self) -> bool:
+    def is_long(self) -> bool:
         """As far as can be told."""
-        long = self._long or self._total > 4 * LARGE
-        return not long and time.monotonic() < self.started + _BRIEF
+        return self._long or self._total > 4 * LARGE
 
     @property
     def status(self) -> str:

@@ -12,12 +12,14 @@ from functools import partial
 
 from tensortui.render.spans import DOUBT
 from tensortui.tui.commands import prompting
+from tensortui.tui.jobs import Job
 from tensortui.tui.keys import command_for
 from tensortui.tui.session import Session
 
 _AWAITED = "seek", "export", "correction", "load"
 _AWAITED_BY = {"q": ("seek",), "ctrl+c": ("seek", "export")}  # `q` sees to an export itself
-_PATIENCE = 5.0  # seconds that a key waits at most
+_PATIENCE = 10.0  # seconds that a key waits at most
+_BRIEF = 2.0  # seconds that work which does not look long is given, pause or not
 _PAUSE = 0.25  # seconds
 
 
@@ -56,12 +58,17 @@ class Keyboard:
         session = self.session
         if session.view.corrected:
             _ = session.scene.subject  # which starts the correction
-        jobs = filter(None, map(session.jobs.running.get, _AWAITED_BY.get(key.name, _AWAITED)))
-        return any(
-            (job.is_brief and time.monotonic() < key.typed + _PATIENCE)
-            or (patient and (key.blind or key.typed < job.started))
-            for job in jobs
-        )
+        unanswered = key.blind and not session.snapshot.first
+        now = time.monotonic()
+
+        def holds_it_up(job: Job) -> bool:
+            due = job.started + (0 if job.is_long else _BRIEF)
+            if patient:
+                return unanswered or key.typed < due
+            return now < min(due, key.typed + _PATIENCE)
+
+        names = _AWAITED_BY.get(key.name, _AWAITED)
+        return any(holds_it_up(job) for name, job in session.jobs.running.items() if name in names)
 
     def _came_too_early(self) -> bool:
         message, running = self.session.view.message, self.session.jobs.running

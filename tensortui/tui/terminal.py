@@ -120,6 +120,7 @@ class TerminalApp(App[None]):
         super().__init__(_Driver, ansi_color=True)
         self.theme = "ansi-dark"  # its background and text are the terminal's, light ones too
         self.animation_level = "none"
+        self._disable_notifications = self._disable_tooltips = True  # each costs a layout
 
     def run_in_terminal(self) -> None:
         """Raises whatever made the app fail, once the terminal is as it was."""

@@ -237,5 +237,6 @@ async def test_zoom_help_and_the_mouse():
         assert user.text("#diff") and not user.text("#tree") and not user.text("#values")
         await user.press("?")
         await user.sees("Worst element")
+        assert "page 1 of 2" in user.text() and "…" not in user.text()
         await user.press("q")
         assert "Diff" in user.text()

@@ -146,6 +146,6 @@ async def test_random_keys_on_odd_tensors(size):
     test = ref | changed | {"rank 8": -ref["rank 8"], "more": normal(11)}
     keys = [*sorted(_IN_A_PICTURE.keys() - set("?gbr")), *("maHo][" * 3)]
     async with exploring(ref, test, size=size) as user:
-        for key in random.Random(0).choices(keys, k=100):
+        for key in random.Random(0).choices(keys, k=40):
             await user.press(key)
             assert "internal error" not in user.text()

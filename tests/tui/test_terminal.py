@@ -57,21 +57,20 @@ def test_quitting_finishes_an_export(run, tmp_path):
 def test_few_bytes_cross_the_link(run):
     with Terminal(run, size=(160, 50)) as terminal:
         terminal.sees("test is 2")
-        terminal.sees("mismatch")
-        terminal.type("\t")
-        terminal.until_quiet(0.5)
+        terminal.sees("19,200 mismatch")
+        terminal.sees("mean")
+        terminal.type(f"\t{RIGHT}")
+        terminal.sees("[0, 1]  ref")
         for key, sign, limit in (
-            (RIGHT, "[0, 1]", 1e3),
-            (DOWN, "[1, 1]", 1e3),
+            (RIGHT, "[0, 2]", 1e3),
+            (f"\x1b[O\x1b[I{DOWN}", "[1, 2]", 1e3),  # the window loses the focus and gets it back
             (PAGE_DOWN, "page 2", 15e3),
         ):
             before = len(terminal.received)
             terminal.type(key)
             terminal.sees(sign)
-            terminal.until_quiet()
+            terminal.until_quiet(0)
             assert len(terminal.received) - before < limit
-        terminal.type("\x1b[O\x1b[I")  # the window loses the focus and gets it back
-        assert terminal.until_quiet(0.7) == 0
 
 
 def test_sigterm_gives_the_terminal_back(run):

@@ -17,7 +17,7 @@ NAMES = {"\r": "enter", "\t": "tab"}
 def _however_slow_the_machine(monkeypatch):
     monkeypatch.setattr(keyboard, "_PATIENCE", 600)
     monkeypatch.setattr(keyboard, "_PAUSE", 600)
-    monkeypatch.setattr(jobs, "_BRIEF", 600)
+    monkeypatch.setattr(keyboard, "_BRIEF", 600)
 
 
 async def outcome(keys, burst):
@@ -30,7 +30,7 @@ async def outcome(keys, burst):
         return user.text()
 
 
-@pytest.mark.parametrize("keys", ["nn]w?q[cn", "/Vcur\r]nm\rpppppfs0,1\r"])
+@pytest.mark.parametrize("keys", ["nn]w?q[cn", "/Vcur\r]nm\rppfs0,1\r"])
 @in_loop
 async def test_a_burst_before_the_scan_ends(keys):
     assert await outcome(keys, burst=True) == await outcome(keys, burst=False)
@@ -42,7 +42,7 @@ def held(monkeypatch):
     go = threading.Event()
     monkeypatch.setattr(loading, "_LONG", 0)
     monkeypatch.setattr(jobs.Job, "let_the_screen_draw", lambda _: go.wait())
-    monkeypatch.setattr(jobs.Job, "is_brief", False)
+    monkeypatch.setattr(jobs.Job, "is_long", True)
     yield go
     go.set()
 

@@ -116,16 +116,16 @@ def _element(scene: Scene, width: int) -> Spans:
 def _hints(scene: Scene, width: int) -> Spans:
     subject = scene.subject
     values = subject and not subject.described_only
-    marked = subject and subject.threshold
     hints = {
-        "n": marked and "next",
-        "w": values and ("worst" if marked else "largest"),
+        "n": subject and subject.threshold and "next",
+        "w": values and ("worst" if subject and len(subject.sides) == 2 else "largest"),
         "Tab": "pane",
         "m": values and "map",
         "s": values and "slice",
         "e": values and "export",
         "c": subject and subject.finding and subject.finding.corrected and "correct",
         "] [": "tensor",
+        "i": subject and subject.tensor.op and "input",
         "f": scene.snapshot.first and "first",
         "g": values and "go to",
         "t": scene.comparing and "side",

@@ -26,8 +26,8 @@ _MARKS = [
     ("? !", DOUBT, "Not compared; not read whole"),
     ("*", WORST, "A mismatched element"),
     ("·", QUIET, "An unknown element"),
-    ("error", QUIET, "RMS of Δ over the values' scale"),
-    ("8:2 : f32", QUIET, "ggml's ne : type : nb"),
+    ("error", QUIET, "RMS of the scaled differences"),
+    ("8:2 :", QUIET, "ggml's ne : type : nb"),
 ]
 
 
