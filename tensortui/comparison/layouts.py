@@ -27,7 +27,6 @@ class Aligned:
     description: str = ""
     origin: Index | None = None  # where the view starts in the reference, if it is a part
     misfit: Literal["length", "shape"] | None = None
-    shift: Index = ()  # with misfit `length`: the test's index minus the reference's
 
     def ref_index(self, index: Index) -> Index:
         if self.origin is None:
@@ -111,23 +110,24 @@ def _overlaps(ref: Tensor, test: Tensor) -> Iterator[Aligned]:
         return
     test = reshape(test, shape)
     common = tuple(map(min, ref.shape, shape))
-    spare = [
-        (axis, b - a) for axis, (a, b) in enumerate(zip(ref.shape, shape, strict=True)) if a != b
-    ]
-    axis, extra = spare[0]
+    extras = [b - a for a, b in zip(ref.shape, shape, strict=True)]
+    axis, *others = (axis for axis, extra in enumerate(extras) if extra)
+    extra, zeros = extras[axis], (0,) * ref.ndim
     near = range(min(abs(extra), _MAX_OFFSETS))
     offsets = dict.fromkeys([0, abs(extra), abs(extra) // 2, *near]) if prod(common) else [0]
     for offset in offsets:
-        start = tuple(offset if a == axis else 0 for a in range(ref.ndim))
-        zeros = (0,) * ref.ndim
+        # Attention scores have the extra token on two axes.
+        start = tuple(offset if other == extra else 0 for other in extras)
         ref_at, test_at = (zeros, start) if extra > 0 else (start, zeros)
         text = (
-            f"axis {axis} is {shape[axis]:,} long in the test and {ref.shape[axis]:,} in the "
+            f"the test is {list(shape)} and the reference {list(ref.shape)}; "
+            f"test{list(test_at)} is laid over ref{list(ref_at)}"
+            if others
+            else f"axis {axis} is {shape[axis]:,} long in the test and {ref.shape[axis]:,} in the "
             f"reference; test[{test_at[axis]}] is laid over ref[{ref_at[axis]}]"
         )
         parts = _part(ref, ref_at, common), _part(test, test_at, common)
-        shift = tuple(b - a for a, b in zip(ref_at, test_at, strict=True))
-        yield Aligned(*parts, f"overlap {offset}", ("overlap",), text, ref_at, "length", shift)
+        yield Aligned(*parts, f"overlap {offset}", ("overlap",), text, ref_at, "length")
 
 
 def _with_axes_of(ref: Shape, test: Shape) -> Shape | None:

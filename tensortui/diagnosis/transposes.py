@@ -12,6 +12,7 @@ from tensortui.diagnosis.finding import Finding
 _TRANSPOSED = "ggml's reversed axis order, NHWC for NCHW, a permuted view read as contiguous"
 _INTERLEAVED = "the other rotary layout (GPT-J against NeoX), a converter's Q and K permutation"
 _WIDEST_HEAD = 1024
+_USUAL_HEAD = 32  # a shorter outer axis counts heads, and two that are tiled look interleaved
 _MAX_RANK = 5
 _MAX_FACTOR = 1 << 14
 
@@ -36,8 +37,10 @@ def interleaved(case: Case) -> Iterator[Finding]:
         return
     for axis in case.axes[::-1]:
         extent = case.shape[axis]
+        channels = axis == case.axes[-1] or len(case.axes) == 2
+        narrowest = 4 if channels else _USUAL_HEAD
         for head in (*divisors(extent), extent):
-            if head % 2 or head < 4 or (head > _WIDEST_HEAD and head != extent):
+            if head % 2 or head < narrowest or (head > _WIDEST_HEAD and head != extent):
                 continue
             for undo, theirs, ours in (
                 (deinterleave, "pairs", "halves"),

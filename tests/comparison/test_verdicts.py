@@ -133,6 +133,7 @@ GAINS = 1 + 1e-3 * normal(8, 1, seed=8)
     ("ref", "test", "reason"),
     [
         (X, X * GAINS, "one gain per row explains"),
+        (X[:, :16], X[:, :16] * GAINS, "one gain per row explains"),
         (X + BIAS, X * GAINS + BIAS, "one gain per row"),
         (X, X + 0.05 * BIAS, "the same in every row"),
         (X, X * (1 + 0.05 * BIAS), "one gain per channel"),
@@ -152,6 +153,7 @@ def test_structure_is_a_bug_below_the_noise_floor(ref, test, reason):
         np.where(np.arange(256) == 7, 3001.7, X),  # one huge channel
         np.tile(X[0], (8, 1)),  # equal rows
         np.where(X > 0, 0.1, 0),  # two values
+        np.linspace(-1, 1, 64).reshape(4, 16),  # its rounding is a sawtooth
     ],
 )
 def test_rounding_that_looks_like_structure_is_none(ref):
@@ -165,6 +167,13 @@ def test_a_gain_of_all_rows_under_8_bit_noise():
     }
     assert first(ref, test) is None
     assert first(ref, test | {"c": 1.12 * test["c"]}) == "c"
+
+
+def test_probabilities_that_underflow_are_no_gain():
+    ref = np.exp(8 * normal(1000))
+    ref /= ref.sum()
+    assert only_pair(ref, ref.astype(np.float16)).verdict == "close"
+    assert only_pair(ref, np.where(ref < 1e-3, 0, ref)).verdict == "close"
 
 
 def test_a_shift_of_logits_is_no_gain():

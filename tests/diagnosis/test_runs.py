@@ -116,3 +116,14 @@ def test_an_op_is_not_blamed_for_a_wrong_input():
     last = tensortui.compare(REF, test).pairs[-1]
     assert kinds(last) == ["scale"]
     assert last.notes == []
+
+
+def test_two_heads_that_are_tiled_are_permuted_and_not_interleaved():
+    heads = normal(2, 8, 16)
+    assert kinds(first(np.tile(heads, (3, 1, 1)), np.repeat(heads, 3, 0))) == ["permuted"]
+
+
+def test_an_extra_token_on_both_axes_of_the_scores():
+    scores = normal(4, 9, 9)
+    (finding,) = first(scores, scores[:, 1:, 1:]).findings
+    assert "test[0, 1, 1] is laid over ref[0, 0, 0], and the overlap is equal" in finding.message

@@ -17,37 +17,48 @@ from tensortui.core.dtypes import Floats
 from tensortui.core.views import reshape
 
 # The share of the error that a fit may leave. Correct runs leave 0.6 or more, and 0.3 or more.
-_ROW_FIT, _CHANNEL_FIT = 0.4, 0.2
+_ROW_FIT, _CLOSE_FIT = 0.4, 0.2
 _ROUNDED_PARAMETERS = FLOORS["bf16"] / 2  # a bias or a norm weight in 16 bits errs per channel too
 _COMMON_GAIN = 2  # correct runs reach 0.7, with 4-bit weights
 _UNDER_BIAS = 0.85  # a gain that leaves more is none under a bias either
 _RAMP_STEP, _RAMP_RISE = 1.5, 10  # from each quarter of the rows to the next, and over all
 _FEWEST_ROWS = 4
 _EQUAL_ROWS = 0.1  # the share of the values that differs from row to row
+_STEPS = 127  # of 8 bits, up to the largest value of a row
 _EXACT_SHARE = 0.7
 _DISTINCT = 0.5  # with fewer, the values lie on a grid, and noise moves only a few to the next step
+_ROW_GAIN = "one gain per row explains it"
 
 
 def structure(aligned: Aligned, metrics: Metrics) -> str | None:
     """What explains the error, if something does."""
-    ref, test = _rows(aligned)
+    shape = aligned.ref.shape or (1,)
+    width = natural_length(shape)
+    ref, test = _rows(aligned, width)
     with np.errstate(all="ignore"):
+        if VALUES_PER_PARAMETER <= shape[-1] < width:  # a norm works on the tensor's own rows
+            narrow = _Fit(*_rows(aligned, shape[-1]))
+            if (
+                narrow.varied
+                and max(narrow.after_gain(axis=1), narrow.after_row_gain()) < _CLOSE_FIT
+            ):
+                return _ROW_GAIN
         fit = _Fit(ref, test)
         if not fit.varied:
             return None
         after_gain = fit.after_row_gain()
         if after_gain < _ROW_FIT:
-            return "one gain per row explains it"
+            return _ROW_GAIN
         if len(ref) < _FEWEST_ROWS or fit.variation(fit.ref) < _EQUAL_ROWS:
             return None  # equal rows have equal errors
-        if after_gain < _UNDER_BIAS and fit.after_row_gain_under_bias() < _CHANNEL_FIT:
+        if after_gain < _UNDER_BIAS and fit.after_row_gain_under_bias() < _CLOSE_FIT:
             return "one gain per row, under a bias, explains it"
         if metrics.error > _ROUNDED_PARAMETERS:
             if fit.common_gain() > _COMMON_GAIN:
                 return "the rows share one gain"
-            if fit.variation(fit.error) < _CHANNEL_FIT * fit.variation(fit.ref):
+            if fit.variation(fit.error) < _CLOSE_FIT * fit.variation(fit.ref):
                 return "it is the same in every row"
-            if fit.after_channel_gain() < _CHANNEL_FIT * fit.variation(fit.ref):
+            if fit.after_gain(axis=0) < _CLOSE_FIT * fit.variation(fit.ref):
                 return "one gain per channel explains it"
         if metrics.error > FLOORS["f16"] and fit.ramps():
             return "it grows steadily with the position"
@@ -56,7 +67,7 @@ def structure(aligned: Aligned, metrics: Metrics) -> str | None:
 
 def mostly_exact(aligned: Aligned) -> bool:
     """Whether most values agree to f32 noise. A lower precision would have touched them all."""
-    ref, test = (side.ravel() for side in _rows(aligned))
+    ref, test = (side.ravel() for side in _rows(aligned, natural_length(aligned.ref.shape)))
     known = np.isfinite(ref) & np.isfinite(test)
     # Zeros, a mask's fill and a clamp's limit are equal at any precision, so each counts once.
     values, at = np.unique(ref[known], return_index=True)
@@ -66,8 +77,7 @@ def mostly_exact(aligned: Aligned) -> bool:
     return bool(varied and exact.mean() > _EXACT_SHARE)
 
 
-def _rows(aligned: Aligned) -> tuple[Floats, Floats]:
-    width = natural_length(aligned.ref.shape)
+def _rows(aligned: Aligned, width: int) -> tuple[Floats, Floats]:
     shape = aligned.ref.size // width, width
     box = sample_box(shape, budget=1 << 14, width=1024)
     ref, test = (sampled(reshape(side, shape), box) for side in (aligned.ref, aligned.test))
@@ -77,6 +87,8 @@ def _rows(aligned: Aligned) -> tuple[Floats, Floats]:
 class _Fit:
     def __init__(self, ref: Floats, test: Floats) -> None:
         usable = np.isfinite(ref) & np.isfinite(test)
+        step = np.abs(ref).max(1, keepdims=True, where=usable, initial=0) / _STEPS
+        usable &= (test != 0) | (ref == 0) | (np.abs(ref) > step)  # underflow is no gain of 0
         self.ref, self.error = np.where(usable, ref, 0.0), np.where(usable, test - ref, 0.0)
         sizes = np.sort(np.abs(self.ref), axis=1)
         nonzero = np.count_nonzero(sizes, axis=1)
@@ -85,7 +97,7 @@ class _Fit:
         self.weight = usable / np.square(np.abs(self.ref) + scale[:, None])
         self.count = int(usable.sum())
         # Equal values round alike, so only the distinct ones can test a fit.
-        distinct = np.count_nonzero(np.diff(sizes, axis=1))
+        distinct = np.count_nonzero(np.diff(sizes, axis=1, prepend=0))
         self.varied = distinct >= VALUES_PER_PARAMETER * max(1, int(np.count_nonzero(nonzero)))
 
     def after_row_gain(self) -> float:
@@ -117,9 +129,10 @@ class _Fit:
         left = np.median(np.abs(test / gain - ref)[alive].sum(1) / sizes[alive])
         return float(abs(np.log(gain)) / left) if abs(gain - 1) > _ROUNDED_PARAMETERS else 0.0
 
-    def after_channel_gain(self) -> float:
-        rest = self.error - self._slope(self.error, self.ref, axis=0) * self.ref
-        return self._share(rest, self.error, self.ref.shape[1])
+    def after_gain(self, axis: int) -> float:
+        """One per row (axis 1) or per channel (axis 0)."""
+        rest = self.error - self._slope(self.error, self.ref, axis) * self.ref
+        return self._share(rest, self.error, self.ref.shape[1 - axis])
 
     def variation(self, values: Floats) -> float:
         """The share of the values that differs from row to row."""
