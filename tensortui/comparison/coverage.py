@@ -26,6 +26,7 @@ class Coverage:
             for problem in dump.problems
             if not self._filtered_out(dump, problem)
         ]
+        problems += self.plan.problems
         problems += filter(None, (judged.measured.problem for judged in pairs))
         problems += [  # noise explains a distance from the reference, but none between replicas
             Problem(judged.pair.test.name, judged.measured.replicas)

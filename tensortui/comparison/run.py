@@ -45,7 +45,7 @@ class Run:
     def outcome(self, settings: Settings | None = None, progress: Progress = SILENT) -> Outcome:
         """Judge what has been measured. Other settings may change the precision or tolerances.
 
-        An explicit tolerance reads the suspect rows again, once; the noise rule reads nothing.
+        An explicit tolerance reads the suspect rows again, and the noise rule a few samples, once.
         """
         settings = settings or self.settings
         measured = [(p, self.measured[p]) for p in self.plan.pairs if p in self.measured]

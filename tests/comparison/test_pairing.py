@@ -2,7 +2,9 @@ import numpy as np
 import pytest
 
 import tensortui
-from tests.helpers import noisy, normal
+from tensortui.core.errors import ReadError
+from tensortui.storage.files import LocalFile
+from tests.helpers import SAMPLE_DUMPS, noisy, normal
 from tests.toy_model import as_port, in_pairs, port_name, run_model
 
 REF = run_model()
@@ -207,3 +209,19 @@ def test_an_extra_nameless_print_just_before_the_wrong_one(tmp_path, gain):
     test = [*prints[:2], normal(8, seed=999), gain * prints[2], *prints[3:]]
     report = tensortui.compare(memrefs(tmp_path / "a", prints), memrefs(tmp_path / "b", test))
     assert (report.first_divergence.test, report.only_test) == ("memref__4", ["memref__3"])
+
+
+@pytest.mark.parametrize("reads", [3, 100, 250, 330, 400])
+def test_reads_that_fail_while_pairing_never_give_a_match(monkeypatch, reads):
+    sides = [tensortui.load(SAMPLE_DUMPS / side) for side in ("ref", "ggml")]
+    left, read_runs = iter(range(reads)), LocalFile.read_runs
+
+    def failing(file, offsets, out):
+        if next(left, None) is None:
+            raise ReadError(file.path, "the connection dropped")
+        read_runs(file, offsets, out)
+
+    monkeypatch.setattr(LocalFile, "read_runs", failing)
+    report = tensortui.compare(*sides)
+    assert report.result == "error"
+    assert "the connection dropped" in report.problems[0].message

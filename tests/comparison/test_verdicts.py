@@ -103,9 +103,10 @@ def test_noise_of_the_precision_is_no_divergence(precision, noise):
     assert noise < report.noise < 10 * noise
 
 
-def test_auto_passes_no_more_than_8_bit_noise_even_in_small_steps():
+@pytest.mark.parametrize("last", [0.3, 0.6])
+def test_auto_passes_no_more_than_8_bit_noise_even_in_small_steps(last):
     assert first(run_model(), run_model(noise=0.08)) == "layers.0.q_proj"
-    levels = {"a": 0.02, "b": 0.05, "c": 0.18, "d": 0.6}
+    levels = {"a": 0.02, "b": 0.05, "c": 0.18, "d": last}
     ref = dict.fromkeys(levels, X)
     assert first(ref, {name: noisy(X, level) for name, level in levels.items()}) == "c"
 

@@ -1,5 +1,6 @@
 """Verdicts in execution order: each pair is held against the noise that reaches it."""
 
+import math
 from dataclasses import replace
 from itertools import takewhile
 
@@ -10,6 +11,7 @@ from tensortui.comparison.judging.conventions import (
     weight_layouts,
 )
 from tensortui.comparison.judging.noise import CEILING, beyond_noise, noise_level
+from tensortui.comparison.judging.precision import FLOORS
 from tensortui.comparison.judging.upstream import GROWTH, STEEPEST, Upstream
 from tensortui.comparison.measured import Measured
 from tensortui.comparison.metrics import Metrics
@@ -26,14 +28,16 @@ from tensortui.core.text import counted
 def judge(measured: MeasuredPairs, settings: Settings, progress: Progress = SILENT) -> list[Judged]:
     judged = _in_order(measured, GROWTH, settings, progress)
     passed = takewhile(lambda pair: not pair.differs, judged)
-    if settings.precision != "q4" and any(_too_noisy(pair) for pair in passed):
+    # On a guess, suspicion starts where 4-bit noise does.
+    bound = {"q4": math.inf, "auto": FLOORS["q4"]}.get(settings.precision, CEILING)
+    if any(_noisier(pair, bound) for pair in passed):
         # Something did go wrong, then, and the margin hid it.
         return _in_order(measured, STEEPEST, settings, progress)
     return judged
 
 
-def _too_noisy(judged: Judged) -> bool:
-    return judged.error > CEILING and bool(judged.threshold and judged.threshold.level)
+def _noisier(judged: Judged, bound: float) -> bool:
+    return judged.error > bound and bool(judged.threshold and judged.threshold.level)
 
 
 def _in_order(

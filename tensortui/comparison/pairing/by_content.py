@@ -8,6 +8,7 @@ from tensortui.comparison.pairing.lookalikes import drop_lookalikes
 from tensortui.comparison.pairing.pair import Pool
 from tensortui.comparison.pairing.probes import fit, probe_sides
 from tensortui.comparison.pairing.sequences import Places, longest_chain
+from tensortui.core.dump import Problem
 from tensortui.core.names import Template
 from tensortui.core.progress import Progress
 from tensortui.core.text import counted
@@ -23,6 +24,10 @@ def pair_by_content(pool: Pool, progress: Progress) -> list[str]:
         return []
     lineup, by_name = Lineup(pool), len(pool.pairs)
     refs, tests = probe_sides([*pool.free_ref.values()], [*pool.free_test.values()], progress)
+    for probes, free in (refs, pool.free_ref), (tests, pool.free_test):
+        for name, error in probes.unread.items():
+            pool.problems.append(Problem(error.path, error.cause))
+            del free[name]
     if not (refs.tensors and tests.tensors):
         return []
     edges = mutual_nearest(refs, tests, lineup.ref_templates, lineup.in_order, progress)

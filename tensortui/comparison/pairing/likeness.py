@@ -10,7 +10,6 @@ from tensortui.comparison import rotary
 from tensortui.comparison.alignment import align, sample_distance
 from tensortui.comparison.pairing.probes import FAR, Probes
 from tensortui.comparison.samples import FEWEST, SHORTEST_ROW, sample_box, sampled
-from tensortui.core.errors import ReadError
 from tensortui.core.names import Template
 from tensortui.core.progress import Progress
 from tensortui.core.tensor import Tensor
@@ -85,26 +84,20 @@ def _same_values_in_any_order(refs: Probes, at: int, tests: Probes, theirs: slic
 
 def _in_another_layout(ref: Tensor, test: Tensor) -> float:
     """The distance after a transpose or the other rotary layout, if one of those fits."""
-    try:
-        aligned = align(ref, test)
-        aligned = rotary.detected(aligned) or aligned
-        moved = {"transpose", rotary.STEP} & set(aligned.steps)
-        return sample_distance(aligned) if moved else FAR
-    except ReadError:
-        return FAR
+    aligned = align(ref, test)
+    aligned = rotary.detected(aligned) or aligned
+    moved = {"transpose", rotary.STEP} & set(aligned.steps)
+    return sample_distance(aligned) if moved else FAR
 
 
 def disagreement(ref: Tensor, test: Tensor) -> float:
     """A sampled relative error in the best layout, of at most about 1.4; 1 for another length."""
-    try:
-        aligned = align(ref, test)
-        if aligned.misfit:
-            return 1.0
-        error = _relative_error(aligned.ref, aligned.test)
-        other = rotary.detected(aligned) if error > ALIKE else None
-        return _relative_error(other.ref, other.test) if other else error
-    except ReadError:
+    aligned = align(ref, test)
+    if aligned.misfit:
         return 1.0
+    error = _relative_error(aligned.ref, aligned.test)
+    other = rotary.detected(aligned) if error > ALIKE else None
+    return _relative_error(other.ref, other.test) if other else error
 
 
 def derived(ref: Tensor, test: Tensor, or_blank: bool = True) -> bool:
@@ -113,14 +106,11 @@ def derived(ref: Tensor, test: Tensor, or_blank: bool = True) -> bool:
     It is then correlated, mostly the same, or the same values in another order. With `or_blank`,
     it may also be constant or NaN.
     """
-    try:
-        aligned = align(ref, test)
-        if aligned.misfit == "shape":
-            return False
-        box = sample_box(aligned.ref.shape)
-        a, b = (sampled(side, box).ravel() for side in (aligned.ref, aligned.test))
-    except ReadError:
+    aligned = align(ref, test)
+    if aligned.misfit == "shape":
         return False
+    box = sample_box(aligned.ref.shape)
+    a, b = (sampled(side, box).ravel() for side in (aligned.ref, aligned.test))
     usable = np.isfinite(a) & np.isfinite(b)
     a, b = a[usable], b[usable]
     if len(a) < FEWEST or b.min() == b.max():

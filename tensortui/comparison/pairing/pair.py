@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from tensortui.core.dump import Dump
+from tensortui.core.dump import Dump, Problem
 from tensortui.core.tensor import Tensor
 
 
@@ -32,6 +32,7 @@ class Pool:
         self.free_ref = dict(ref.tensors)
         self.free_test = dict(test.tensors)
         self.pairs: list[Pair] = []
+        self.problems: list[Problem] = []  # what could not be read, and so not be paired
 
     def take(self, ref_name: str, test_name: str, paired_by: str, why: str) -> None:
         """Pair the two if both are free."""

@@ -6,7 +6,8 @@ from tensortui.comparison.pairing.by_content import pair_by_content
 from tensortui.comparison.pairing.by_name import pair_by_names, pair_by_rules
 from tensortui.comparison.pairing.by_position import pair_by_position
 from tensortui.comparison.pairing.pair import Pair, Pool
-from tensortui.core.dump import BY_NAME, BY_TIME, Dump
+from tensortui.core.dump import BY_NAME, BY_TIME, Dump, Problem
+from tensortui.core.errors import ReadError
 from tensortui.core.names import suggestion
 from tensortui.core.progress import SILENT, Progress
 from tensortui.core.settings import Settings, name_matches
@@ -19,6 +20,7 @@ class Plan:
     only_test: list[str]
     leader: Dump  # the side whose order the pairs follow
     notes: list[str]
+    problems: list[Problem]
 
 
 def make_plan(ref: Dump, test: Dump, settings: Settings, progress: Progress = SILENT) -> Plan:
@@ -29,8 +31,7 @@ def make_plan(ref: Dump, test: Dump, settings: Settings, progress: Progress = SI
         pool.take(next(iter(ref)), next(iter(test)), "only", "each side has one tensor")
     pair_by_names(pool)
     _set_aside(pool, settings.exclude)
-    pair_by_position(pool, progress)
-    notes += pair_by_content(pool, progress)
+    notes += _pair_by_values(pool, progress)
 
     def chosen(*names: str) -> bool:
         return settings.includes(*names) and not settings.excludes(*names)
@@ -46,7 +47,19 @@ def make_plan(ref: Dump, test: Dump, settings: Settings, progress: Progress = SI
         [name for name in test if name not in paired_test and chosen(name)],
         leader,
         notes + _unused_globs(settings, [*ref, *test]),
+        pool.problems,
     )
+
+
+def _pair_by_values(pool: Pool, progress: Progress) -> list[str]:
+    certain = list(pool.pairs)
+    try:
+        pair_by_position(pool, progress)
+        return pair_by_content(pool, progress)
+    except ReadError as error:  # guesses that were not checked to the end are worth nothing
+        pool.pairs = certain
+        pool.problems.append(Problem(error.path, f"{error.cause} (while pairing by values)"))
+        return []
 
 
 def _set_aside(pool: Pool, globs: tuple[str, ...]) -> None:

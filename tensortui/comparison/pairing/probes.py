@@ -33,6 +33,7 @@ class Probes:
     size: Array
     row: Array  # elements per token
     extents: Array  # a hash of the sorted shape
+    unread: dict[str, ReadError]  # by name; these have no row
 
     def distances(self, ours: slice, other: "Probes", theirs: slice) -> Array:
         """0 for the same values, 1 or more for what chance explains, FAR for unfitting shapes."""
@@ -71,16 +72,17 @@ def probe_sides(refs: list[Tensor], tests: list[Tensor], progress: Progress) -> 
     progress.begin("pairing", len(refs) + len(tests))
     sides = [_read_side(side, printed, progress) for side in (refs, tests)]
     if printed:  # keep the places that the log knows, on both sides
-        for _, raw in sides:
+        for _, raw, _ in sides:
             unknown = 2 * np.isnan(raw).sum(0) > len(raw)
-            for _, other in sides:
+            for _, other, _ in sides:
                 other[:, unknown] = np.nan
-    return [_probes(tensors, raw) for tensors, raw in sides]
+    return [_probes(*side) for side in sides]
 
 
 def _read_side(
     tensors: list[Tensor], printed: bool, progress: Progress
-) -> tuple[list[Tensor], Array]:
+) -> tuple[list[Tensor], Array, dict[str, ReadError]]:
+    unread = {}
     raw = np.full((len(tensors), 3, LENGTH), np.nan, np.float32)
     kept: dict[tuple[int, int | str], Tensor] = {}
     for tensor in tensors:
@@ -89,7 +91,8 @@ def _read_side(
             continue
         try:
             start, end, grid = _corners(tensor) if printed else _parts(tensor)
-        except ReadError:  # it stays unpaired, or a template pairs it and the error is reported
+        except ReadError as error:
+            unread[tensor.name] = error
             continue
         out = raw[len(kept)]
         with np.errstate(over="ignore"):
@@ -97,7 +100,7 @@ def _read_side(
             out[0, : len(start)], out[1, : len(end)], out[2, : len(grid)] = start, end, grid
         blank = not np.any(np.abs(out) > 0)  # a bug makes many tensors all zeros or NaN
         kept.setdefault((tensor.size, tensor.name if blank else hash(out[:2].tobytes())), tensor)
-    return list(kept.values()), raw[: len(kept)]
+    return list(kept.values()), raw[: len(kept)], unread
 
 
 def _read(tensor: Tensor, box: Box) -> Array:
@@ -131,7 +134,7 @@ def _corners(tensor: Tensor) -> tuple[Array, Array, Array]:
     return start, end[::-1], np.concatenate([start, end])
 
 
-def _probes(tensors: list[Tensor], raw: Array) -> Probes:
+def _probes(tensors: list[Tensor], raw: Array, unread: dict[str, ReadError]) -> Probes:
     usable = np.isfinite(raw)
     counts = np.maximum(usable.sum(2, keepdims=True), 1).astype(np.float32)
     raw[~usable] = 0
@@ -155,6 +158,7 @@ def _probes(tensors: list[Tensor], raw: Array) -> Probes:
         size=np.array([tensor.size for tensor in tensors]),
         row=np.array([row_length(tensor) for tensor in tensors]),
         extents=np.array([hash(tuple(sorted(squeezed(tensor.shape)))) for tensor in tensors]),
+        unread=unread,
     )
 
 
