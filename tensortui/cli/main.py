@@ -10,10 +10,12 @@ from tensortui.cli.parsing import parse
 from tensortui.cli.terminal import complain, drop, prepare_streams
 from tensortui.core.errors import TensortuiError, os_cause
 
+GC_THRESHOLD = 200_000  # imports and headers make many objects, and almost no garbage
+
 
 def main(argv: list[str] | None = None) -> int:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its threads only cost start-up time here
-    gc.set_threshold(200_000)  # imports and headers make many objects, and almost no garbage
+    gc.set_threshold(GC_THRESHOLD)
     prepare_streams()
     _unwind_on_signals()
     args = parse((sys.argv[1:] if argv is None else argv) or ["--help"])

@@ -59,6 +59,8 @@ def _rows(folder):
         terminal.until_quiet(1)
         yield from traffic(terminal)
         idle = key_latency(terminal)
+        terminal.type("m")
+        yield Row("bytes for the map", terminal.until_quiet(1) / 1000, "KB", at_most=30)
     yield from during_scan(huge, idle)
     with Terminal(many, SIZE) as terminal:
         seconds_until(terminal, VALUE)

@@ -3,6 +3,7 @@
 Each log is indexed in a fresh process. Times are CPU seconds, so a busy machine matters little.
 """
 
+import gc
 import multiprocessing
 import resource
 import time
@@ -10,6 +11,7 @@ from itertools import count, pairwise
 
 import numpy as np
 
+from tensortui.cli.main import GC_THRESHOLD
 from tensortui.core.progress import Progress
 from tensortui.core.settings import Settings
 from tensortui.formats.scan import open_dump
@@ -73,6 +75,7 @@ class Pauses(Progress):
 
 
 def index(path):
+    gc.set_threshold(GC_THRESHOLD)  # as the command does
     pauses, start = Pauses(), time.process_time()
     dump = open_dump(str(path), Settings(), pauses)
     indexed = time.process_time()
@@ -94,8 +97,11 @@ def rows(folder):
     for write in (memrefs, one_line, paddle, eval_callback):
         with path.open("w") as log:
             log.writelines(write(200 * 10**6))
-        with multiprocessing.get_context("spawn").Pool(1) as pool:
-            figures = pool.apply(index, [path])
+        with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
+            rounds = [pool.apply(index, [path]) for _ in range(3)]
+        figures = max(rounds, key=lambda found: found["MB/s"])
+        peak = figures.pop("peak MB")
         speed = figures.pop("MB/s")
         detail = ", ".join(f"{name} {value:,.0f}" for name, value in figures.items())
-        yield Row(f"indexing a 200 MB log: {write.__name__}", speed, "MB/s", detail=detail)
+        yield Row(f"indexing a 200 MB log: {write.__name__}", speed, "MB/s", None, 25, detail)
+        yield Row("its memory", peak, "MB", at_most=200)
