@@ -34,14 +34,12 @@ class Rows(NamedTuple):
     shape: Shape
     length: int
     number: int
-    natural: bool  # each is one whole row of the tensor, neither merged nor cut
 
     @classmethod
     def of(cls, shape: Shape) -> "Rows":
-        size, row = prod(shape), natural_length(shape)
-        length = min(row, BLOCK)
+        size, length = prod(shape), min(natural_length(shape), BLOCK)
         length *= max(1, -(-size // (length * MAX_ROWS)))
-        return cls(shape, length, -(-size // length), length == row)
+        return cls(shape, length, -(-size // length))
 
     def touched_by(self, box: Box) -> slice:
         span = flat_span(box, self.shape)
