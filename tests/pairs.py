@@ -5,16 +5,16 @@ from dataclasses import replace
 import numpy as np
 
 from tensortui.api.sides import open_sides
-from tensortui.comparison.run import Run
+from tensortui.comparison import Comparison
 from tensortui.core.arrays import from_array
 from tensortui.core.settings import Settings
 from tensortui.core.source import ArraySource, Block
 from tensortui.core.strided import Elements
-from tensortui.diagnosis.analysis import Analysis
+from tensortui.explain.analysis import Analysis
 
 
 def analysed(ref, test, **settings):
-    run = Run(*open_sides(ref, test, Settings(**settings)))
+    run = Comparison(*open_sides(ref, test, Settings(**settings)))
     run.measure_all()
     return Analysis(run.outcome())
 

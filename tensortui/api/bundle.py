@@ -7,7 +7,6 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from tensortui.comparison.verdict import Judged
 from tensortui.core.arrays import from_array
 from tensortui.core.boxes import Index
 from tensortui.core.dump import ORDER_FILE, Dump
@@ -15,13 +14,14 @@ from tensortui.core.errors import UsageError
 from tensortui.core.progress import SILENT, Progress
 from tensortui.core.selection import selection_text
 from tensortui.core.settings import Settings
-from tensortui.diagnosis.analysis import Analysis
+from tensortui.explain.analysis import Analysis
 from tensortui.export import excerpts, reproduction
 from tensortui.export.atomic import new_folder
 from tensortui.export.binary import write_npy
 from tensortui.export.reproduction import Reproduction
 from tensortui.export.values import Values
 from tensortui.formats.config import config_text
+from tensortui.judge.verdict import Judged
 from tensortui.render.markdown import code_block, code_span, markdown_report
 from tensortui.render.shell import command_line
 from tensortui.render.summary import pair_name

@@ -6,18 +6,18 @@ from contextlib import ExitStack, contextmanager
 from typing import Any
 
 from tensortui.api.workers import Workers
-from tensortui.comparison.pairing.pair import Pair
-from tensortui.comparison.run import Run
-from tensortui.comparison.streaming.threads import cores, pooled
+from tensortui.comparison import Comparison
 from tensortui.core.errors import TensortuiError, missing_extra
 from tensortui.core.progress import Progress
 from tensortui.core.urls import without_secrets
+from tensortui.match.pair import Pair
+from tensortui.measure.threads import cores, pooled
 
 _PATIENCE = 10  # seconds to wait for the scheduler
 _PAIRS_AT_ONCE = 64  # a thread each, which only waits for the workers
 
 
-def measure_on_cluster(run: Run, address: str, progress: Progress) -> None:
+def measure_on_cluster(run: Comparison, address: str, progress: Progress) -> None:
     """`address` is a scheduler's, or `local` for workers on this machine."""
     progress.begin("comparing", sum(min(p.ref.size, p.test.size) for p in run.plan.pairs))
     with _connected(address) as client:

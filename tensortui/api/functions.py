@@ -6,10 +6,10 @@ from typing import Unpack
 from tensortui.api.options import Options, Path, settings_from
 from tensortui.api.report import Report, make_report
 from tensortui.api.sides import make_settings, open_side, open_sides
-from tensortui.comparison.run import Run
+from tensortui.comparison import Comparison
 from tensortui.core.dump import Dump
 from tensortui.core.errors import ReadError
-from tensortui.diagnosis.analysis import Analysis
+from tensortui.explain.analysis import Analysis
 
 
 def load(path: Path, *, order: Path | None = None, raw: str | None = None) -> Dump:
@@ -25,7 +25,7 @@ def load(path: Path, *, order: Path | None = None, raw: str | None = None) -> Du
 
 def compare(ref: object, test: object, **options: Unpack[Options]) -> Report:
     """Compare two paths, arrays, PyTorch tensors or mappings of them."""
-    run = Run(*open_sides(ref, test, settings_from(options)))
+    run = Comparison(*open_sides(ref, test, settings_from(options)))
     run.measure_all()
     return make_report(Analysis(run.outcome()))
 

@@ -3,9 +3,9 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from tensortui.comparison.outcome import Divergence
 from tensortui.core.dump import Problem
-from tensortui.diagnosis.analysis import Analysis
+from tensortui.explain.analysis import Analysis
+from tensortui.judge.outcome import Divergence
 from tensortui.render.json_report import comparison_json
 from tensortui.render.report import report_text
 

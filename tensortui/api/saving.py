@@ -2,14 +2,14 @@
 
 from dataclasses import replace
 
-from tensortui.comparison.pairing.rules import rules_of
-from tensortui.comparison.run import Run
+from tensortui.comparison import Comparison
 from tensortui.export.atomic import write_text
 from tensortui.export.paths import input_files
 from tensortui.formats.config import config_text
+from tensortui.match.rules import rules_of
 
 
-def save_config(path: str, run: Run) -> None:
+def save_config(path: str, run: Comparison) -> None:
     """The run's settings, with its pairs as rules. It replaces an earlier config, never a dump."""
     found = rules_of(run.plan, run.ref, run.test)
     found = {a: b for a, b in found.items() if (a + b).isprintable()}  # TOML has no invalid bytes

@@ -5,8 +5,8 @@ from argparse import Namespace
 from tensortui.api.sides import open_sides
 from tensortui.cli.inputs import settings_of
 from tensortui.cli.terminal import ProgressBar, complain, print_lines
-from tensortui.comparison.run import Run
-from tensortui.diagnosis.analysis import Analysis
+from tensortui.comparison import Comparison
+from tensortui.explain.analysis import Analysis
 from tensortui.render.json_report import comparison_json, encoded
 from tensortui.render.markdown import markdown_report
 from tensortui.render.report import Line, problems, report_lines
@@ -17,7 +17,7 @@ EXIT_STATUS = {"match": 0, "diverged": 1, "error": 2}
 def run(args: Namespace) -> int:
     settings = settings_of(args)
     with ProgressBar() as progress:
-        comparison = Run(*open_sides(args.ref, args.test, settings, progress), progress)
+        comparison = Comparison(*open_sides(args.ref, args.test, settings, progress), progress)
         if args.scheduler is None:
             comparison.measure_all(progress)
         else:
@@ -48,7 +48,7 @@ def _lines(analysis: Analysis, markdown: bool) -> list[Line]:
 
 
 def _write_files(
-    args: Namespace, comparison: Run, analysis: Analysis, progress: ProgressBar
+    args: Namespace, comparison: Comparison, analysis: Analysis, progress: ProgressBar
 ) -> list[str]:
     if args.junit is None and args.bundle is None and args.save_config is None:
         return []

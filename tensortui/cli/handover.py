@@ -6,16 +6,18 @@ from contextlib import contextmanager
 
 from tensortui.api.bundle import write_bundle
 from tensortui.api.saving import save_config
-from tensortui.comparison.run import Run
+from tensortui.comparison import Comparison
 from tensortui.core.errors import TensortuiError
 from tensortui.core.progress import Progress
-from tensortui.diagnosis.analysis import Analysis
+from tensortui.explain.analysis import Analysis
 from tensortui.export.atomic import write_text
 from tensortui.export.paths import input_files
 from tensortui.render.junit import junit_report
 
 
-def write_files(args: Namespace, run: Run, analysis: Analysis, progress: Progress) -> list[str]:
+def write_files(
+    args: Namespace, run: Comparison, analysis: Analysis, progress: Progress
+) -> list[str]:
     """Returns what failed, which must cost the user neither the report nor the other files."""
     outcome, failures = analysis.outcome, []
 

@@ -40,6 +40,8 @@ class Dump(Mapping[str, Tensor]):
     notes: tuple[str, ...] = field(default=(), repr=False)
     # Size and time of the last change by `Tensor.path`, to tell what a rerun left as it was.
     stamps: Mapping[str, tuple[int, int]] = field(default_factory=dict, repr=False)
+    tokens: tuple[tuple[int, ...], ...] = field(default=(), repr=False)  # fed in each step
+    broke_off: str | None = field(default=None, repr=False)  # how its log ends, if too early
 
     def __getitem__(self, name: str) -> Tensor:
         if name not in self.tensors:

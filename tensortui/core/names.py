@@ -1,9 +1,8 @@
-"""What can be read from tensor names: repeats, order and layer numbers."""
+"""What can be read from tensor names: repeats and order."""
 
 import re
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable
-from typing import NamedTuple
 
 _NUMBER = re.compile(r"([0-9]{1,18})")
 _REPEAT = re.compile(r"__[0-9]{1,18}$")
@@ -33,31 +32,6 @@ def base_name(name: str) -> str:
 def natural_key(name: str) -> list[str | int]:
     """Sorts `l2` before `l10`."""
     return [int(part) if i % 2 else part for i, part in enumerate(_NUMBER.split(name))]
-
-
-class Template(NamedTuple):
-    """A name with its layer number taken out: `ffn_out-{n}` and 1."""
-
-    pattern: str
-    layer: int | None
-
-
-def templates(names: Iterable[str]) -> dict[str, Template]:
-    """The layer number of each name is the one that takes most values after the same prefix."""
-    slots = {name: list(_NUMBER.finditer(base_name(name))) for name in names}
-    values: defaultdict[str, set[str]] = defaultdict(set)
-    for name, numbers in slots.items():
-        for number in numbers:
-            values[name[: number.start()]].add(number[0])
-
-    def template(name: str) -> Template:
-        counts = [len(values[name[: number.start()]]) for number in slots[name]]
-        if max(counts, default=0) < 2:
-            return Template(name, None)
-        number = slots[name][counts.index(max(counts))]
-        return Template(f"{name[: number.start()]}{{n}}{name[number.end() :]}", int(number[0]))
-
-    return {name: template(name) for name in slots}
 
 
 def suggestion(typed: str, choices: Iterable[str]) -> str:

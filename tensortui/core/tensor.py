@@ -47,6 +47,8 @@ class Tensor:
     rounding: Rounding = field(default=Rounding(), repr=False)
     printed_sum: PrintedSum | None = field(default=None, repr=False)
     op: Op | None = field(default=None, repr=False)
+    step: int | None = field(default=None, repr=False)  # the call of the model, if recorded
+    output: bool = field(default=False, repr=False)  # the writer says that the model returned it
 
     @property
     def size(self) -> int:

@@ -5,11 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from tensortui.comparison.search import Search
 from tensortui.core.boxes import Box, Shape
 from tensortui.core.dtypes import DType, difference, dtype_name
 from tensortui.core.source import Block, Source, known_on_both
 from tensortui.core.tensor import Tensor
+from tensortui.measure.search import Search
 
 
 class _Computed(Source):

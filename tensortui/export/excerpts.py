@@ -5,7 +5,6 @@ from math import prod
 
 import numpy as np
 
-from tensortui.comparison.verdict import Judged
 from tensortui.core.boxes import Box, Index, Shape, box_shape, whole
 from tensortui.core.dtypes import Array
 from tensortui.core.progress import Progress
@@ -13,6 +12,7 @@ from tensortui.core.selection import selection_text
 from tensortui.core.source import known_on_both
 from tensortui.core.tensor import Tensor
 from tensortui.export.binary import numpy_type
+from tensortui.judge.verdict import Judged
 from tensortui.render.pictures.cells import worst_in
 from tensortui.render.pictures.pictured import Pictured
 

@@ -3,9 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from tensortui.comparison.outcome import Divergence, Outcome
-from tensortui.comparison.run import Run
-from tensortui.comparison.verdict import Judged
+from tensortui.comparison import Comparison
 from tensortui.core.arrays import from_array
 from tensortui.core.boxes import Index
 from tensortui.core.dump import Dump
@@ -16,6 +14,8 @@ from tensortui.core.settings import Settings, Tolerance
 from tensortui.export import excerpts
 from tensortui.export.excerpts import Excerpt
 from tensortui.export.paths import suggested_name
+from tensortui.judge.outcome import Divergence, Outcome
+from tensortui.judge.verdict import Judged
 
 
 class Part(NamedTuple):
@@ -80,7 +80,7 @@ def _tuned(parts: list[Part], run: Settings) -> Reproduction:
         if (tolerance := run.tolerance_for(*filter(None, part.names)))
     }
     settings = Settings(run.precision, equal_nan=run.equal_nan, tolerances=tolerances)
-    comparison, tuned = Run(_dump(parts, "ref"), _dump(parts, "test"), settings), []
+    comparison, tuned = Comparison(_dump(parts, "ref"), _dump(parts, "test"), settings), []
     comparison.measure_all()
     for at, part in enumerate(parts):
         judged = comparison.outcome(settings).judged[at]

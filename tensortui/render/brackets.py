@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from itertools import takewhile
 
-from tensortui.comparison.statistics import statistics
 from tensortui.core.boxes import BLOCK, flat_span, unravel, whole
 from tensortui.core.dtypes import Array
 from tensortui.core.tensor import Tensor
 from tensortui.core.text import counted, visible
+from tensortui.measure.statistics import statistics
 from tensortui.render.cells import cells, read_page
 from tensortui.render.geometry import Grid, Window
 from tensortui.render.numbers import Notation, Numbers, whole_up_to

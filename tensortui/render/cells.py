@@ -5,11 +5,11 @@ It is a lazy tensor of records, so a slice or a transpose of it keeps the three 
 
 import numpy as np
 
-from tensortui.comparison.threshold import Threshold
 from tensortui.core.boxes import Box, box_shape
 from tensortui.core.dtypes import Array
 from tensortui.core.source import Block, Source
 from tensortui.core.tensor import Tensor
+from tensortui.measure.threshold import Threshold
 from tensortui.render.geometry import Grid, Window
 
 

@@ -1,6 +1,6 @@
 """What a rerun made better or worse."""
 
-from tensortui.comparison.outcome import Outcome
+from tensortui.judge.outcome import Outcome
 from tensortui.render.spans import BAD, DOUBT, GOOD, Span
 from tensortui.render.summary import brief
 

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from tensortui.comparison.statistics import Statistics
-from tensortui.comparison.verdict import Judged, Role
 from tensortui.core.tensor import Tensor
-from tensortui.diagnosis.finding import Finding
+from tensortui.explain.finding import Finding
+from tensortui.judge.verdict import Judged, Role
+from tensortui.measure.statistics import Statistics
 from tensortui.render import summary
 from tensortui.render.brackets import layout_fields
 from tensortui.render.op_line import op_line

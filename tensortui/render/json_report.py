@@ -6,14 +6,14 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-from tensortui.comparison.verdict import Judged
 from tensortui.core.dump import Dump, Problem
 from tensortui.core.ops import Operand
 from tensortui.core.shards import join_of
 from tensortui.core.source import Block
 from tensortui.core.tensor import Tensor
 from tensortui.core.text import visible
-from tensortui.diagnosis.analysis import Analysis
+from tensortui.explain.analysis import Analysis
+from tensortui.judge.verdict import Judged
 
 SCHEMA = 1
 Json = dict[str, Any]

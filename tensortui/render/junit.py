@@ -5,7 +5,7 @@ from typing import NamedTuple
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from tensortui.core.text import visible
-from tensortui.diagnosis.analysis import Analysis
+from tensortui.explain.analysis import Analysis
 from tensortui.render import summary
 from tensortui.render.report import details, report_text
 

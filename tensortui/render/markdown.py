@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from itertools import groupby
 
 from tensortui.core.text import counted, visible
-from tensortui.diagnosis.analysis import Analysis
+from tensortui.explain.analysis import Analysis
 from tensortui.render import summary
 from tensortui.render.report import problems, remark, report_lines, shown_pairs
 

@@ -7,8 +7,8 @@ from enum import StrEnum
 
 import numpy as np
 
-from tensortui.comparison.statistics import Statistics
 from tensortui.core.dtypes import Array, DType, is_integer, significant_bits, widen
+from tensortui.measure.statistics import Statistics
 from tensortui.render.summary import brief
 
 UNKNOWN = "·"

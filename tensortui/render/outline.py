@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import groupby, pairwise
 
-from tensortui.comparison.pairing.pair import Pair
-from tensortui.comparison.pairing.plan import Plan
 from tensortui.core.dump import Dump, Problem
-from tensortui.core.names import Template, templates
 from tensortui.core.tensor import Tensor
+from tensortui.match.pair import Pair
+from tensortui.match.plan import Plan
+from tensortui.run.names import Template, templates
 
 # What a node is (`ref`, `test`, `group`, `problems`, ...) and its name. A reload keeps it.
 NodeKey = tuple[str, str]

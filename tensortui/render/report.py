@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from tensortui.comparison.outcome import Outcome
-from tensortui.comparison.verdict import Judged, Role
 from tensortui.core.shards import join_of
 from tensortui.core.text import columns, counted, padded, visible
-from tensortui.diagnosis.analysis import Analysis
+from tensortui.explain.analysis import Analysis
+from tensortui.judge.outcome import Outcome
+from tensortui.judge.verdict import Judged, Role
 from tensortui.render import summary
 
 _BEFORE, _AFTER = 3, 2  # pairs around the first divergence

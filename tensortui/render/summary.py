@@ -3,9 +3,9 @@
 import math
 from collections import Counter
 
-from tensortui.comparison.outcome import Outcome
-from tensortui.comparison.verdict import Judged, Verdict, described_only
 from tensortui.core.text import counted
+from tensortui.judge.outcome import Outcome
+from tensortui.judge.verdict import Judged, Verdict, described_only
 
 MARKS = {Verdict.EQUAL: "=", Verdict.CLOSE: "~", Verdict.DIFFERS: "✗", Verdict.UNKNOWN: "?"}
 STYLES = {

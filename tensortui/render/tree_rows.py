@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
 
-from tensortui.comparison.outcome import Outcome
-from tensortui.comparison.verdict import Judged, Role, Verdict
 from tensortui.core.boxes import shape_text
 from tensortui.core.settings import name_matches
+from tensortui.judge.outcome import Outcome
+from tensortui.judge.verdict import Judged, Role, Verdict
 from tensortui.render import summary
 from tensortui.render.outline import Entry, Group, Node, NodeKey, Outline
 from tensortui.render.spans import (

@@ -51,7 +51,11 @@ class SshFileSystem(AsyncFileSystem):  # type: ignore[misc]
         self._answered = 0.0
 
     async def _connect(self) -> tuple[asyncssh.SSHClientConnection, asyncssh.SFTPClient]:
-        given = {"port": self.port or (), "username": self.user or (), "password": self.password}
+        given: dict[str, Any] = {
+            "port": self.port or (),
+            "username": self.user or (),
+            "password": self.password,
+        }
         options = asyncssh.SSHClientConnectionOptions(host=self.host, config=(), **given)
         if options.known_hosts is None:  # to asyncssh, `UserKnownHostsFile none` trusts any key
             raise asyncssh.HostKeyNotVerifiable("no known hosts")

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from tensortui.comparison.verdict import Judged
+from tensortui.judge.verdict import Judged
 from tensortui.render import summary
 from tensortui.render.headers import layout_lines, provenance, statistics_parts, verdict_sentence
 from tensortui.render.op_line import op_line

@@ -7,12 +7,12 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from tensortui.api.sides import open_side, open_sides
-from tensortui.comparison.pairing.pair import Pair
-from tensortui.comparison.run import Run
+from tensortui.comparison import Comparison
 from tensortui.core.dump import Dump
 from tensortui.core.errors import UsageError
 from tensortui.core.progress import Progress
 from tensortui.core.settings import Settings
+from tensortui.match.pair import Pair
 from tensortui.tui.glimpse import glimpse
 from tensortui.tui.jobs import LARGE, MOMENT, Job
 from tensortui.tui.snapshot import Snapshot, browsing, judged, paired
@@ -28,7 +28,7 @@ class Wishes:
     settings: Settings
     pair: Pair | None = None
 
-    def applied_to(self, run: Run) -> Settings:
+    def applied_to(self, run: Comparison) -> Settings:
         """The run has settings of its own too: the rules that pair converted weights."""
         return replace(self.settings, pairs=run.settings.pairs)
 
@@ -64,14 +64,16 @@ class Loader:
             raise UsageError(str(next(iter(dump.problems), f"{dump.label}: holds no tensors")))
         return dump
 
-    def compared(self, ref: Dump, test: Dump, settings: Settings, earlier: Run | None) -> Snapshot:
+    def compared(
+        self, ref: Dump, test: Dump, settings: Settings, earlier: Comparison | None
+    ) -> Snapshot:
         self.job.begin("pairing", 0)
-        run = Run(ref, test, settings, self.job)
+        run = Comparison(ref, test, settings, self.job)
         if earlier:
             run.reuse(earlier)
         return self.scanned(run, show_at_once=earlier is None)
 
-    def scanned(self, run: Run, show_at_once: bool = False) -> Snapshot:
+    def scanned(self, run: Comparison, show_at_once: bool = False) -> Snapshot:
         snapshot = paired(run)
         if show_at_once:
             self.show(snapshot)
@@ -85,7 +87,7 @@ class _GiveWay(Exception):
 class _Scan(Progress):
     """Measures every pair. The selected one is measured in the middle of whichever is under way."""
 
-    def __init__(self, loader: Loader, run: Run, snapshot: Snapshot) -> None:
+    def __init__(self, loader: Loader, run: Comparison, snapshot: Snapshot) -> None:
         self.loader = loader
         self.run = run
         self.snapshot = snapshot

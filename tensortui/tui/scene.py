@@ -4,11 +4,11 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
-from tensortui.comparison.statistics import Statistics, statistics
 from tensortui.core.boxes import Box, Shape, unravel
 from tensortui.core.dtypes import Array
 from tensortui.core.progress import Progress
 from tensortui.core.views import reshape, select
+from tensortui.measure.statistics import Statistics, statistics
 from tensortui.render.cells import cells, read_page
 from tensortui.render.diff_lines import LINES_PER_ROW
 from tensortui.render.geometry import Grid, Window

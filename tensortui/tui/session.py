@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 from tensortui.api.sides import open_sides
-from tensortui.comparison.outcome import Outcome
-from tensortui.comparison.run import Run
+from tensortui.comparison import Comparison
 from tensortui.core.errors import TensortuiError, UsageError
 from tensortui.core.settings import Settings
+from tensortui.judge.outcome import Outcome
 from tensortui.render.changes import changes
 from tensortui.tui.commands.opening import Start, followed, started_at
 from tensortui.tui.jobs import Job, Jobs, Post
@@ -94,10 +94,10 @@ class Session:
         if run and "load" not in self.jobs.running:
             self._load(lambda loader: loader.scanned(run))
 
-    def edited_run(self) -> Run | None:
+    def edited_run(self) -> Comparison | None:
         """The run with the user's latest settings. Only for when the explorer has closed."""
         run = self.snapshot.run
-        return run and Run(*open_sides(run.ref, run.test, self.wishes.settings))
+        return run and Comparison(*open_sides(run.ref, run.test, self.wishes.settings))
 
     def _load(
         self, work: Callable[[Loader], Snapshot], then: Callable[[], None] = lambda: None

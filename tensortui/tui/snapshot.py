@@ -3,9 +3,9 @@
 import os
 from dataclasses import dataclass, field, replace
 
-from tensortui.comparison.outcome import Outcome
-from tensortui.comparison.run import Run
+from tensortui.comparison import Comparison
 from tensortui.core.dump import Dump, Problem
+from tensortui.judge.outcome import Outcome
 from tensortui.render import summary
 from tensortui.render.outline import Entry, Outline, lone_nodes, paired_nodes, remark_nodes
 
@@ -16,7 +16,7 @@ _LONGEST_NAME = 8
 class Snapshot:
     dumps: dict[str, Dump] = field(default_factory=dict)  # by `ref` and `test`
     outline: Outline = field(default_factory=Outline)
-    run: Run | None = None
+    run: Comparison | None = None
     outcome: Outcome | None = None
     complete: bool = False  # the outline has every tensor
     answer: str = ""  # once there is one
@@ -49,7 +49,7 @@ def browsing(dump: Dump, complete: bool) -> Snapshot:
     return Snapshot({"ref": dump}, outline, complete=complete)
 
 
-def paired(run: Run) -> Snapshot:
+def paired(run: Comparison) -> Snapshot:
     snapshot = Snapshot({"ref": run.ref, "test": run.test}, run=run, complete=True)
     return replace(
         snapshot, outline=Outline(paired_nodes(run.plan, snapshot.dumps, snapshot.names))

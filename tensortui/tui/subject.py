@@ -3,17 +3,17 @@
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 
-from tensortui.comparison.layouts import Aligned, plain_layouts
-from tensortui.comparison.measured import Measured
-from tensortui.comparison.metrics import Metrics, measure
-from tensortui.comparison.pairing.pair import Pair
-from tensortui.comparison.search import Search
-from tensortui.comparison.threshold import Threshold
-from tensortui.comparison.verdict import Judged
 from tensortui.core.progress import Progress
 from tensortui.core.source import NoValues
 from tensortui.core.tensor import Tensor
-from tensortui.diagnosis.finding import Finding
+from tensortui.explain.finding import Finding
+from tensortui.judge.verdict import Judged
+from tensortui.match.layouts import Aligned, plain_layouts
+from tensortui.match.pair import Pair
+from tensortui.measure.measured import Measured
+from tensortui.measure.metrics import Metrics, measure
+from tensortui.measure.search import Search
+from tensortui.measure.threshold import Threshold
 from tensortui.render.outline import Entry
 from tensortui.render.tree_rows import judged_of
 from tensortui.tui.jobs import Answer, Jobs
@@ -93,7 +93,7 @@ def _findings(judged: Judged, snapshot: Snapshot, jobs: Jobs) -> Answer[list[Fin
     assert outcome is not None
 
     def find(progress: Progress) -> list[Finding]:
-        from tensortui.diagnosis.explain import explain  # the first screen needs none of it
+        from tensortui.explain.explain import explain  # the first screen needs none of it
 
         return explain(judged, outcome, progress)
 

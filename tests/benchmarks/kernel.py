@@ -9,10 +9,10 @@ import numpy as np
 from ml_dtypes import bfloat16
 
 import tensortui
-from tensortui.comparison.metrics import measure
-from tensortui.comparison.search import Search
-from tensortui.comparison.threshold import Threshold
 from tensortui.core.views import transpose
+from tensortui.measure.metrics import measure
+from tensortui.measure.search import Search
+from tensortui.measure.threshold import Threshold
 from tests.benchmarks.inputs import close_pair
 from tests.benchmarks.table import ratio
 from tests.benchmarks.timing import best_times

@@ -2,8 +2,8 @@
 
 from functools import partial
 
-from tensortui.comparison.pairing.plan import make_plan
 from tensortui.core.settings import Settings
+from tensortui.match.plan import make_plan
 from tests.benchmarks.table import Row, ratio
 from tests.benchmarks.timing import best_times
 from tests.helpers import noisy, normal, opened, write_run

@@ -11,11 +11,11 @@ from tensortui.api import cluster
 from tensortui.api.sides import open_sides
 from tensortui.api.workers import Workers
 from tensortui.cli.main import main
-from tensortui.comparison.run import Run
-from tensortui.comparison.streaming import stream
+from tensortui.comparison import Comparison
 from tensortui.core.progress import SILENT
 from tensortui.core.settings import Settings
-from tensortui.diagnosis.analysis import Analysis
+from tensortui.explain.analysis import Analysis
+from tensortui.measure import stream
 from tensortui.render.report import report_text
 from tests.helpers import SAMPLE_DUMPS, dump_bytes, noisy, normal, write_run
 
@@ -64,7 +64,7 @@ def test_a_worker_that_cannot_see_the_files(workers, compare):
 
 
 def test_a_file_that_nobody_can_read_is_a_problem_as_without_a_cluster(workers, sides):
-    runs = [Run(*open_sides(sides[0], sides[0], Settings())) for _ in range(2)]
+    runs = [Comparison(*open_sides(sides[0], sides[0], Settings())) for _ in range(2)]
     (sides[0] / "a.bin").unlink()
     runs[0].measure_all()
     cluster.measure_on_cluster(runs[1], workers.scheduler_address, SILENT)

@@ -4,12 +4,12 @@ import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from tensortui.comparison.outcome import Outcome
-from tensortui.comparison.verdict import Judged, Verdict
-from tensortui.core.names import templates
+from tensortui.judge.outcome import Outcome
+from tensortui.judge.verdict import Judged, Verdict
 from tensortui.render import summary
 from tensortui.render.pictures import ink
 from tensortui.render.spans import BAD, QUIET, STRONG, Span, Spans, said
+from tensortui.run.names import templates
 
 _GUTTER = 7
 _WIDEST = 8  # characters per pair

@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tensortui.comparison.search import Search
-from tensortui.comparison.streaming.blocks import block_limit, shared_boxes
 from tensortui.core.boxes import BLOCK, Box, Shape, box_size, split
 from tensortui.core.dtypes import Array, Floats, Mask, difference, widen
 from tensortui.core.progress import Progress
 from tensortui.core.source import known_on_both
 from tensortui.core.tensor import Tensor
+from tensortui.measure.blocks import block_limit, shared_boxes
+from tensortui.measure.search import Search
 
 
 class Reading(NamedTuple):

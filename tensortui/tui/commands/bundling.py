@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 def ask_folder(session: "Session") -> None:
     from tensortui.api.bundle import write_bundle  # these would slow the first screen
-    from tensortui.diagnosis.analysis import Analysis
+    from tensortui.explain.analysis import Analysis
     from tensortui.export.paths import suggested_name
 
     scene, outcome = session.scene, session.snapshot.outcome

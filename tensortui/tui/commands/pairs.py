@@ -3,12 +3,12 @@
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from tensortui.comparison.alignment import all_layouts
-from tensortui.comparison.pairing.pair import Pair
-from tensortui.comparison.run import Run
+from tensortui.comparison import Comparison
 from tensortui.core.errors import UsageError
 from tensortui.core.names import suggestion
 from tensortui.core.settings import PRECISIONS, Settings
+from tensortui.match.alignment import all_layouts
+from tensortui.match.pair import Pair
 from tensortui.tui.commands.looks import NO_PAIR, following
 from tensortui.tui.commands.tree import selecting
 from tensortui.tui.state import Prompt
@@ -107,7 +107,7 @@ def laid_out(settings: Settings, pair: Pair, layout: str) -> Settings:
     return replace(settings, layouts=own | others)
 
 
-def _run(session: "Session") -> Run:
+def _run(session: "Session") -> Comparison:
     if session.snapshot.run is None:
         waiting = session.scene.comparing
         raise UsageError("not paired yet" if waiting else "there is no other side to compare with")

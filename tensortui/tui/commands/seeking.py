@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from tensortui.comparison.search import Search, next_nonfinite
 from tensortui.core.boxes import Index, flat_span, unravel
 from tensortui.core.dtypes import widen
 from tensortui.core.errors import UsageError
 from tensortui.core.progress import Progress
 from tensortui.core.tensor import Tensor
+from tensortui.measure.search import Search, next_nonfinite
 from tensortui.tui.commands.cursor import at_index
 from tensortui.tui.commands.looks import NO_PAIR
 from tensortui.tui.scene import Scene

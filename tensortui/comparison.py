@@ -1,0 +1,54 @@
+"""The comparison of two dumps: planned once, measured once, judged as often as needed."""
+
+from tensortui.core.dump import Dump
+from tensortui.core.progress import SILENT, Progress
+from tensortui.core.settings import Settings
+from tensortui.judge.judge import judge
+from tensortui.judge.outcome import Outcome
+from tensortui.match.pair import Pair
+from tensortui.match.ranks.fitting import fitted_plan
+from tensortui.measure.measured import Measured, measure_pair
+from tensortui.measure.stream import Executor
+
+
+class Comparison:
+    def __init__(
+        self, ref: Dump, test: Dump, settings: Settings, progress: Progress = SILENT
+    ) -> None:
+        self.settings = settings
+        self.ref, self.test, self.plan = fitted_plan(ref, test, settings, progress)
+        self.measured: dict[Pair, Measured] = {}
+
+    def reuse(self, earlier: "Comparison") -> None:
+        """Take over what an earlier run measured of files that have not changed since."""
+        known = {earlier._identity(pair): found for pair, found in earlier.measured.items()}
+        for pair in self.plan.pairs:
+            identity = self._identity(pair)
+            if None not in identity[:2] and identity in known and not known[identity].problem:
+                self.measured[pair] = known[identity]
+
+    def _identity(self, pair: Pair) -> tuple[object, ...]:
+        stamps = self.ref.stamps.get(pair.ref.path), self.test.stamps.get(pair.test.path)
+        return *stamps, pair.names, pair.layout, pair.ref.shape, pair.test.shape
+
+    def measure(
+        self, pair: Pair, progress: Progress = SILENT, executor: Executor | None = None
+    ) -> None:
+        if pair not in self.measured:
+            self.measured[pair] = measure_pair(pair, progress, executor)
+
+    def measure_all(self, progress: Progress = SILENT, executor: Executor | None = None) -> None:
+        progress.begin("comparing", sum(min(p.ref.size, p.test.size) for p in self.plan.pairs))
+        for pair in self.plan.pairs:
+            self.measure(pair, progress, executor)
+
+    def outcome(self, settings: Settings | None = None, progress: Progress = SILENT) -> Outcome:
+        """Judge what has been measured. Other settings may change the precision or tolerances.
+
+        An explicit tolerance reads the suspect rows again, and the noise rule a few samples, once.
+        """
+        settings = settings or self.settings
+        measured = [(p, self.measured[p]) for p in self.plan.pairs if p in self.measured]
+        return Outcome(
+            self.ref, self.test, settings, self.plan, judge(measured, settings, progress)
+        )

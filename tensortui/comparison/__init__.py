@@ -1,1 +1,0 @@
-"""Pairing, alignment, metrics and verdicts."""

@@ -1,1 +1,0 @@
-"""Which tensor of the test side stands for which of the reference."""

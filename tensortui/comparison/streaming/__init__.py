@@ -1,1 +1,0 @@
-"""One pass over two tensors: blocks, threads and the kernels that sum them."""

@@ -1,0 +1,68 @@
+"""An outcome with the things that take more reading, each found once and on demand."""
+
+from functools import cached_property
+
+from tensortui.core.errors import ReadError
+from tensortui.core.progress import SILENT, Progress
+from tensortui.explain.finding import Finding
+from tensortui.explain.notes import notes
+from tensortui.explain.rounding import first_inexact
+from tensortui.judge.outcome import Outcome
+from tensortui.judge.verdict import Judged, Role, Verdict
+
+_EXPLAINED_ORIGINS = 5
+
+
+class Analysis:
+    def __init__(self, outcome: Outcome, every: bool = False, progress: Progress = SILENT) -> None:
+        """With `every`, each differing pair is explained, and not only where errors begin."""
+        self.outcome = outcome
+        self.every = every
+        self._progress = progress
+        self._findings: dict[Judged, list[Finding]] = {}
+        self._notes: dict[Judged, list[str]] = {}
+
+    @cached_property
+    def inexact(self) -> Judged | None:
+        """The pair that agrees, but may have a `precision` finding."""
+        return first_inexact(self.outcome)
+
+    def _explains(self, judged: Judged) -> bool:
+        early = judged.role is Role.ORIGIN and judged in self.outcome.origins[:_EXPLAINED_ORIGINS]
+        return early or (judged.differs and self.every)
+
+    def notes(self, judged: Judged) -> list[str]:
+        """Sentences to show after the findings."""
+        if not self._explains(judged):
+            return []
+        if judged not in self._notes:
+            found = self.findings(judged)
+            try:
+                self._notes[judged] = notes(judged, self.outcome, found, self._progress)
+            except ReadError:
+                self._notes[judged] = []
+        return self._notes[judged]
+
+    def findings(self, judged: Judged) -> list[Finding]:
+        if not (self._explains(judged) or judged is self.inexact):
+            return []
+        if judged not in self._findings:
+            from tensortui.explain.explain import explain  # it would slow every start
+
+            try:
+                self._findings[judged] = explain(judged, self.outcome, self._progress)
+            except ReadError:  # the verdict stands: it was reached before the file changed
+                self._findings[judged] = []
+        return self._findings[judged]
+
+    def mismatches(self, judged: Judged) -> int | None:
+        """None where it would take a second pass that no verdict depends on."""
+        if judged.verdict is Verdict.EQUAL:
+            return 0
+        search = judged.search
+        if search is None or not (judged.differs or (judged.agrees and not search.threshold.level)):
+            return None
+        try:
+            return search.count(self._progress)
+        except ReadError:
+            return None

@@ -1,0 +1,104 @@
+"""A pair with everything read that a verdict needs, at any precision."""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+from tensortui.core.dump import Problem
+from tensortui.core.errors import ReadError
+from tensortui.core.progress import SILENT, Progress
+from tensortui.core.tensor import PrintedSum, Tensor
+from tensortui.match import rotary
+from tensortui.match.alignment import align, sample_distance
+from tensortui.match.layouts import Aligned, plain_layouts, transposes
+from tensortui.match.pair import Pair
+from tensortui.measure.metrics import Metrics, measure
+from tensortui.measure.outliers import Outlier, outlier
+from tensortui.measure.replicas import worst_replica
+from tensortui.measure.search import Search
+from tensortui.measure.statistics import statistics
+from tensortui.measure.stream import Executor
+from tensortui.measure.structure import mostly_exact, structure
+from tensortui.measure.threshold import Threshold
+
+_FAR_APART = 0.3  # an error that another layout could explain
+
+
+@dataclass(frozen=True, eq=False)
+class Measured:
+    aligned: Aligned
+    metrics: Metrics | None = None  # None if the shapes do not fit, or reading failed
+    outlier: Outlier | None = None
+    sums: tuple[PrintedSum, PrintedSum] | None = None  # where they cover more than the metrics
+    reordered: "Measured | None" = None  # the same pair in another layout that fits far better
+    problem: Problem | None = None
+    replicas: str | None = None  # how a side's replicas disagree, if they do
+    _searches: dict[Threshold, Search] = field(default_factory=dict)
+
+    @cached_property
+    def structure(self) -> str | None:
+        """Reads a sample, so it is asked only where an error is new."""
+        return structure(self.aligned, self.metrics) if self.metrics else None
+
+    @cached_property
+    def mostly_exact(self) -> bool:
+        """Reads a sample too."""
+        return mostly_exact(self.aligned)
+
+    def search(self, threshold: Threshold) -> Search:
+        """The same object for the same threshold, so that nothing is counted twice."""
+        if threshold not in self._searches:
+            self._searches[threshold] = Search(self.aligned.ref, self.aligned.test, threshold)
+        return self._searches[threshold]
+
+
+def measure_pair(
+    pair: Pair, progress: Progress = SILENT, executor: Executor | None = None
+) -> Measured:
+    try:
+        ref = worst_replica(pair.ref, pair.test, progress, executor)
+        test = worst_replica(pair.test, ref.tensor, progress, executor)
+        if ref.tensor is not pair.ref or test.tensor is not pair.test:
+            pair = replace(pair, ref=ref.tensor, test=test.tensor)
+        aligned = align(pair.ref, pair.test, pair.layout)
+        if pair.of_weights and pair.layout is None and "transpose" in aligned.steps:
+            aligned = plain_layouts(pair.ref, pair.test)[0]  # for a weight that may be the bug
+        found = _measured(aligned, progress, executor)
+        if replicas := test.disagreement or ref.disagreement:
+            found = replace(found, replicas=replicas)
+        if pair.layout is None and found.metrics and found.metrics.error > _FAR_APART:
+            other = rotary.detected(aligned) or _transposed(pair, aligned)
+            if other is not None:
+                return replace(found, reordered=_measured(other, progress, executor))
+        return found
+    except ReadError as error:
+        unread = Aligned(pair.ref, pair.test, description="not read", misfit="shape")
+        return Measured(unread, problem=Problem(error.path, error.cause))
+
+
+def _measured(aligned: Aligned, progress: Progress, executor: Executor | None) -> Measured:
+    if aligned.misfit == "shape":
+        return Measured(aligned)
+    metrics = measure(aligned.ref, aligned.test, progress, executor)
+    sums = _sums(aligned, progress) if metrics.compared < aligned.ref.size else None
+    return Measured(aligned, metrics, outlier(aligned, metrics, progress), sums)
+
+
+def _transposed(pair: Pair, aligned: Aligned) -> Aligned | None:
+    """An axis order that fits, of those that the alignment does not try."""
+    untried = pair.of_weights or aligned.steps in ((), ("unit-axes",))
+    candidates = transposes(pair.ref, pair.test) if untried else []
+    return next((aligned for aligned in candidates if sample_distance(aligned) < _FAR_APART), None)
+
+
+def _sums(aligned: Aligned, progress: Progress) -> tuple[PrintedSum, PrintedSum] | None:
+    sides = aligned.ref, aligned.test
+    if not all(side.printed_sum or side.source.complete for side in sides):
+        return None
+    ref, test = (side.printed_sum or _exact_sum(side, progress) for side in sides)
+    return ref, test
+
+
+def _exact_sum(tensor: Tensor, progress: Progress) -> PrintedSum:
+    found = statistics(tensor, progress)
+    total = float("nan") if found.nan else float("inf") if found.inf else found.sum or 0.0
+    return PrintedSum(total, 0.0, tensor.rounding.absolute * tensor.size**0.5)

@@ -1,0 +1,57 @@
+"""Faults too local to move a norm: one element, one row or one column among millions."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from tensortui.core.boxes import Index, point
+from tensortui.core.progress import Progress
+from tensortui.match.layouts import Aligned
+from tensortui.measure.metrics import Metrics
+from tensortui.measure.search import Search
+from tensortui.measure.threshold import Threshold
+
+# Times the pair's error. In correct runs an element reaches about 35, and a line about 10.
+_ELEMENT, _LINE = 100, 15
+_UNRELATED_LINE = 0.3  # zeros in place of normal values give 0.4
+_SHORTEST_LINE, _LONGEST_LINE = 8, 256
+
+
+class Outlier(NamedTuple):
+    level: float  # it is a mismatch at any level below this
+    reason: str
+
+
+def outlier(aligned: Aligned, metrics: Metrics, progress: Progress) -> Outlier | None:
+    """Only the rows whose largest difference is suspect are read again."""
+    line = max(_LINE * metrics.error, _UNRELATED_LINE)
+    level = max(min(_ELEMENT * metrics.error, line), 1e-12)  # print rounding can leave no error
+    if not metrics.max_abs or metrics.max_abs <= level * float(metrics.row_scale.min()):
+        return None
+    search = Search(aligned.ref, aligned.test, Threshold(metrics, level, level, equal_nan=True))
+    worst, at = _worst(search, progress)
+    if worst <= 1:
+        return None
+    index = list(aligned.ref_index(at))
+    if worst * level > _ELEMENT * metrics.error:
+        reason = f"element {index} is off by over {_ELEMENT} times the error of the whole"
+        return Outlier(worst * level, reason)
+    for axis, extent in enumerate(aligned.ref.shape):
+        if extent >= _SHORTEST_LINE:
+            along = range(extent)[:: -(-extent // _LONGEST_LINE)]
+            excess = search.excess((*point(at[:axis]), along, *point(at[axis + 1 :])))
+            if (typical := float(np.mean(excess)) * level) > line:
+                reason = f"the line through {index} along axis {axis} is wrong; the rest is close"
+                return Outlier(typical, reason)
+    return None
+
+
+def _worst(search: Search, progress: Progress) -> tuple[float, Index]:
+    worst: tuple[float, Index] = (0.0, ())
+    for box in search.suspect_boxes():
+        progress.advance(0)
+        excess = search.excess(box)
+        within = np.unravel_index(excess.argmax(), excess.shape)
+        index = tuple(r[int(at)] for r, at in zip(box, within, strict=True))
+        worst = max(worst, (float(excess.max()), index))
+    return worst

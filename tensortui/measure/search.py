@@ -1,0 +1,116 @@
+"""Counting and finding mismatches across a whole pair, reading as little as possible."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from tensortui.core.boxes import (
+    BLOCK,
+    Box,
+    Index,
+    box_size,
+    flat_span,
+    ravel,
+    split,
+    unravel,
+    whole,
+)
+from tensortui.core.dtypes import Floats, Mask, widen
+from tensortui.core.progress import SILENT, Progress
+from tensortui.core.tensor import Tensor
+from tensortui.measure.blocks import block_limit, paired_blocks
+from tensortui.measure.stream import local_executor
+from tensortui.measure.threshold import Threshold
+
+
+class Search:
+    """Over two aligned tensors. It remembers the blocks that it has counted."""
+
+    def __init__(self, ref: Tensor, test: Tensor, threshold: Threshold) -> None:
+        self.ref = ref
+        self.test = test
+        self.threshold = threshold
+        self._suspect = threshold.suspect_rows()
+        self._counts: dict[Box, int] = {}
+        self._limit = block_limit(ref.source, test.source)
+
+    def excess(self, box: Box) -> Floats:
+        return self.threshold.excess(self.ref.read(box), self.test.read(box), box)
+
+    def may_mismatch(self, box: Box) -> bool:
+        return (
+            self._counts.get(box) != 0
+            and bool(self._suspect[self.threshold.metrics.rows.touched_by(box)].any())
+            and self.ref.source.may_know(box)
+            and self.test.source.may_know(box)
+        )
+
+    def suspect_boxes(self) -> list[Box]:
+        """Each is small enough for `excess`."""
+        return list(split(whole(self.ref.shape), min(4 * BLOCK, self._limit), self.may_mismatch))
+
+    def count(self, progress: Progress = SILENT) -> int:
+        suspects = split(whole(self.ref.shape), self._limit, self.may_mismatch)
+        boxes = (box for box in suspects if box not in self._counts)
+        executor = local_executor(self.ref.source, self.test.source)
+        for size in executor(lambda box: self._mismatches(box).size, boxes):
+            progress.advance(size)
+        return sum(self._counts.values())
+
+    def next_mismatch(
+        self, after: Index | None, backwards: bool = False, progress: Progress = SILENT
+    ) -> Index | None:
+        """In row-major order, without wrapping round. None starts from the end."""
+        return _find(
+            self.ref, self._limit, self.may_mismatch, self._mismatches, after, backwards, progress
+        )
+
+    def _mismatches(self, box: Box) -> Mask:
+        """Flat, in row-major order."""
+        blocks = paired_blocks(self.ref.source, self.test.source, box)
+        masks = [self.threshold.mismatches(ref, test, block) for block, ref, test in blocks]
+        mask = np.concatenate(masks, axis=None)
+        self._counts[box] = int(np.count_nonzero(mask))
+        return mask
+
+
+def next_nonfinite(
+    sides: list[Tensor], after: Index | None, progress: Progress = SILENT
+) -> Index | None:
+    """The next NaN or infinity on any of one or two aligned tensors."""
+
+    def nonfinite(box: Box) -> Mask:
+        blocks = [side.read(box) for side in sides]
+        masks = [~np.isfinite(widen(block.values)) & block.known_mask() for block in blocks]
+        return np.asarray(np.any(masks, axis=0))
+
+    def may_know(box: Box) -> bool:
+        return any(side.source.may_know(box) for side in sides)
+
+    return _find(sides[0], BLOCK, may_know, nonfinite, after, False, progress)
+
+
+def _find(
+    tensor: Tensor,
+    limit: int,
+    may_hold: Callable[[Box], bool],
+    marks: Callable[[Box], Mask],
+    after: Index | None,
+    backwards: bool,
+    progress: Progress,
+) -> Index | None:
+    shape, wanted = tensor.shape, range(tensor.size)
+    if after is not None:
+        wanted = wanted[: ravel(after, shape)] if backwards else wanted[ravel(after, shape) + 1 :]
+
+    def keep(box: Box) -> bool:
+        span = flat_span(box, shape)
+        return span.start < wanted.stop and wanted.start < span.stop and may_hold(box)
+
+    for box in split(whole(shape), limit, keep, backwards):
+        progress.advance(box_size(box))
+        found = np.flatnonzero(marks(box)) + flat_span(box, shape).start
+        found = found[(found >= wanted.start) & (found < wanted.stop)]
+        if len(found):
+            return unravel(int(found[-1 if backwards else 0]), shape)
+    return None

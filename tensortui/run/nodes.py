@@ -1,0 +1,106 @@
+"""A run as a graph. Pairing, judging and the explorer all ask it, so that none guesses alone."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+from tensortui.core.dump import BY_NAME, Dump
+from tensortui.core.names import base_name
+from tensortui.core.shards import join_of
+from tensortui.core.tensor import Tensor
+from tensortui.run.names import Template, layer_templates
+
+_PARAMETER = re.compile(r"weight|bias", re.IGNORECASE)
+
+
+class Node(NamedTuple):
+    tensor: Tensor
+    place: int  # in the order of execution
+    template: Template
+    call: int  # how often its name came before it in its step
+
+    @property
+    def name(self) -> str:
+        return self.tensor.name
+
+    @property
+    def layer(self) -> int | None:
+        return self.template.layer
+
+    @property
+    def step(self) -> int:
+        return self.tensor.step or 0
+
+    @property
+    def shards(self) -> str | None:
+        """How the shares of several ranks were joined into it, if they were."""
+        return join_of(self.tensor)
+
+
+class Inputs(NamedTuple):
+    """The places of the nodes that feed one."""
+
+    recorded: tuple[int, ...]  # its writer named these
+    inferred: range  # any of these may; empty if the record is complete
+
+
+class Run:
+    def __init__(self, dump: Dump) -> None:
+        self.dump = dump
+        self.in_order = dump.order != BY_NAME
+
+    @cached_property
+    def nodes(self) -> list[Node]:
+        templates = layer_templates(self.dump)
+        calls: Counter[tuple[str, int | None]] = Counter()
+        nodes = []
+        for place, (name, tensor) in enumerate(self.dump.tensors.items()):
+            key = base_name(name), tensor.step
+            nodes.append(Node(tensor, place, templates[name], calls[key]))
+            calls[key] += 1
+        return nodes
+
+    @cached_property
+    def _by_name(self) -> dict[str, Node]:
+        return dict(zip(self.dump.tensors, self.nodes, strict=True))
+
+    def __getitem__(self, name: str) -> Node:
+        return self._by_name[name]
+
+    @cached_property
+    def inputs(self) -> list[Inputs]:
+        """For each node."""
+        latest: dict[str, int] = {}
+        found = []
+        for node, inferred in zip(self.nodes, _inferred_inputs(self.nodes), strict=True):
+            wanted = _operands(node.tensor)
+            recorded = tuple(latest[name] for name in wanted if name in latest)
+            # An operand that was not dumped may be a cache, which earlier nodes wrote to.
+            hidden = any(name not in latest and not _PARAMETER.search(name) for name in wanted)
+            found.append(Inputs(recorded, inferred if hidden or not wanted else range(0)))
+            latest[base_name(node.name)] = latest[node.name] = node.place
+        return found
+
+
+def _operands(tensor: Tensor) -> list[str]:
+    if tensor.op is None:
+        return []
+    own, result = base_name(tensor.name), tensor.op.dst.name
+    folder = own.removesuffix(result) if own.endswith(f"/{result}") else ""
+    return [folder + operand.name for operand in tensor.op.src]
+
+
+def _inferred_inputs(nodes: Sequence[Node]) -> Iterator[range]:
+    """A layer repeats, so whatever feeds a node was made since its like in the layer before.
+
+    A node without such a like may be fed by anything since the last layer began.
+    """
+    latest: dict[str, int] = {}
+    start = 0
+    for node in nodes:
+        if node.layer is not None:
+            start = max(start, latest.get(node.template.pattern, 0))
+            latest[node.template.pattern] = node.place
+        yield range(start, node.place)

@@ -1,0 +1,31 @@
+"""Faults planted in real activations. `rates.py` measures the same at length."""
+
+import numpy as np
+import pytest
+
+from tests.explain.planting import FAULTS, findings, patternless, planted
+
+
+@pytest.mark.parametrize("kind", FAULTS)
+def test_the_first_finding_is_the_planted_one(kind):
+    found = {
+        (noise, seed): [finding.kind for finding in findings(*planted(kind, noise, seed))[:1]]
+        for noise, seeds in [("clean", range(10)), ("0.5%", range(10, 20))]
+        for seed in seeds
+    }
+    missed = {case: kinds for case, kinds in found.items() if kinds != [kind]}
+    assert len(missed) <= 0.05 * len(found), missed
+
+
+def test_faults_without_a_pattern_get_no_claim():
+    claims = {seed: findings(*patternless(seed)) for seed in range(200)}
+    assert {seed: found[0].message for seed, found in claims.items() if found} == {}
+
+
+@pytest.mark.parametrize("kind", sorted(set(FAULTS) - {"ramp", "nonfinite", "length"}))
+def test_the_corrected_side_agrees_wherever_it_is_known(kind):
+    ref, test = planted(kind, "clean", seed=2)
+    corrected = np.asarray(findings(ref, test)[0].corrected)
+    known = ~np.isnan(corrected)
+    assert known.mean() > 0.4
+    np.testing.assert_allclose(corrected[known], ref[known], rtol=1e-3, atol=1e-4)
