@@ -11,6 +11,7 @@ from tensortui.match.by_content import pair_by_content
 from tensortui.match.by_name import pair_by_names, pair_by_rules
 from tensortui.match.by_position import pair_by_position
 from tensortui.match.pair import Pair, Pool
+from tensortui.run.nodes import Run
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,7 @@ class Plan:
     leader: Dump  # the side whose order the pairs follow
     notes: list[str]
     problems: list[Problem]
+    runs: tuple[Run, Run]  # the reference's and the test's
 
 
 def make_plan(ref: Dump, test: Dump, settings: Settings, progress: Progress = SILENT) -> Plan:
@@ -48,6 +50,7 @@ def make_plan(ref: Dump, test: Dump, settings: Settings, progress: Progress = SI
         leader,
         notes + _unused_globs(settings, [*ref, *test]),
         pool.problems,
+        (Run(ref), Run(test)),
     )
 
 

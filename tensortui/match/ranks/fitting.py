@@ -17,6 +17,7 @@ from tensortui.match.ranks.choice import Choice, applied, choose
 from tensortui.match.ranks.missing import with_joined
 from tensortui.match.ranks.unnamed import likeliest_joins
 from tensortui.run.names import Template, layer_templates, templates
+from tensortui.run.nodes import Run
 
 
 def fitted_plan(
@@ -42,7 +43,8 @@ def fitted_plan(
     new_ref, new_test = with_joined(ref, refs, tests), with_joined(test, tests, refs)
     joined = [replace(p, ref=new_ref[p.ref.name], test=new_test[p.test.name]) for p in plan.pairs]
     leader = new_ref if plan.leader is dumps[0] else new_test
-    return new_ref, new_test, replace(plan, pairs=joined, leader=leader)
+    runs = Run(new_ref), Run(new_test)
+    return new_ref, new_test, replace(plan, pairs=joined, leader=leader, runs=runs)
 
 
 def _for_pairing(ref: Dump, test: Dump, settings: Settings, progress: Progress) -> list[Dump]:
