@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from tensortui.core.dtypes import Array, dtype_name, numpy_dtype
+from tensortui.core.dtypes import Array, dtype_name, numpy_dtype, unpack_fp4
 from tensortui.core.errors import FormatError, UsageError
 from tensortui.core.source import ArraySource
 from tensortui.core.tensor import Tensor
@@ -22,6 +22,10 @@ def as_array(value: object) -> Array:
     tensor = tensor.dequantize() if tensor.is_quantized else tensor.to_dense()
     tensor = tensor.cpu().resolve_conj().resolve_neg()
     name = str(tensor.dtype).removeprefix("torch.")
+    if name == "complex32":  # NumPy has no such type
+        return np.asarray(torch.view_as_real(tensor).numpy())
+    if name == "float4_e2m1fn_x2":
+        return unpack_fp4(tensor.view(torch.uint8).numpy())
     if name != "bfloat16" and not name.startswith("float8"):
         return np.asarray(tensor.numpy())
     short = "bf16" if name == "bfloat16" else name.replace("float8_", "f8")

@@ -27,6 +27,7 @@ _ML_DTYPES = {
     "f8e5m2": "float8_e5m2",
     "f8e5m2fnuz": "float8_e5m2fnuz",
     "f8e8m0fnu": "float8_e8m0fnu",
+    "f4e2m1fn": "float4_e2m1fn",  # one to a byte in memory; most files pack two
 }
 NAMES = (*_NUMPY, *_ML_DTYPES)
 _SHORT = {long: short for short, long in (_NUMPY | _ML_DTYPES).items()}
@@ -54,6 +55,18 @@ def named_dtype(name: str) -> DType | None:
     """The type with this short name, or with this name in NumPy and PyTorch."""
     short = _SHORT.get(name, name)
     return numpy_dtype(short) if short in NAMES else None
+
+
+def numpy_has(name: str) -> bool:
+    """Whether a `.npy` header can name the type with this short name."""
+    return name not in _ML_DTYPES
+
+
+def unpack_fp4(packed: Array) -> Array:
+    """Each byte holds two values, the first in its low half. The last axis doubles."""
+    halves = np.stack([packed & 15, packed >> 4], axis=-1)
+    shape = (*packed.shape[:-1], 2 * packed.shape[-1]) if packed.ndim else (2,)
+    return halves.reshape(shape).view(numpy_dtype("f4e2m1fn"))
 
 
 def is_integer(dtype: DType) -> bool:

@@ -2,13 +2,10 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 from tensortui.core.boxes import Shape
 from tensortui.core.names import base_name
-
-if TYPE_CHECKING:
-    from tensortui.core.tensor import Tensor
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,7 +28,12 @@ class Op:
     device: str | None = None
 
 
-def input_names(dump: Mapping[str, "Tensor"], name: str) -> tuple[str | None, ...]:
+class _Result(Protocol):
+    @property
+    def op(self) -> Op | None: ...
+
+
+def input_names(dump: Mapping[str, _Result], name: str) -> tuple[str | None, ...]:
     """For each of `op.src`, its latest occurrence before `name`, or None if it was not dumped."""
     op = dump[name].op
     if op is None:

@@ -4,8 +4,11 @@ import operator
 import re
 from types import EllipsisType
 
-from tensortui.core.boxes import Index, Shape
+import numpy as np
+
+from tensortui.core.boxes import Box, Index, Shape, box_shape
 from tensortui.core.errors import UsageError
+from tensortui.core.source import Block, Source, View
 
 Key = int | slice | EllipsisType | None
 # One entry per axis of the tensor; None adds an axis. A range may run backwards.
@@ -105,3 +108,37 @@ def _key_text(key: int | range, extent: int) -> str:
     start = "" if key.start == first else key.start
     stop = "" if (key.stop - end) * key.step >= 0 else key.stop
     return f"{start}:{stop}" + ("" if key.step == 1 else f":{key.step}")
+
+
+class Selected(View):
+    """The elements of a source that a selection picks."""
+
+    def __init__(self, base: Source, selection: Selection) -> None:
+        super().__init__(base)
+        self.selection = selection
+
+    def _ranges(self, box: Box) -> list[range]:
+        wanted = iter(box)
+        ranges = []
+        for key in self.selection:
+            if isinstance(key, int):
+                ranges.append(range(key, key + 1))
+                continue
+            part = next(wanted)
+            if key is not None:
+                ranges.append(key[part.start : part.stop : part.step])
+        return ranges
+
+    def read(self, box: Box) -> Block:
+        ranges = self._ranges(box)
+        backwards = tuple(axis for axis, r in enumerate(ranges) if r.step < 0)
+        return self.base.read(_ascending(ranges)).rearranged(
+            lambda part: (np.flip(part, backwards) if backwards else part).reshape(box_shape(box))
+        )
+
+    def may_know(self, box: Box) -> bool:
+        return self.base.may_know(_ascending(self._ranges(box)))
+
+
+def _ascending(ranges: list[range]) -> Box:
+    return tuple(r if r.step > 0 else r[::-1] for r in ranges)

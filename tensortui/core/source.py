@@ -96,3 +96,14 @@ class NoValues(Source):
 
     def may_know(self, box: Box) -> bool:
         return False
+
+
+class View(Source):
+    """A source that rearranges another."""
+
+    def __init__(self, base: Source) -> None:
+        self.base = base
+        self.dtype = base.dtype
+        self.complete = base.complete
+        self.scattered = base.scattered
+        self.sequential = base.sequential

@@ -10,7 +10,7 @@ import numpy as np
 from tensortui.core.boxes import BLOCK, Box, Shape, box_shape, row_major_strides, split, whole
 from tensortui.core.dtypes import Array, DType
 from tensortui.core.ops import Op
-from tensortui.core.selection import Key, resolve
+from tensortui.core.selection import Key, Selected, resolve, selected_shape
 from tensortui.core.source import Block, Source
 
 
@@ -74,10 +74,10 @@ class Tensor:
         return split(whole(self.shape), limit, keep)
 
     def __getitem__(self, key: Key | tuple[Key, ...]) -> Any:
-        from tensortui.core.views import select  # views are made of tensors
-
         keys = key if isinstance(key, tuple) else (key,)
-        return np.asarray(select(self, resolve(keys, self.shape)))[()]
+        selection = resolve(keys, self.shape)
+        source = Selected(self.source, selection)
+        return np.asarray(Tensor(self.name, self.dtype, selected_shape(selection), source))[()]
 
     def __array__(self, dtype: DType | None = None, copy: bool | None = None) -> Array:
         values = self.read(whole(self.shape)).filled()

@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from tensortui.core.boxes import Box, Shape, box_shape, row_major_strides, span_boxes
-from tensortui.core.selection import Selection, selected_shape
-from tensortui.core.source import Block, Source, joined
+from tensortui.core.boxes import Box, Shape, row_major_strides, span_boxes
+from tensortui.core.selection import Selected, Selection, selected_shape
+from tensortui.core.source import Block, Source, View, joined
 from tensortui.core.strided import Elements, Strided
 from tensortui.core.tensor import Tensor
 
@@ -22,7 +22,7 @@ def select(tensor: Tensor, selection: Selection) -> Tensor:
             offset += key.start * stride if key else 0
             strides.append(key.step * stride if key else stride)
     shape = selected_shape(selection)
-    view = replace(tensor, shape=shape, source=_Selected(tensor.source, selection))
+    view = replace(tensor, shape=shape, source=Selected(tensor.source, selection))
     printed_sum = tensor.printed_sum if view.size == tensor.size else None
     return replace(view, layout=tuple(strides), offset=offset, printed_sum=printed_sum)
 
@@ -71,47 +71,6 @@ def _swap_within_heads(tensor: Tensor, axis: int, head: tuple[int, int]) -> Tens
     inner = row_major_strides(tensor.shape)[axis]
     heads = tensor.size // (head[0] * head[1] * inner)
     return reshape(transpose(reshape(tensor, (heads, *head, inner)), (0, 2, 1, 3)), tensor.shape)
-
-
-class View(Source):
-    def __init__(self, base: Source) -> None:
-        self.base = base
-        self.dtype = base.dtype
-        self.complete = base.complete
-        self.scattered = base.scattered
-        self.sequential = base.sequential
-
-
-class _Selected(View):
-    def __init__(self, base: Source, selection: Selection) -> None:
-        super().__init__(base)
-        self.selection = selection
-
-    def _ranges(self, box: Box) -> list[range]:
-        wanted = iter(box)
-        ranges = []
-        for key in self.selection:
-            if isinstance(key, int):
-                ranges.append(range(key, key + 1))
-                continue
-            part = next(wanted)
-            if key is not None:
-                ranges.append(key[part.start : part.stop : part.step])
-        return ranges
-
-    def read(self, box: Box) -> Block:
-        ranges = self._ranges(box)
-        backwards = tuple(axis for axis, r in enumerate(ranges) if r.step < 0)
-        return self.base.read(_ascending(ranges)).rearranged(
-            lambda part: (np.flip(part, backwards) if backwards else part).reshape(box_shape(box))
-        )
-
-    def may_know(self, box: Box) -> bool:
-        return self.base.may_know(_ascending(self._ranges(box)))
-
-
-def _ascending(ranges: list[range]) -> Box:
-    return tuple(r if r.step > 0 else r[::-1] for r in ranges)
 
 
 class _Transposed(View):

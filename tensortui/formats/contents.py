@@ -15,10 +15,13 @@ from tensortui.core.names import Namer
 from tensortui.core.source import NoValues, Source
 from tensortui.core.strided import Strided
 from tensortui.core.tensor import Tensor
-from tensortui.storage.elements import FileElements
+from tensortui.storage.elements import FileElements, PackedFp4
 from tensortui.storage.files import File
 
 MAX_TENSORS = 200_000  # in one file
+# Stored types that NumPy lacks.
+COMPLEX32 = np.dtype([("real", "<f2"), ("imag", "<f2")])
+FP4_PAIR = np.dtype([("fp4", "u1")])  # shapes and strides count values, not pairs
 _MAX_THINNING = 256  # elements that a transposed tensor may claim for each one that is there
 _MAX_FAULTS = 5  # a checkpoint that is cut off has hundreds, all of one cause
 
@@ -37,6 +40,7 @@ class Contents:
     problems: list[str] = field(default_factory=list)  # why the file was not read whole
     notes: list[str] = field(default_factory=list)
     order: str = "order within the file"  # where the order of its tensors comes from
+    broke_off: str | None = None  # how a log shows that its program did not finish
 
 
 def stored_tensor(
@@ -50,13 +54,17 @@ def stored_tensor(
     offset: int = 0,
 ) -> Contents:
     """One tensor whose storage starts at byte `start`, or as much of it as the file has."""
-    if dtype.kind == "c":
-        dtype, notes = np.dtype(f"{dtype.str[0]}f{dtype.itemsize // 2}"), (*notes, COMPLEX_NOTE)
+    if dtype.kind == "c" or dtype.names == COMPLEX32.names:
+        part = dtype["real"] if dtype.names else np.dtype(f"{dtype.str[0]}f{dtype.itemsize // 2}")
+        dtype, notes = part, (*notes, COMPLEX_NOTE)
         shape, offset = (*shape, 2), 2 * offset
         strides = (*(2 * stride for stride in strides), 1) if strides else None
     steps = strides or row_major_strides(shape)
     count = reach(shape, steps, offset) if strides or offset else prod(shape)
-    elements = FileElements(file, start, dtype, count)
+    if dtype == FP4_PAIR:
+        elements: FileElements | PackedFp4 = PackedFp4(file, start, count)
+    else:
+        elements = FileElements(file, start, dtype, count)
     label = dtype_name(elements.dtype)
     problems = [] if elements.complete else [truncation(elements.available, count, shape, label)]
     source: Source = Strided(elements, steps, offset)
@@ -83,7 +91,7 @@ def truncation(available: int, count: int, shape: Shape, dtype: str) -> str:
 
 def container(entries: Iterable[tuple[str, Callable[[], Contents]]]) -> Contents:
     """The tensors of one file, from their keys and readers. One bad entry spoils no other."""
-    namer, tensors, faults = Namer(), [], []
+    namer, tensors, faults, notes = Namer(), [], [], []
     for key, read in entries:
         try:
             entry = read()
@@ -93,9 +101,10 @@ def container(entries: Iterable[tuple[str, Callable[[], Contents]]]) -> Contents
             entry = Contents(Kind.TENSOR, problems=[error.cause])
         tensors += [replace(tensor, name=namer.unique(key)) for tensor in entry.tensors]
         faults += [f"{key[:200]}: {problem}" for problem in entry.problems]
+        notes += [f"{key[:200]} {note}" for note in entry.notes]
     if len(faults) > _MAX_FAULTS:
         faults[1:] = [f"{len(faults) - 1:,} more of its tensors cannot be read whole"]
-    return Contents(Kind.CONTAINER, tensors, faults)
+    return Contents(Kind.CONTAINER, tensors, faults, notes[:_MAX_FAULTS])
 
 
 def integers(value: object, what: str) -> tuple[int, ...]:

@@ -18,7 +18,8 @@ from tensortui.core.shards import (
 )
 from tensortui.core.tensor import Tensor
 from tensortui.core.text import counted
-from tensortui.storage.listing import Listing
+from tensortui.formats.lost_files import LISTS, lost_files
+from tensortui.storage.files import Listing
 
 _LISTED = 3
 
@@ -37,6 +38,8 @@ def open_ranks(
     numbers = rank_folders(listing)
     listings, outside = _divided(listing, list(numbers))
     ranks = {rank: read(os.path.join(label, rank), own) for rank, own in listings.items()}
+    if order := listing.files.get(ORDER_FILE):  # it lists what any rank has, not what each has
+        ranks = {rank: _without_problem(dump, order.path) for rank, dump in ranks.items()}
     rest = read(label, outside)
     leader = max(ranks.values(), key=lambda dump: dump.order not in (BY_NAME, BY_TIME))
     run = _Ranks(label, ranks, _gap(numbers), settings)
@@ -54,15 +57,23 @@ def open_ranks(
     skipped += [
         Problem(n, "beside the ranks") for n, f in outside.files.items() if f.path in unused
     ]
-    return replace(
+    joined = replace(
         rest,
         tensors=tensors,
         order=leader.order,
+        broke_off=next(filter(None, (dump.broke_off for dump in dumps)), None),
         problems=(*run.problems(), *(problem for dump in dumps for problem in dump.problems)),
         skipped=(*skipped, *rest.skipped),
         notes=tuple(note for dump in dumps for note in dump.notes),
         stamps={path: stamp for dump in dumps for path, stamp in dump.stamps.items()},
     )
+    lost = lost_files(order, joined, listing, settings) if order else ()
+    return replace(joined, problems=joined.problems + lost)
+
+
+def _without_problem(dump: Dump, path: str) -> Dump:
+    kept = (p for p in dump.problems if p.path != path or not p.message.startswith(LISTS))
+    return replace(dump, problems=tuple(kept))
 
 
 def _divided(listing: Listing, ranks: list[str]) -> tuple[dict[str, Listing], Listing]:

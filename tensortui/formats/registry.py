@@ -22,8 +22,6 @@ from tensortui.storage.files import HEAD_BYTES, File
 Reader = Callable[[File, str, bytes], Contents | None]
 
 READERS: tuple[Reader, ...] = (
-    npy.read,
-    zip_archive.read,
     gguf_file.read,
     safetensors.read,
     torch_save.read_legacy,
@@ -37,6 +35,9 @@ def read_file(
     """The headers of one file, or None if it holds no tensors. Raises ReadError."""
     head = file.read(0, HEAD_BYTES)
     try:
+        # NumPy's header cannot name every type, so its two readers also ask `--raw`.
+        if contents := npy.read(file, name, head, raw) or zip_archive.read(file, name, head, raw):
+            return contents
         for reader in READERS:
             if reader is ggml_dump.read and raw and raw.fits_exactly(file.size):
                 continue  # the user's word counts for more than a size that fits

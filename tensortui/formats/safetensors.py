@@ -13,17 +13,27 @@ from tensortui.core.dump import BY_NAME
 from tensortui.core.errors import FormatError
 from tensortui.core.names import natural_key
 from tensortui.formats.checkpoints import marked_if_weights
-from tensortui.formats.contents import MAX_TENSORS, Contents, container, integers, stored_tensor
+from tensortui.formats.contents import (
+    FP4_PAIR,
+    MAX_TENSORS,
+    Contents,
+    container,
+    integers,
+    stored_tensor,
+)
 from tensortui.storage.files import File
 
 _MAX_HEADER = 32 << 20  # parsed, JSON can take 30 times its size
+_STORED = {"C64": np.dtype("<c8"), "F4": FP4_PAIR}
+_KEYS = (b'"data_offsets"', b'"__metadata__"')
 _RENAMED = {"F8_E4M3": "f8e4m3fn", "F8_E8M0": "f8e8m0fnu"}
 
 
 def read(file: File, name: str, head: bytes) -> Contents | None:
     length = int.from_bytes(head[:8], "little")
-    named = file.path.endswith(".safetensors") and head[8:9] == b"{"
-    if not named and not (head[8:10] == b'{"' and b'"data_offsets"' in head):
+    named = file.path.endswith((".safetensors", ".sft")) and head[8:9] == b"{"
+    # Long metadata comes first, and hides the entries of the tensors.
+    if not named and not (head[8:10] == b'{"' and any(key in head for key in _KEYS)):
         return None
     if 8 + length > file.size:
         raise FormatError(f"truncated: its header claims {length:,} of {file.size:,} bytes")
@@ -51,9 +61,11 @@ def _tensor(file: File, data: int, entry: Any) -> Contents:
         case _:
             raise FormatError("damaged: its entry lacks a dtype, a shape or offsets")
     short = _RENAMED.get(kind, kind.lower().replace("_", ""))
-    dtype = np.dtype("<c8") if kind == "C64" else named_dtype(short)
+    dtype = _STORED[kind] if kind in _STORED else named_dtype(short)
     if dtype is None:
         raise FormatError(f"elements of type {kind[:20]} are not supported")
-    if stop - start != prod(shape) * dtype.itemsize:
+    if stop - start != (
+        -(-prod(shape) // 2) if dtype == FP4_PAIR else prod(shape) * dtype.itemsize
+    ):
         raise FormatError(f"damaged: {stop - start:,} bytes are not {shape_text(shape)} {short}")
     return stored_tensor(file, "", data + start, dtype, shape)

@@ -14,12 +14,14 @@ from tensortui.core.urls import without_secrets
 from tensortui.formats.checkpoints import missing_shards, with_checkpoint
 from tensortui.formats.contents import Contents, Kind
 from tensortui.formats.folder_logs import add_log, commenting_logs
+from tensortui.formats.lost_files import lost_files
 from tensortui.formats.order import by_list, by_time_or_name, within_list
 from tensortui.formats.order_file import reordered, with_given_order
 from tensortui.formats.ranks import open_ranks, rank_folders
 from tensortui.formats.raw_spec import RawSpec, parse_raw
 from tensortui.formats.registry import read_file
-from tensortui.storage.listing import Listing, list_files
+from tensortui.storage.files import Listing
+from tensortui.storage.listing import list_files
 
 
 def open_dump(path: str, settings: Settings, progress: Progress = SILENT) -> Dump:
@@ -51,8 +53,13 @@ def _dump_of(
     problems, skipped = tuple(listing.problems), tuple(listing.skipped)
     stamps = {f.path: (f.size, f.changed_ns or f.modified_ns) for f in listing.files.values()}
     dump = Dump(path, tensors, order, single, problems, skipped, tuple(notes), stamps)
+    dump = replace(dump, broke_off=next(filter(None, (c.broke_off for c in found.values())), None))
     try:
-        dump = reordered(dump, order_file, ORDER_FILE) if order_file else dump
+        if order_file:
+            dump = reordered(dump, order_file, ORDER_FILE)
+            dump = replace(
+                dump, problems=problems + lost_files(order_file, dump, listing, settings)
+            )
     except ReadError as error:
         dump = replace(dump, problems=(*problems, Problem(error.path, error.cause)))
     return with_given_order(dump, settings.order)

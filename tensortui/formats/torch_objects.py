@@ -13,6 +13,8 @@ from tensortui.core.boxes import checked_shape, shape_text
 from tensortui.core.dtypes import DType, named_dtype
 from tensortui.core.errors import FormatError
 from tensortui.formats.contents import (
+    COMPLEX32,
+    FP4_PAIR,
     MAX_TENSORS,
     Contents,
     Kind,
@@ -34,6 +36,12 @@ _STORAGE_TYPES = {
     "Bool": "bool", "Untyped": "uint8", "ComplexFloat": "complex64", "ComplexDouble": "complex128",
     "QInt8": "int8", "QUInt8": "uint8", "QInt32": "int32",
 }  # fmt: skip
+_STORED: dict[str, DType] = {
+    "complex32": COMPLEX32,
+    "complex64": np.dtype(np.complex64),
+    "complex128": np.dtype(np.complex128),
+    "float4_e2m1fn_x2": FP4_PAIR,
+}
 
 
 class Storage(NamedTuple):
@@ -152,6 +160,11 @@ def _tensor(node: Node, open_storage: Callable[[str], File], order: str) -> Cont
         )
     if prod(shape) > max(count, _MAX_EXPANDED):
         raise FormatError(f"expands {count:,} values to {shape_text(shape)}, over 2^32 elements")
+    if dtype == FP4_PAIR:  # PyTorch counts pairs
+        if shape and shape[-1] > 1 and strides[-1] != 1:
+            raise FormatError("is a transposed view of packed FP4; call contiguous() before saving")
+        shape = (*shape[:-1], 2 * shape[-1]) if shape else (2,)
+        strides, offset = (*(2 * stride for stride in strides[:-1]), 1), 2 * offset
     if order == "big":
         dtype = dtype.newbyteorder(">")
     return stored_tensor(open_storage(storage.key), "", 0, dtype, shape, strides, offset=offset)
@@ -170,7 +183,7 @@ def _unwrapped(node: Node) -> tuple[str, Any]:
 
 
 def _dtype(name: str) -> DType:
-    dtype = np.dtype(name) if name in ("complex64", "complex128") else named_dtype(name)
+    dtype = _STORED[name] if name in _STORED else named_dtype(name)
     if dtype is None:
         raise FormatError(f"elements of type {name} are not supported")
     return dtype
@@ -196,6 +209,8 @@ def _array(node: Node, texts: dict[int, bytes]) -> Contents:
             r"[fiub]\d\d?", code
         ):
             shape = checked_shape(integers(shape, "the shape"))
+        case Node(args=(str(code), *_)) if re.fullmatch(r"[SU]\d+", code):
+            return Contents(Kind.TENSOR, notes=["is text, so it is skipped"])
         case _:
             raise FormatError("is a NumPy array whose elements are not real numbers")
     try:

@@ -4,6 +4,7 @@ from functools import partial
 
 from tensortui.formats import npy, torch_save
 from tensortui.formats.contents import Contents, container
+from tensortui.formats.raw_spec import RawSpec
 from tensortui.formats.zip_members import MAGIC, Member, open_archive
 from tensortui.storage.files import File
 
@@ -11,7 +12,7 @@ _EMPTY_ARCHIVE = b"PK\x05\x06"
 _EXTENSIONS = (".npz", ".pt", ".pth", ".ckpt", ".bin")
 
 
-def read(file: File, name: str, head: bytes) -> Contents | None:
+def read(file: File, name: str, head: bytes, raw: RawSpec | None = None) -> Contents | None:
     if not head.startswith((MAGIC, _EMPTY_ARCHIVE)):
         return None
     members, problems = open_archive(file)
@@ -20,7 +21,8 @@ def read(file: File, name: str, head: bytes) -> Contents | None:
         contents = torch_save.read_archive(members, pickle.removesuffix("data.pkl"), name)
     elif arrays or file.path.endswith(_EXTENSIONS):
         contents = container(
-            (path.removesuffix(".npy"), partial(_array, member)) for path, member in arrays.items()
+            (path.removesuffix(".npy"), partial(_array, member, raw))
+            for path, member in arrays.items()
         )
     else:
         return None
@@ -28,5 +30,5 @@ def read(file: File, name: str, head: bytes) -> Contents | None:
     return contents
 
 
-def _array(member: Member) -> Contents:
-    return npy.read_array(member.open(), "")
+def _array(member: Member, raw: RawSpec | None) -> Contents:
+    return npy.read_member(member.open(), raw)

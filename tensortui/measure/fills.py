@@ -4,8 +4,7 @@ import numpy as np
 
 from tensortui.core.boxes import Box
 from tensortui.core.dtypes import widen
-from tensortui.core.source import Block, Source
-from tensortui.core.views import View
+from tensortui.core.source import Block, Source, View
 from tensortui.measure.sums import Totals
 
 MILDEST_FILL = -9e3  # -1e4, plus a score

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 from numpy.lib import format as npy_format
 
-from tensortui.core.dtypes import Array, dtype_name
+from tensortui.core.dtypes import Array, dtype_name, numpy_has
 from tensortui.core.dump import ORDER_FILE
 from tensortui.core.errors import UsageError, WriteError, os_cause
 from tensortui.core.names import Namer, base_name
@@ -115,7 +115,7 @@ def _write_npy(path: Path, array: Array, writer: str) -> None:
     """Under a hidden name first, so that a reader never sees half a file."""
     array = np.asarray(array, order="C")
     label = f"c{8 * array.itemsize}" if array.dtype.kind == "c" else dtype_name(array.dtype)
-    if label.startswith(("bf", "f8")):  # NumPy's header has no name for these
+    if not numpy_has(label):
         array = array.view(f"V{array.itemsize}")
     partial = path.with_name(f".tensortui-{os.getpid()}-{threading.get_ident()}")
     try:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tensortui.core.dtypes import DType
+from tensortui.core.dtypes import DType, numpy_dtype, unpack_fp4
 from tensortui.core.source import Block
 from tensortui.core.strided import Elements
 from tensortui.storage.files import File
@@ -42,6 +42,26 @@ class FileElements(Elements):
             runs = self.read_runs(begins[present == length].tolist(), length)
             values[present == length, :length] = runs.values.reshape(-1, length)
         return Block(values.ravel(), (np.arange(count) < present[:, None]).ravel())
+
+    def may_know(self, start: int, stop: int) -> bool:
+        return start < self.available
+
+
+class PackedFp4(Elements):
+    """`count` FP4 values from byte `start` on, two to a byte."""
+
+    def __init__(self, file: File, start: int, count: int) -> None:
+        self.pairs = FileElements(file, start, np.dtype(np.uint8), -(-count // 2))
+        self.dtype = numpy_dtype("f4e2m1fn")
+        self.available = min(count, 2 * self.pairs.available)
+        self.complete = self.pairs.complete
+        self.sequential = file.sequential
+
+    def read(self, start: int, count: int) -> Block:
+        first, skip = divmod(start, 2)
+        packed, known = self.pairs.read(first, -(-(skip + count) // 2))
+        block = Block(unpack_fp4(packed), None if known is None else known.repeat(2))
+        return block.rearranged(lambda flat: flat[skip : skip + count])
 
     def may_know(self, start: int, stop: int) -> bool:
         return start < self.available

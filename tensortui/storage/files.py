@@ -9,8 +9,10 @@ import os
 from abc import ABC, abstractmethod
 from array import array
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
+from tensortui.core.dump import Problem
 from tensortui.core.errors import ReadError, os_cause
 from tensortui.native import KERNEL
 
@@ -44,6 +46,15 @@ class File(ABC):
     def stream(self) -> io.BufferedReader:
         """For libraries that want a file object."""
         return io.BufferedReader(_Stream(self))
+
+
+@dataclass
+class Listing:
+    is_folder: bool
+    files: dict[str, File] = field(default_factory=dict)  # by path below the folder
+    problems: list[Problem] = field(default_factory=list)
+    skipped: list[Problem] = field(default_factory=list)
+    piped: bool = False  # so the path cannot be listed again
 
 
 class LocalFile(File):

@@ -5,27 +5,17 @@ import os
 import stat
 from collections import Counter
 from contextlib import suppress
-from dataclasses import dataclass, field
 
 from tensortui.core.dump import Problem
 from tensortui.core.errors import ReadError, os_cause
 from tensortui.core.names import suggestion
 from tensortui.core.urls import is_url
-from tensortui.storage.files import File, LocalFile
+from tensortui.storage.files import File, Listing, LocalFile
 
 Identity = tuple[int, int]  # of a folder: its device and inode
 
 _MAX_DEPTH = 100
 _MAX_VISITS = 64  # of one folder: links to folders of links multiply without a loop
-
-
-@dataclass
-class Listing:
-    is_folder: bool
-    files: dict[str, File] = field(default_factory=dict)  # by path below the folder
-    problems: list[Problem] = field(default_factory=list)
-    skipped: list[Problem] = field(default_factory=list)
-    piped: bool = False  # so the path cannot be listed again
 
 
 def list_files(path: str) -> Listing:

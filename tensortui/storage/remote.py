@@ -1,6 +1,5 @@
 """Files on other hosts, through fsspec. Only the ranges that are asked for are fetched."""
 
-import io
 import posixpath
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -9,9 +8,9 @@ from typing import Any
 
 from tensortui.core.dump import Problem
 from tensortui.core.errors import ReadError, missing_extra, os_cause
+from tensortui.core.stamp import STAMP_BYTES
 from tensortui.core.urls import password_of, without_secrets
-from tensortui.storage.files import CHANGED, HEAD_BYTES, File
-from tensortui.storage.listing import Listing
+from tensortui.storage.files import CHANGED, HEAD_BYTES, File, Listing
 
 Info = dict[str, Any]
 
@@ -69,12 +68,17 @@ class RemoteFile(File):
     def __init__(self, host: Host, location: str, path: str, info: Info) -> None:
         self.host, self.location, self.path = host, location, path
         self.size, self.modified_ns = _stamp(info)
-        self.head = b""  # fetched with the listing, for many files at once
+        self.head = self.tail = b""  # fetched with the listing, for many files at once
 
     def read_runs(self, offsets: Sequence[int], out: memoryview) -> None:
         length = len(out) // len(offsets)
         spans = _merged(offsets, length)
-        fetched = [(0, self.head)] if spans[-1][1] <= len(self.head) else self._fetched(spans)
+        if spans[-1][1] <= len(self.head):
+            fetched = [(0, self.head)]
+        elif spans[0][0] >= self.size - len(self.tail):
+            fetched = [(self.size - len(self.tail), self.tail)]
+        else:
+            fetched = self._fetched(spans)
         start, data = fetched.pop(0)
         for offset, number in sorted((offset, n) for n, offset in enumerate(offsets)):
             if offset + length > start + len(data):
@@ -120,7 +124,7 @@ def list_url(url: str) -> Listing:
             _walk(host, location, shown, "", listing)
         else:
             listing.files[posixpath.basename(shown)] = RemoteFile(host, location, shown, info)
-        _fetch_heads(system, [f for f in listing.files.values() if isinstance(f, RemoteFile)])
+        _fetch_ends(system, [f for f in listing.files.values() if isinstance(f, RemoteFile)])
     return listing
 
 
@@ -157,14 +161,14 @@ def _loops(info: Info, folder: str) -> bool:
     return "destination" in info and f"{folder}/".startswith(f"{target.rstrip('/')}/")
 
 
-def _fetch_heads(system: Any, files: list[RemoteFile]) -> None:
-    """One by one, each header would cost several round trips."""
-    files = [file for file in files if file.size]
-    for start in range(0, len(files), _HEADS_AT_ONCE):
-        batch = files[start : start + _HEADS_AT_ONCE]
-        # NumPy reads its header through a buffer.
-        sizes = [io.DEFAULT_BUFFER_SIZE if f.path.endswith(".npy") else HEAD_BYTES for f in batch]
-        stops = [min(size, file.size) for size, file in zip(sizes, batch, strict=True)]
-        heads = system.cat_ranges([file.location for file in batch], [0] * len(batch), stops)
-        for file, head in zip(batch, heads, strict=True):
-            file.head = head if isinstance(head, bytes) else b""  # reading it will tell why not
+def _fetch_ends(system: Any, files: list[RemoteFile]) -> None:
+    """One by one, each header and each stamp would cost several round trips."""
+    heads = [(file, 0, min(HEAD_BYTES, file.size)) for file in files if file.size]
+    stamped = [file for file in files if file.path.endswith(".npy") and file.size > HEAD_BYTES]
+    ends = heads + [(file, file.size - STAMP_BYTES, file.size) for file in stamped]
+    for at in range(0, len(ends), _HEADS_AT_ONCE):
+        batch, starts, stops = map(list, zip(*ends[at : at + _HEADS_AT_ONCE], strict=True))
+        found = system.cat_ranges([file.location for file in batch], starts, stops)
+        for file, start, stop, data in zip(batch, starts, stops, found, strict=True):
+            if isinstance(data, bytes) and len(data) == stop - start:  # or a read will tell why not
+                setattr(file, "tail" if start else "head", data)

@@ -80,7 +80,7 @@ def test_a_file_that_is_cut_off_keeps_its_values(tmp_path):
         ({"dtype": "F32", "shape": [1] * 99, "data_offsets": [0, 4]}, "limit of 32"),
         ({"dtype": "F32", "shape": [2], "data_offsets": [0, 4]}, "4 bytes are not 2 f32"),
         ({"dtype": "F32", "shape": [1], "data_offsets": [-4, 0]}, "damaged"),
-        ({"dtype": "F4", "shape": [8], "data_offsets": [0, 4]}, "F4 are not supported"),
+        ({"dtype": "F6_E2M3", "shape": [8], "data_offsets": [0, 4]}, "F6_E2M3 are not supported"),
         (None, "lacks a dtype"),
     ],
 )

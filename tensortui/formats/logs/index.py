@@ -13,6 +13,7 @@ from tensortui.formats.logs.cutlass_arrays import Arrays, ProblemSizes
 from tensortui.formats.logs.cutlass_threads import ThreadLines, WarpAccumulators
 from tensortui.formats.logs.cutlass_tiles import Tiles
 from tensortui.formats.logs.debug_line import DebugLines
+from tensortui.formats.logs.ending import crash, is_cut
 from tensortui.formats.logs.eval_callback import EvalCallbacks
 from tensortui.formats.logs.hexagon import OpLines
 from tensortui.formats.logs.iree import BufferViews
@@ -39,7 +40,6 @@ READERS: tuple[type[Reader], ...] = (
     OpLines,  # last, so that its lines do not renumber the tensors that have values
 )
 
-_LAST_BYTES = b"\r\n])}-m"  # of a line, a record or a colour code
 _TEXT_BYTES = bytes(range(32, 256)) + b"\a\b\t\n\f\r\x1b"
 
 
@@ -60,12 +60,14 @@ def read(file: File, head: bytes, progress: Progress = SILENT) -> Contents | Non
             reader.feed(chunk)
     for reader in readers:
         reader.finish()
-    if log.cut or (log.tensors and file.read(file.size - 1, 1) not in _LAST_BYTES):
+    if cut := is_cut(log):
         log.notes.append("the log is cut off; what it lacks is unknown")
-    if not (log.tensors or log.notes or log.problems):
+    broke_off = crash(log) or (f"{file.path} breaks off within a tensor" if cut else None)
+    if not (log.tensors or log.notes or log.problems or broke_off):
         return None
     order = np.argsort(log.positions, kind="stable")
-    return Contents(Kind.LOG, [log.tensors[at] for at in order], log.problems, log.notes)
+    tensors = [log.tensors[at] for at in order]
+    return Contents(Kind.LOG, tensors, log.problems, log.notes, broke_off=broke_off)
 
 
 def _is_binary(start: bytes) -> bool:

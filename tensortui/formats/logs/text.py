@@ -19,7 +19,7 @@ NUMBER = rb"-?+(?:\d{1,400}+(?:\.\d*+)?+(?:[eE][-+]?\d{1,4})?+|%b)" % NO_DIGITS
 COUNT = rb"\d{1,19}+"
 LINE_END = rb"[ \t]*+[\r\n]"
 
-_COLOUR = re.compile(rb"\x1b\[[0-9;:?]{0,64}+[A-Za-z]")
+COLOUR = re.compile(rb"\x1b\[[0-9;:?]{0,64}+[A-Za-z]")
 _NUMBER_BYTES = b"0123456789+-.eEnNaAiIfF"
 _BULK = b"0123456789.- "
 _LONGEST_PREFIX = 400
@@ -98,7 +98,7 @@ def _whole_lines(file: File, offset: int) -> bytes:
 
 
 def _cleaned(extent: Extent, raw: bytes) -> bytes:
-    text = _COLOUR.sub(b"", raw) if b"\x1b" in raw else raw
+    text = COLOUR.sub(b"", raw) if b"\x1b" in raw else raw
     if b"\xc2" in text:  # a log that was copied from a web page has no-break spaces
         text = text.replace(b"\xc2\xa0", b" ")
     if extent.offset == 0:
