@@ -5,8 +5,8 @@ from unicodedata import east_asian_width
 # For an encoding that lacks the characters that we draw with.
 STAND_INS = dict(
     zip(
-        "╭╮╰╯┌┐└┘├┤┬┴┼─│━╸▸▾◀▶▲▼✗↔→←↑↓Δ×·…−±≈≤≥●○•▁▂▃▄▅▆▇█░▒▓",
-        "+++++++++++++-|=->v<>^vx~><^vdx.~-+~<>*o*_.,-=+*#:=%",
+        "╭╮╰╯┌┐└┘├┤┬┴┼─│━╸▸▾◀▶▲▼✗↔→←↑↓Δ×·…−±≈≤≥●○•▁▂▃▄▅▆▇█░▒▓↳",
+        "+++++++++++++-|=->v<>^vx~><^vdx.~-+~<>*o*_.,-=+*#:=%>",
         strict=True,
     )
 )

@@ -64,7 +64,11 @@ class Judged:
 
     @property
     def search(self) -> Search | None:
-        return self.measured.search(self.threshold) if self.threshold else None
+        """The mismatched elements, as every report counts them and the explorer marks them."""
+        if self.threshold is None:
+            return None
+        marks = self.threshold.for_fault(self.noise) if self.differs else self.threshold
+        return self.measured.search(marks)
 
 
 def described_only(pair: Pair) -> bool:

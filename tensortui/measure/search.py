@@ -1,6 +1,8 @@
 """Counting and finding mismatches across a whole pair, reading as little as possible."""
 
 from collections.abc import Callable
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -8,19 +10,35 @@ from tensortui.core.boxes import (
     BLOCK,
     Box,
     Index,
+    Shape,
     box_size,
     flat_span,
     ravel,
+    span_boxes,
     split,
     unravel,
     whole,
 )
-from tensortui.core.dtypes import Floats, Mask, widen
+from tensortui.core.dtypes import Array, Floats, Mask, widen
 from tensortui.core.progress import SILENT, Progress
 from tensortui.core.tensor import Tensor
+from tensortui.core.views import reshape
 from tensortui.measure.blocks import block_limit, paired_blocks
 from tensortui.measure.stream import local_executor
 from tensortui.measure.threshold import Threshold
+
+_MOST_BINS = 1024  # along one axis
+
+
+class Tally(NamedTuple):
+    """How many elements mismatch, and where."""
+
+    total: int
+    along: list[Array]  # for each axis, the count in each of its bins
+
+
+def bin_size(extent: int) -> int:
+    return max(1, -(-extent // _MOST_BINS))
 
 
 class Search:
@@ -33,6 +51,14 @@ class Search:
         self._suspect = threshold.suspect_rows()
         self._counts: dict[Box, int] = {}
         self._limit = block_limit(ref.source, test.source)
+
+    def reshaped(self, shape: Shape) -> "Search":
+        """The same mismatches under other indices."""
+        metrics, peak_at = self.threshold.metrics, self.threshold.metrics.max_abs_index
+        peak_at = None if peak_at is None else unravel(ravel(peak_at, self.ref.shape), shape)
+        metrics = replace(metrics, rows=metrics.rows._replace(shape=shape), max_abs_index=peak_at)
+        threshold = replace(self.threshold, metrics=metrics)
+        return Search(reshape(self.ref, shape), reshape(self.test, shape), threshold)
 
     def excess(self, box: Box) -> Floats:
         return self.threshold.excess(self.ref.read(box), self.test.read(box), box)
@@ -57,6 +83,38 @@ class Search:
             progress.advance(size)
         return sum(self._counts.values())
 
+    def tally(self, progress: Progress = SILENT) -> Tally:
+        shape, total = self.ref.shape, 0
+        along = [np.zeros(-(-extent // bin_size(extent)), np.int64) for extent in shape]
+        for box in split(whole(shape), self._limit, self.may_mismatch):
+            progress.advance(box_size(box))
+            mask = self._mismatches(box).reshape(tuple(map(len, box)))
+            total += self._counts[box]
+            for axis, indices in enumerate(box if self._counts[box] else ()):
+                counts = mask.sum(tuple(other for other in range(len(box)) if other != axis))
+                bins = np.arange(indices.start, indices.stop) // bin_size(shape[axis])
+                np.add.at(along[axis], bins, counts)
+        return Tally(total, along)
+
+    def clearest(self, progress: Progress = SILENT) -> Index | None:
+        """A mismatch to show first: a NaN, else the worst of the worst row. It reads little."""
+        metrics, shape = self.threshold.metrics, self.ref.shape
+        if not self._suspect.any():
+            return None
+        with np.errstate(all="ignore"):
+            badness = np.nan_to_num(metrics.row_peak / metrics.row_scale)
+        nonfinite = metrics.nonfinite_mismatches(self.threshold.equal_nan)
+        if nonfinite and metrics.row_nonfinite is not None:
+            badness = np.where(metrics.row_nonfinite, np.inf, badness)
+        start = int(badness.argmax()) * metrics.rows.length
+        found, worst = None, 1.0
+        for part in span_boxes(shape, start, min(start + metrics.rows.length, self.ref.size)):
+            for box in split(part, min(BLOCK, self._limit), self.may_mismatch):
+                progress.advance(box_size(box))
+                if (excess := self.excess(box)).max() > worst:
+                    found, worst = flat_span(box, shape).start + int(excess.argmax()), excess.max()
+        return self.next_mismatch(None, False, progress) if found is None else unravel(found, shape)
+
     def next_mismatch(
         self, after: Index | None, backwards: bool = False, progress: Progress = SILENT
     ) -> Index | None:
@@ -77,17 +135,26 @@ class Search:
 def next_nonfinite(
     sides: list[Tensor], after: Index | None, progress: Progress = SILENT
 ) -> Index | None:
-    """The next NaN or infinity on any of one or two aligned tensors."""
+    return next_value(sides, lambda values: ~np.isfinite(values), after, progress)
 
-    def nonfinite(box: Box) -> Mask:
+
+def next_value(
+    sides: list[Tensor],
+    wanted: Callable[[Floats], Mask],
+    after: Index | None,
+    progress: Progress = SILENT,
+) -> Index | None:
+    """The next element that is `wanted` on any of several aligned tensors."""
+
+    def found(box: Box) -> Mask:
         blocks = [side.read(box) for side in sides]
-        masks = [~np.isfinite(widen(block.values)) & block.known_mask() for block in blocks]
+        masks = [wanted(widen(block.values)) & block.known_mask() for block in blocks]
         return np.asarray(np.any(masks, axis=0))
 
     def may_know(box: Box) -> bool:
         return any(side.source.may_know(box) for side in sides)
 
-    return _find(sides[0], BLOCK, may_know, nonfinite, after, False, progress)
+    return _find(sides[0], BLOCK, may_know, found, after, False, progress)
 
 
 def _find(

@@ -10,6 +10,10 @@ from tensortui.core.source import Block, known_on_both
 from tensortui.core.tensor import Rounding
 from tensortui.measure.metrics import Metrics
 
+_NOISE_TAIL = 3  # noise passes this many times its own level in about one element of 500
+_MOSTLY_GAIN = 0.5  # the share of an error that one gain per row leaves
+_LONE_PEAK = 50  # times the error: the fault is in a few elements, and the rest is noise
+
 
 @dataclass(frozen=True, slots=True)
 class Threshold:
@@ -35,6 +39,25 @@ class Threshold:
         return replace(
             self, level=self.level * factor, rtol=self.rtol * factor, atol=self.atol * factor
         )
+
+    def for_fault(self, noise: float) -> "Threshold":
+        """Tightened to the noise that reached a pair whose error is a fault.
+
+        A verdict needs a safety margin. Marks with that margin would miss most wrong elements.
+        """
+        metrics, error = self.metrics, self.metrics.error
+        only_nonfinite = error <= self.level and metrics.nonfinite_mismatches(self.equal_nan)
+        if not (self.level and error) or only_nonfinite:
+            return self
+        peak = float(np.max(metrics.row_peak / metrics.row_scale))
+        least = min(error, 1) / 16  # the first tensor has noise too, though none reached it
+        if metrics.after_row_gain < _MOSTLY_GAIN:  # every element is wrong, so none is spared
+            level = min(max(noise, least), error / 4)
+        elif peak > _LONE_PEAK * error:
+            level = _NOISE_TAIL * max(noise, error)
+        else:
+            level = min(max(_NOISE_TAIL * noise, least), peak / 8)
+        return replace(self, level=level, rtol=level) if level < self.level else self
 
     def __str__(self) -> str:
         if self.exact:
