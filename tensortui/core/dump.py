@@ -9,6 +9,7 @@ from tensortui.core.names import suggestion
 from tensortui.core.tensor import Tensor
 
 ORDER_FILE = "order.txt"
+JOURNAL_FILE = "tensortui-run.jsonl"
 BY_NAME = "natural order of the names"
 BY_TIME = "modification times"
 

@@ -3,7 +3,7 @@
 import os
 import re
 
-from tensortui.core.dump import ORDER_FILE, Dump
+from tensortui.core.dump import JOURNAL_FILE, ORDER_FILE, Dump
 from tensortui.core.settings import Settings
 
 _LONGEST = 50  # characters of up to four bytes, within the 255 that file systems allow
@@ -14,7 +14,7 @@ def input_files(settings: Settings, *dumps: Dump) -> list[str]:
     files = [settings.order] if settings.order else []
     for dump in dumps:
         skipped = {os.path.join(dump.label, file.path) for file in dump.skipped}
-        files += [dump.label, os.path.join(dump.label, ORDER_FILE)]
+        files += [dump.label, *(os.path.join(dump.label, n) for n in (ORDER_FILE, JOURNAL_FILE))]
         files += [path for path in dump.stamps if path not in skipped]
         files += [problem.path for problem in dump.problems]
     return files

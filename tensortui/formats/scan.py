@@ -4,7 +4,7 @@ import os
 from dataclasses import replace
 from functools import partial
 
-from tensortui.core.dump import BY_NAME, ORDER_FILE, Dump, Problem
+from tensortui.core.dump import BY_NAME, JOURNAL_FILE, ORDER_FILE, Dump, Problem
 from tensortui.core.errors import ReadError
 from tensortui.core.names import Namer
 from tensortui.core.progress import SILENT, Progress
@@ -14,6 +14,7 @@ from tensortui.core.urls import without_secrets
 from tensortui.formats.checkpoints import missing_shards, with_checkpoint
 from tensortui.formats.contents import Contents, Kind
 from tensortui.formats.folder_logs import add_log, commenting_logs
+from tensortui.formats.journal import with_journal
 from tensortui.formats.lost_files import lost_files
 from tensortui.formats.order import by_list, by_time_or_name, within_list
 from tensortui.formats.order_file import reordered, with_given_order
@@ -41,6 +42,7 @@ def _dump_of(
     settings: Settings, raw: RawSpec | None, progress: Progress, path: str, listing: Listing
 ) -> Dump:
     order_file = listing.files.pop(ORDER_FILE, None) if listing.is_folder else None
+    journal = listing.files.pop(JOURNAL_FILE, None) if listing.is_folder else None
     found = _read_headers(listing, raw, progress)
     if listing.is_folder:
         listing.problems += [
@@ -62,7 +64,7 @@ def _dump_of(
             )
     except ReadError as error:
         dump = replace(dump, problems=(*problems, Problem(error.path, error.cause)))
-    return with_given_order(dump, settings.order)
+    return with_given_order(with_journal(dump, journal) if journal else dump, settings.order)
 
 
 def _read_headers(listing: Listing, raw: RawSpec | None, progress: Progress) -> dict[str, Contents]:

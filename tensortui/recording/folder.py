@@ -1,19 +1,21 @@
 """A folder of dumps that is being written. Only files with our stamp are ever replaced."""
 
+import json
 import os
 import re
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import numpy as np
 from numpy.lib import format as npy_format
 
 from tensortui.core.dtypes import Array, dtype_name, numpy_has
-from tensortui.core.dump import ORDER_FILE
+from tensortui.core.dump import JOURNAL_FILE, ORDER_FILE
 from tensortui.core.errors import UsageError, WriteError, os_cause
 from tensortui.core.names import Namer, base_name
+from tensortui.core.ops import Op
 from tensortui.core.stamp import STAMP_BYTES, Stamp, name_hash, parse_stamp
 
 _UNSAFE = re.compile(r'^[.\s]|\s$|[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff/\\:*?"<>|]')
@@ -27,21 +29,37 @@ class Folder:
         self.path = path
         self.writer = writer
         self._namer = Namer()
+        self._steps = 0
         self._lock = threading.Lock()
         self._order = path / ORDER_FILE
         with _writing(path):
             path.mkdir(parents=True, exist_ok=True)
             self._listed = set(self._order_lines())
 
-    def write(self, name: str, array: Array) -> Path:
+    def write(self, name: str, array: Array, output: bool = False, op: Op | None = None) -> Path:
         """Write one dump, as `NAME__2` if the name repeats, and append it to the order."""
         with self._lock, _writing(self.path):
             name = self._free_name(file_name(name))
             path = self.path / f"{name}.npy"
+            if self.writer != "save":  # lone arrays are no run
+                self._append({"name": name, **_described(output, op)})
             _write_npy(path, array, self.writer)
             self._unlist({name})
             self._list(name)
         return path
+
+    def begin_step(self, tokens: Sequence[int] = ()) -> None:
+        with self._lock:
+            self._append({"step": self._steps, "tokens": list(tokens)})
+            self._steps += 1
+
+    def note(self, text: str) -> None:
+        self._append({"note": text})
+
+    def report_problem(self, text: str) -> None:
+        """Mark the run as incomplete, unless the problem is that nothing can be written."""
+        with suppress(WriteError):
+            self._append({"problem": text})
 
     def remove_stale(self, name: str | None = None) -> None:
         """This writer's dumps of an earlier run: all of them, or one name and its repeats."""
@@ -52,9 +70,15 @@ class Folder:
         )
         stale = {each for each in names if self._writer_of(each) == self.writer}
         with _writing(self.path):
+            self._unlist(stale)  # first, so that the order never lists a file that is gone
             for each in stale:
                 (self.path / f"{each}.npy").unlink()
-            self._unlist(stale)
+            if name is None:
+                (self.path / JOURNAL_FILE).unlink(missing_ok=True)
+
+    def _append(self, entry: dict[str, object]) -> None:
+        with _writing(self.path), (self.path / JOURNAL_FILE).open("a") as journal:
+            journal.write(f"{json.dumps(entry)}\n")
 
     def _free_name(self, wanted: str) -> str:
         while True:
@@ -93,7 +117,9 @@ class Folder:
         """Any other line stays, whoever wrote it."""
         if names & self._listed:
             kept = "".join(f"{line}\n" for line in self._order_lines() if line not in names)
-            self._order.write_text(kept, "utf-8", "surrogateescape")
+            partial = _partial_beside(self._order)
+            partial.write_text(kept, "utf-8", "surrogateescape")
+            partial.replace(self._order)
             self._listed -= names
 
 
@@ -111,13 +137,25 @@ def file_name(name: str) -> str:
     return _UNSAFE.sub("_", short) or "unnamed"
 
 
+def _described(output: bool, op: Op | None) -> dict[str, object]:
+    entry: dict[str, object] = {"output": True} if output else {}
+    if op:
+        *src, dst = ([each.name, each.type, each.shape] for each in (*op.src, op.dst))
+        entry |= {"op": op.op, "src": src, "dst": dst}
+    return entry
+
+
+def _partial_beside(path: Path) -> Path:
+    return path.with_name(f".tensortui-{os.getpid()}-{threading.get_ident()}")
+
+
 def _write_npy(path: Path, array: Array, writer: str) -> None:
     """Under a hidden name first, so that a reader never sees half a file."""
     array = np.asarray(array, order="C")
     label = f"c{8 * array.itemsize}" if array.dtype.kind == "c" else dtype_name(array.dtype)
     if not numpy_has(label):
         array = array.view(f"V{array.itemsize}")
-    partial = path.with_name(f".tensortui-{os.getpid()}-{threading.get_ident()}")
+    partial = _partial_beside(path)
     try:
         with partial.open("wb") as file:
             npy_format.write_array_header_1_0(file, npy_format.header_data_from_array_1_0(array))

@@ -3,20 +3,23 @@
 import dataclasses
 import os
 import sys
-from collections.abc import Iterable, Iterator, Mapping
+import warnings
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from tensortui.core.arrays import as_array
-from tensortui.core.errors import UsageError
+from tensortui.core.errors import UsageError, WriteError
 from tensortui.core.names import suggestion
 from tensortui.core.settings import Settings, as_globs
 from tensortui.recording.folder import Folder
 from tensortui.recording.saving import capturing
+from tensortui.recording.torch_values import torch_values
 
 _MAX_DEPTH = 8  # of tuples and mappings within each other
+_EAGER = "torch.compile was off during the capture, so these are the eager model's values"
 
 
 @contextmanager
@@ -27,28 +30,35 @@ def capture(
     include: str | Iterable[str] = (),
     exclude: str | Iterable[str] = (),
     inputs: bool = False,
+    cache: bool = False,
 ) -> Iterator[None]:
     """While the block runs, write the output of each of the model's modules into `folder`.
 
-    `include` and `exclude` are globs of module names. With `inputs`, each module's arguments
-    are written as well. The dumps of an earlier capture in the folder are removed first.
+    Each call of the model is a step. `include` and `exclude` are globs of module names. With
+    `inputs`, each module's arguments are written as well, and with `cache` the keys and values
+    that each step returns. The dumps of an earlier capture in the folder are removed first.
     """
     modules = _chosen_modules(model, Settings(include=as_globs(include), exclude=as_globs(exclude)))
     path = Path(folder).resolve()
     if path in capturing:
         raise UsageError(f"{folder} is being captured into already; use one folder per capture")
-    dumps = Folder(path, "capture")
+    writer = _Writer(Folder(path, "capture"))
+    writer.folder.remove_stale()
     with ExitStack() as cleanup:
-        for name, module in modules.items():
-            hook = module.register_forward_hook(partial(_write_output, dumps, name))
-            cleanup.callback(hook.remove)
-            if inputs:
-                write = partial(_write_inputs, dumps, name)
-                cleanup.callback(module.register_forward_pre_hook(write, with_kwargs=True).remove)
-        dumps.remove_stale()
-        capturing[path] = dumps
+        root = getattr(model, "_orig_mod", model)
+        if root is not model and list(modules) == [""]:  # hooks around the compiled code see it
+            root = modules[""] = model
+        else:
+            _run_eagerly(model, writer, cleanup)
+        _add_hooks(root, modules, writer, cleanup, inputs, cache)
+        capturing[path] = writer.folder
         cleanup.callback(capturing.pop, path)
+        cleanup.callback(writer.write_notes)
         yield
+    if writer.failure:
+        raise writer.failure
+    for warning in writer.warnings:
+        warnings.warn(f"capture: {warning}", stacklevel=3)
 
 
 def _chosen_modules(model: Any, filters: Settings) -> dict[str, Any]:
@@ -68,32 +78,153 @@ def _chosen_modules(model: Any, filters: Settings) -> dict[str, Any]:
     return chosen
 
 
-def _write_output(dumps: Folder, name: str, module: Any, args: Any, output: Any) -> None:
-    """The first result has the module's name, whether or not others come with it."""
-    first, *others = output if isinstance(output, tuple | list) and output else [output]
-    _write(dumps, name or "output", first)
-    for number, value in enumerate(others, 1):
-        _write(dumps, _below(name, f"output{number}"), value)
+def _run_eagerly(model: Any, writer: "_Writer", cleanup: ExitStack) -> None:
+    """Compiled code ignores hooks that are added later, and `fullgraph` refuses ours."""
+    compiler = sys.modules["torch"].compiler
+    if "torch._dynamo" in sys.modules and hasattr(compiler, "set_stance"):
+        cleanup.enter_context(compiler.set_stance("force_eager"))
+        if any(map(_is_compiled, model.modules())):
+            writer.warnings.append(_EAGER)
 
 
-def _write_inputs(dumps: Folder, name: str, module: Any, args: Any, kwargs: Any) -> None:
-    for number, value in enumerate(args):
-        _write(dumps, _below(name, f"input{number or ''}"), value)
-    _write(dumps, _below(name, "input"), kwargs)
+def _is_compiled(module: Any) -> bool:
+    forward = vars(module).get("forward")
+    in_place = vars(module).get("_compiled_call_impl")
+    return bool(in_place) or hasattr(forward, "_torchdynamo_orig_callable")
+
+
+def _add_hooks(
+    root: Any,
+    modules: dict[str, Any],
+    writer: "_Writer",
+    cleanup: ExitStack,
+    inputs: bool,
+    cache: bool,
+) -> None:
+    torch = sys.modules["torch"]
+
+    # Through the base class, since a scripted module refuses hooks that work well from Python.
+    def before(module: Any, hook: Callable[..., None]) -> None:
+        add = torch.nn.Module.register_forward_pre_hook
+        cleanup.callback(add(module, hook, with_kwargs=True).remove)
+
+    def after(module: Any, hook: Callable[..., None]) -> None:
+        cleanup.callback(torch.nn.Module.register_forward_hook(module, hook).remove)
+
+    embeds = any(isinstance(module, torch.nn.Embedding) for module in root.modules())
+    before(root, partial(writer.begin_step, embeds))
+    if cache:
+        after(root, writer.write_cache)
+    scripted = {
+        id(child)
+        for module in root.modules()
+        if isinstance(module, torch.jit.ScriptModule)
+        for child in module.children()
+    }
+    for name, module in modules.items():
+        if id(module) in scripted:
+            writer.skipped["within TorchScript, where no hook runs"].append(name)
+            continue
+        after(module, partial(writer.write_output, name))
+        if inputs:
+            before(module, partial(writer.write_inputs, name))
+
+
+class _Writer:
+    """The hooks. None of them raises, since that would end the user's forward pass."""
+
+    def __init__(self, folder: Folder) -> None:
+        self.folder = folder
+        self.failure: UsageError | WriteError | None = None
+        self.warnings: list[str] = []
+        self.skipped: defaultdict[str, list[str]] = defaultdict(list)  # names by the reason
+        self._reshaped: defaultdict[str, list[str]] = defaultdict(list)
+
+    def begin_step(self, embeds: bool, module: Any, args: Any, kwargs: Any) -> None:
+        ids = kwargs.get("decoder_input_ids", kwargs.get("input_ids"))
+        ids = args[0] if ids is None and args and embeds else ids
+        self._attempt(self.folder.begin_step, _token_ids(ids))
+
+    def write_output(self, name: str, module: Any, args: Any, output: Any) -> None:
+        """The first result has the module's name, whether or not others come with it."""
+        first, *others = output if isinstance(output, tuple | list) and output else [output]
+        self._write(name or "output", first, output=not name)
+        for number, value in enumerate(others, 1):
+            self._write(_below(name, f"output{number}"), value, output=not name)
+
+    def write_inputs(self, name: str, module: Any, args: Any, kwargs: Any) -> None:
+        for number, value in enumerate(args):
+            self._write(_below(name, f"input{number or ''}"), value)
+        self._write(_below(name, "input"), kwargs)
+
+    def write_cache(self, module: Any, args: Any, output: Any) -> None:
+        found = {
+            f"{prefix}.{number}.{part}": getattr(layer, part, None)
+            for _, value in _parts(output)
+            for prefix, held in _caches(value).items()
+            for number, layer in enumerate(getattr(held, "layers", ()))
+            for part in ("keys", "values")
+        }
+        if not found:
+            self.skipped["the model returned none that has layers of keys"].append("cache")
+        for name, value in found.items():
+            self._write(name, value)
+
+    def write_notes(self) -> None:
+        self.warnings += [f"{_some(names)} skipped: {why}" for why, names in self.skipped.items()]
+        reshaped = [f"{_some(names)}: {how}" for how, names in self._reshaped.items()]
+        for note in self.warnings + reshaped:
+            self._attempt(self.folder.note, note)
+        if self.failure:
+            self.folder.report_problem(f"the capture broke off: {self.failure}")
+
+    def _write(self, name: str, value: Any, output: bool = False, depth: int = 0) -> None:
+        """At once, before an in-place operation can change it."""
+        if not isinstance(value, sys.modules["torch"].Tensor):
+            for key, part in _parts(value) if depth < _MAX_DEPTH else ():
+                self._write(f"{name}.{key}", part, output, depth + 1)
+            return
+        try:
+            array, note = torch_values(value)
+            self._attempt(partial(self.folder.write, output=output), name, array)
+        except Exception as error:  # a tensor subclass may raise anything
+            self.skipped[str(error).partition("\n")[0][:200] or type(error).__name__].append(name)
+        else:
+            if note:
+                self._reshaped[note].append(name)
+
+    def _attempt(self, write: Callable[..., object], *args: object) -> None:
+        try:
+            if not self.failure:
+                write(*args)
+        except (UsageError, WriteError) as error:
+            self.failure = error
+
+
+def _token_ids(ids: Any) -> list[int]:
+    """Those of one sequence; a batch of several has none."""
+    try:
+        single = ids.ndim in (1, 2) and ids.numel() == ids.shape[-1]
+        is_ids = single and str(ids.dtype) in ("torch.int32", "torch.int64")
+        return list(ids.flatten().tolist()) if is_ids else []
+    except Exception:  # no tensor, or one without values
+        return []
+
+
+def _caches(value: Any) -> dict[str, Any]:
+    """transformers gives an encoder-decoder model two."""
+    if hasattr(value, "cross_attention_cache"):
+        return {"cache": value.self_attention_cache, "cross_cache": value.cross_attention_cache}
+    return {"cache": value}
+
+
+def _some(names: list[str]) -> str:
+    first, *others = dict.fromkeys(names)
+    return f"{first} and {len(others):,} more" if others else first
 
 
 def _below(module: str, part: str) -> str:
     return f"{module}.{part}" if module else part
-
-
-def _write(dumps: Folder, name: str, value: Any, depth: int = 0) -> None:
-    """At once, before an in-place operation can change it."""
-    if isinstance(value, sys.modules["torch"].Tensor):
-        if not value.is_meta:
-            dumps.write(name, as_array(value))
-    elif depth < _MAX_DEPTH:
-        for key, part in _parts(value):
-            _write(dumps, f"{name}.{key}", part, depth + 1)
 
 
 def _parts(value: Any) -> Iterable[tuple[Any, Any]]:

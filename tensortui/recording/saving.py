@@ -1,6 +1,7 @@
 """`save`: one array, from anywhere in the user's program."""
 
 import os
+import sys
 import threading
 from pathlib import Path
 
@@ -9,6 +10,7 @@ from tensortui.core.dtypes import dtype_name
 from tensortui.core.dump import ORDER_FILE
 from tensortui.core.errors import FormatError, UsageError
 from tensortui.recording.folder import Folder, file_name
+from tensortui.recording.torch_values import torch_values
 
 capturing: dict[Path, Folder] = {}  # a dump saved during a capture is part of that capture
 _saving: dict[Path, tuple[Folder, set[str]]] = {}  # with the names that this process has saved
@@ -24,7 +26,8 @@ def save(folder: str | os.PathLike[str], name: str, array: object) -> Path:
     if not isinstance(name, str):
         raise UsageError("save takes a folder, a name and an array, in that order")
     try:
-        values = as_array(array)
+        is_torch = "torch" in sys.modules and isinstance(array, sys.modules["torch"].Tensor)
+        values = torch_values(array)[0] if is_torch else as_array(array)
         dtype_name(values.real.dtype)
     except (FormatError, ValueError) as error:
         raise UsageError(f"{name}: {error}") from None

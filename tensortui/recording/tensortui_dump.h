@@ -38,6 +38,8 @@ static inline int tensortui_dump_f32(tensortui_dump *dump, const char *name, con
                                      int rank, const int64_t *shape);
 static inline int tensortui_dump_i32(tensortui_dump *dump, const char *name, const int32_t *values,
                                      int rank, const int64_t *shape);
+/* Begin a step, such as one call of a decoder, with the token ids that it is fed, or null. */
+static inline int tensortui_step(tensortui_dump *dump, const int32_t *tokens, int count);
 /* Returns -1 if anything failed since the dump was opened. */
 static inline int tensortui_close(tensortui_dump *dump);
 
@@ -56,8 +58,9 @@ struct tensortui_dump {
     char globs[TENSORTUI_PATH_];
     char latest[TENSORTUI_NAME_]; /* the name of the file being written */
     tensortui_name_ *names[1024]; /* by hash */
-    FILE *order, *ops;
-    int failed;
+    FILE *order, *ops, *journal;
+    int steps, failed;
+    int is_output; /* whether the tensor being written is what the graph returns */
 };
 
 static inline int tensortui_fail_(tensortui_dump *dump, const char *what, const char *cause) {
@@ -124,7 +127,7 @@ static inline void tensortui_remove_stale_(const tensortui_dump *dump) {
 }
 
 static inline tensortui_dump *tensortui_open(const char *folder) {
-    char order[TENSORTUI_PATH_], ops[TENSORTUI_PATH_];
+    char order[TENSORTUI_PATH_], ops[TENSORTUI_PATH_], journal[TENSORTUI_PATH_];
     tensortui_dump *dump = folder ? (tensortui_dump *)calloc(1, sizeof *dump) : NULL;
     if (!dump) return NULL;
     if (!*folder || strlen(folder) >= sizeof dump->folder) {
@@ -136,11 +139,13 @@ static inline tensortui_dump *tensortui_open(const char *folder) {
     tensortui_make_folders_(dump->folder);
     tensortui_path_(order, dump, "order", ".txt");
     tensortui_path_(ops, dump, "tensortui-ops", ".log");
+    tensortui_path_(journal, dump, "tensortui-run", ".jsonl");
     if (tensortui_exists_(order) && !tensortui_exists_(ops)) {
         tensortui_fail_(dump, order, "was not written by this header; use another folder");
     } else {
         tensortui_remove_stale_(dump);
-        if ((dump->ops = fopen(ops, "wb")) && (dump->order = fopen(order, "wb"))) {
+        if ((dump->ops = fopen(ops, "wb")) && (dump->order = fopen(order, "wb")) &&
+            (dump->journal = fopen(journal, "wb"))) {
             fputs("tensortui_dump.h 1: the operation behind each ggml node\n", dump->ops);
             return dump;
         }
@@ -156,6 +161,8 @@ static inline int tensortui_close(tensortui_dump *dump) {
     if (!dump) return 0;
     if (dump->order && fclose(dump->order)) tensortui_fail_(dump, dump->folder, strerror(errno));
     if (dump->ops && fclose(dump->ops)) tensortui_fail_(dump, dump->folder, strerror(errno));
+    if (dump->journal && fclose(dump->journal))
+        tensortui_fail_(dump, dump->folder, strerror(errno));
     for (bucket = 0; bucket < sizeof dump->names / sizeof *dump->names; bucket++) {
         while (dump->names[bucket]) {
             tensortui_name_ *name = dump->names[bucket];
@@ -171,6 +178,16 @@ static inline int tensortui_close(tensortui_dump *dump) {
 static inline void tensortui_filter(tensortui_dump *dump, const char *globs) {
     if (dump && snprintf(dump->globs, TENSORTUI_PATH_, "%s", globs ? globs : "") >= TENSORTUI_PATH_)
         tensortui_fail_(dump, "the filter", "is too long");
+}
+
+static inline int tensortui_step(tensortui_dump *dump, const int32_t *tokens, int count) {
+    int at;
+    if (!dump) return 0;
+    fprintf(dump->journal, "{\"step\": %d, \"tokens\": [", dump->steps++);
+    for (at = 0; tokens && at < count; at++)
+        fprintf(dump->journal, "%s%ld", at ? ", " : "", (long)tokens[at]);
+    fputs("]}\n", dump->journal);
+    return fflush(dump->journal) ? tensortui_fail_(dump, dump->folder, strerror(errno)) : 0;
 }
 
 static inline int tensortui_matches_(const char *glob, const char *name) {
@@ -254,6 +271,10 @@ static inline int tensortui_write_(tensortui_dump *dump, const char *name, const
     if (tensortui_is_ours_(path, dump->latest)) remove(path);
     if (tensortui_exists_(path))
         return tensortui_fail_(dump, path, "was not written by this header, so it is kept");
+
+    fprintf(dump->journal, "{\"name\": \"%s\"%s}\n", dump->latest,
+            dump->is_output ? ", \"output\": true" : "");
+    if (fflush(dump->journal)) return tensortui_fail_(dump, dump->folder, strerror(errno));
 
     /* Under a hidden name first, so that a reader never sees half a file. */
     file = fopen(tensortui_path_(partial, dump, ".tensortui-partial", ""), "wb");

@@ -1,4 +1,5 @@
 import shutil
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -88,3 +89,54 @@ def test_hooks_are_removed_after_an_error(tmp_path):
     model(torch.ones(2))
     assert not list(tmp_path.iterdir())
     assert "first" in captured(tmp_path)
+
+
+def test_each_call_is_a_step_with_its_tokens(tmp_path):
+    model = nn.Sequential(nn.Embedding(9, 2), nn.ReLU())
+    with tensortui.capture(model, tmp_path, exclude="1"):
+        model[0](torch.tensor([1]))  # as `generate` runs an encoder
+        for ids in [[3, 1, 4]], [[5]], [[1], [2]]:
+            model(torch.tensor(ids))
+    dump = opened(tmp_path)
+    assert dump.tokens == ((3, 1, 4), (5,), ())
+    assert [tensor.step for tensor in dump.values()] == [0, 0, 0, 1, 1, 2, 2]
+    assert [name for name in dump if dump[name].output] == ["output", "output__2", "output__3"]
+    assert captured(tmp_path).tokens == ()
+    assert not dump.skipped
+
+
+def test_a_folder_without_a_journal_has_no_steps(tmp_path):
+    names = list(captured(tmp_path))
+    (tmp_path / "tensortui-run.jsonl").unlink()
+    dump = opened(tmp_path)
+    assert (list(dump), {tensor.step for tensor in dump.values()}) == (names, {None})
+
+
+@pytest.mark.parametrize(
+    ("tail", "damaged"),
+    [('{"step": 1, "tok', False), ("[1]\n", True), ('{"step": 1, "tokens": ["a"]}\n', True)],
+)
+def test_a_journal_may_be_cut_off_but_not_damaged(tmp_path, tail, damaged):
+    captured(tmp_path)
+    with (tmp_path / "tensortui-run.jsonl").open("a") as journal:
+        journal.write(tail)
+    dump = tensortui.load(tmp_path)
+    assert (bool(dump.problems), dump["relu"].step) == (damaged, None if damaged else 0)
+
+
+def test_the_cache_of_each_step(tmp_path):
+    class Cached(nn.Module):
+        def forward(self, x):
+            layer = SimpleNamespace(keys=x + 1, values=x + 2)
+            return {"logits": x, "past_key_values": SimpleNamespace(layers=[layer])}
+
+    model = Cached()
+    with tensortui.capture(model, tmp_path, cache=True):
+        model(torch.zeros(1))
+    assert [(name, t[0], t.output) for name, t in opened(tmp_path).items()] == [
+        ("cache.0.keys", 1, False),
+        ("cache.0.values", 2, False),
+        ("output.logits", 0, True),
+    ]
+    with pytest.warns(UserWarning, match="cache skipped"):
+        captured(tmp_path, cache=True)

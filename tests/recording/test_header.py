@@ -53,6 +53,8 @@ def test_arrays_read_back(dump_arrays, tmp_path):
     }
     assert_holds(opened(folder), expected)
     np.testing.assert_array_equal(np.load(folder / "x.npy"), expected["x"])
+    assert [tensor.step for tensor in opened(folder).values()] == [0, 0, 0, 1, 1, 1]
+    assert opened(folder).tokens == ((2**24 + 1, -1), ())
 
 
 def test_a_rerun_with_a_filter_leaves_no_stale_dump(dump_arrays, tmp_path):
