@@ -3,6 +3,7 @@
 from tensortui.core.dump import Dump
 from tensortui.core.progress import SILENT, Progress
 from tensortui.core.settings import Settings
+from tensortui.judge.conventions import settle_layouts
 from tensortui.judge.judge import judge
 from tensortui.judge.outcome import Outcome
 from tensortui.match.pair import Pair
@@ -49,6 +50,5 @@ class Comparison:
         """
         settings = settings or self.settings
         measured = [(p, self.measured[p]) for p in self.plan.pairs if p in self.measured]
-        return Outcome(
-            self.ref, self.test, settings, self.plan, judge(measured, settings, progress)
-        )
+        settled = settle_layouts(measured, self.plan.runs[0])
+        return Outcome(self.ref, self.test, settings, self.plan, judge(settled, settings, progress))

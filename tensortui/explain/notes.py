@@ -13,6 +13,7 @@ from tensortui.core.progress import Progress
 from tensortui.explain.case import Case
 from tensortui.explain.finding import Finding
 from tensortui.explain.neighbours import lookalike
+from tensortui.judge.conventions import Settled
 from tensortui.judge.judge import judge
 from tensortui.judge.outcome import Outcome
 from tensortui.judge.upstream import GROWTH
@@ -41,7 +42,7 @@ def _lower_precision(judged: Judged, outcome: Outcome, progress: Progress) -> It
     """The run is judged again, so that the advice is known to work."""
     if not (judged.threshold and judged.threshold.level) or judged.pair.of_weights:
         return
-    measured = [(other.pair, other.measured) for other in outcome.judged]
+    measured = [Settled(other.pair, other.measured, None) for other in outcome.judged]
     at = outcome.place[judged]
     for name, floor in FLOORS.items():
         lower = floor > FLOORS[outcome.settings.precision] and name != "auto"

@@ -1,99 +1,92 @@
 """Whether a reordering is the port's own layout or a bug. One pair alone cannot tell."""
 
-from collections import Counter, defaultdict
-from collections.abc import Callable
-from functools import cached_property
+from typing import NamedTuple
 
 from tensortui.core.views import squeezed
-from tensortui.judge.upstream import BRANCH, REACH, Upstream
-from tensortui.match import rotary
 from tensortui.match.pair import Pair
+from tensortui.match.vote import vote
 from tensortui.measure.measured import Measured
-from tensortui.run.names import templates
+from tensortui.run.nodes import Run
 
 MeasuredPairs = list[tuple[Pair, Measured]]
 
+_SIBLINGS = 3  # after Q may come K and V, and only then a tensor that Q feeds
 _SPREAD = 10  # of the noise among the projections of one layer
+_SLIGHT = 0.03  # mixing up the two rotary layouts gives a larger error than this
 
 
-class ActivationLayouts:
-    def __init__(
-        self, measured: MeasuredPairs, upstream: Upstream, agrees: Callable[[Pair, Measured], bool]
-    ) -> None:
+class Settled(NamedTuple):
+    pair: Pair
+    measured: Measured  # in the port's own layout
+    fault: str | None  # why it differs even if its values agree
+
+
+def settle_layouts(measured: MeasuredPairs, ref: Run) -> list[Settled]:
+    """One entry for each pair, in order. Reads nothing."""
+    if not any(found.reordered for _, found in measured):
+        return [Settled(pair, found, None) for pair, found in measured]
+    kinds = [ref[pair.ref.name].template.pattern for pair, _ in measured]
+    evidence = _Evidence(measured, ref)
+    ballots = [(kind, *evidence.ballot(at)) for at, kind in enumerate(kinds)]
+    usual = vote(sorted(ballots, key=lambda ballot: not ballot[1]))  # a tie goes to the layout
+
+    def settled(pair: Pair, found: Measured, layout: str) -> Settled:
+        if found.reordered and _layout(found) == layout:
+            return Settled(pair, found.reordered, None)
+        if layout and pair.of_weights and not found.reordered and pair.layout is None:
+            return Settled(pair, found, f"the other layers are stored {layout!r}, and this is not")
+        return Settled(pair, found, None)
+
+    return [settled(*entry, usual[kind]) for entry, kind in zip(measured, kinds, strict=True)]
+
+
+class _Evidence:
+    def __init__(self, measured: MeasuredPairs, ref: Run) -> None:
         self._measured = measured
-        self._upstream = upstream
-        self._agrees = agrees
+        # A converter transposes only if it does so to most matrices whose shape shows it.
+        self._transposes = vote(
+            (None, _layout(found).startswith("transpose"), 1)
+            for pair, found in sorted(measured, key=lambda entry: _layout(entry[1]))
+            if pair.of_weights and ref[pair.ref.name].layer is not None
+            if len(set(squeezed(pair.ref.shape))) == 2
+        ).get(None)
+        # A cube's shape does not show that it is NHWC, but the other maps' shapes do.
+        self._axis_orders = vote(
+            (len(squeezed(pair.ref.shape)), found.aligned.layout, 1)
+            for pair, found in measured
+            if not (found.reordered or pair.of_weights)
+        )
 
-    def chosen(self, at: int) -> Measured:
-        """The pair's measurement in the other layout, if that is the port's own."""
+    def ballot(self, at: int) -> tuple[str, float]:
+        """The layout that a pair speaks for, or "" for none, and the weight of its word."""
         pair, found = self._measured[at]
-        if found.reordered is None:
-            return found
-        aligned = found.reordered.aligned
-        if rotary.STEP in aligned.steps:
-            own = self._rotary_is_own(at, found.reordered)
+        layout = _layout(found)
+        if pair.of_weights:
+            return layout if self._transposes or not layout.startswith("transpose") else "", 1
+        if layout.startswith("transpose"):
+            own = layout == self._axis_orders.get(len(squeezed(pair.ref.shape)))
         else:
-            own = aligned.layout == self._axis_orders.get(len(squeezed(pair.ref.shape)))
-        return found.reordered if own else found
+            own = bool(layout) and self._harmless(at)
+        # Behind a fault nothing fits well, so the layers before it decide.
+        return layout if own else "", 1 / (_error(found.reordered or found) + _SLIGHT) ** 2
 
-    def _rotary_is_own(self, at: int, reordered: Measured) -> bool:
-        """If what follows agrees again, or can no longer agree.
+    def _harmless(self, at: int) -> bool:
+        """Whether what follows a rotary reordering is no worse for it.
 
-        Q and K must have the same layout. Beside one alone, the next pairs may be its siblings.
+        Q and K must have the same layout. If only one shows it, its siblings prove nothing.
         """
-        layout = reordered.aligned.layout
-        if layout in self._upstream.layouts or self._upstream.spoiled:
-            return True
-        following = self._measured[at + 1 : at + REACH]
-        twin = any(_layout(found) == layout for _, found in following[:BRANCH])
-        plain = [m for m in following if not m[1].reordered][: 1 if twin else BRANCH]
-        return bool(plain) and all(_no_worse(m[1], reordered) or self._agrees(*m) for m in plain)
-
-    @cached_property
-    def _axis_orders(self) -> dict[int, str]:
-        """By rank, the layout that most pairs have: NHWC, which a cube's shape does not show."""
-        layouts: defaultdict[int, Counter[str]] = defaultdict(Counter)
-        for pair, found in self._measured:
-            if not (found.reordered or pair.of_weights):
-                layouts[len(squeezed(pair.ref.shape))][found.aligned.layout] += 1
-        return {rank: counts.most_common(1)[0][0] for rank, counts in layouts.items()}
-
-
-def _no_worse(later: Measured, reordered: Measured) -> bool:
-    """Under more noise than was declared nothing agrees, but what follows is no worse than this."""
-    ours, theirs = reordered.metrics, later.metrics
-    return bool(ours and theirs and 0 < theirs.error < min(1.0, _SPREAD * ours.error))
-
-
-def weight_layouts(measured: MeasuredPairs) -> dict[Pair, tuple[Measured, str | None]]:
-    """For each weight, its measurement in the converter's layout; and the fault, if it skipped it.
-
-    A converter treats every layer alike. It transposes only if it does so to most of the
-    matrices whose shape shows it, as for GPT-2's.
-    """
-    weights = [(pair, found) for pair, found in measured if pair.of_weights]
-    names = templates(pair.ref.name for pair, _ in weights)
-    oblong = Counter(
-        _layout(found).startswith("transpose")
-        for pair, found in weights
-        if names[pair.ref.name].layer is not None and len(set(squeezed(pair.ref.shape))) == 2
-    )
-    transposes = oblong[True] > oblong[False]
-    kin: defaultdict[str, Counter[str]] = defaultdict(Counter)
-    for pair, found in weights:
-        allowed = transposes or not _layout(found).startswith("transpose")
-        kin[names[pair.ref.name].pattern][_layout(found) if allowed else ""] += 1
-
-    def chosen(pair: Pair, found: Measured) -> tuple[Measured, str | None]:
-        counts = kin[names[pair.ref.name].pattern]
-        usual = max(counts, key=lambda layout: (counts[layout], layout))
-        if found.reordered and _layout(found) == usual:
-            return found.reordered, None
-        skipped = usual and not found.reordered and pair.layout is None
-        return found, f"the other layers are stored {usual!r}, and this is not" if skipped else None
-
-    return {pair: chosen(pair, found) for pair, found in weights}
+        found = self._measured[at][1]
+        around = self._measured[max(0, at - _SIBLINGS) : at + 1 + _SIBLINGS]
+        both = sum(_layout(other) == _layout(found) for _, other in around) > 1
+        following = self._measured[at + 1 : at + 1 + 3 * _SIBLINGS]
+        plain = [other for _, other in following if not other.reordered]
+        bound = min(1.0, max(_SLIGHT, _SPREAD * _error(found.reordered or found)))
+        return bool(plain) and all(_error(m) < bound for m in plain[: 1 if both else _SIBLINGS])
 
 
 def _layout(found: Measured) -> str:
     return found.reordered.aligned.layout if found.reordered else ""
+
+
+def _error(found: Measured) -> float:
+    return min(1.0, found.metrics.error) if found.metrics and found.metrics.finite else 1.0

@@ -11,11 +11,7 @@ from tensortui.core.progress import SILENT, Progress
 from tensortui.core.settings import Settings
 from tensortui.core.text import counted
 from tensortui.judge import faults
-from tensortui.judge.conventions import (
-    ActivationLayouts,
-    MeasuredPairs,
-    weight_layouts,
-)
+from tensortui.judge.conventions import Settled
 from tensortui.judge.noise import CEILING, beyond_noise, noise_level
 from tensortui.judge.upstream import GROWTH, STEEPEST, Upstream
 from tensortui.judge.verdict import Judged, Verdict, described_only
@@ -25,7 +21,7 @@ from tensortui.measure.metrics import Metrics
 from tensortui.measure.threshold import Threshold
 
 
-def judge(measured: MeasuredPairs, settings: Settings, progress: Progress = SILENT) -> list[Judged]:
+def judge(measured: list[Settled], settings: Settings, progress: Progress = SILENT) -> list[Judged]:
     judged = _in_order(measured, GROWTH, settings, progress)
     passed = takewhile(lambda pair: not pair.differs, judged)
     # On a guess, suspicion starts where 4-bit noise does.
@@ -41,17 +37,10 @@ def _noisier(judged: Judged, bound: float) -> bool:
 
 
 def _in_order(
-    measured: MeasuredPairs, growth: float, settings: Settings, progress: Progress
+    measured: list[Settled], growth: float, settings: Settings, progress: Progress
 ) -> list[Judged]:
-    upstream = Upstream([pair for pair, _ in measured], growth)
-    weights = weight_layouts(measured)
-
-    def agrees(pair: Pair, found: Measured) -> bool:
-        return _judged(pair, found, upstream, settings, progress).agrees
-
-    activations = ActivationLayouts(measured, upstream, agrees)
-    for at, (pair, _) in enumerate(measured):
-        found, fault = weights.get(pair) or (activations.chosen(at), None)
+    upstream = Upstream([entry.pair for entry in measured], growth)
+    for pair, found, fault in measured:
         judged = _judged(pair, found, upstream, settings, progress)
         if fault and judged.agrees:
             judged = replace(judged, verdict=Verdict.DIFFERS, reason=fault)
