@@ -2,6 +2,7 @@
 
 import argparse
 import sys
+from collections.abc import Callable
 
 from tensortui.core.settings import PRECISIONS
 
@@ -9,6 +10,10 @@ STYLES = ("brackets", "mlir", "lines", "fragments", "tiles", "matrix", "summary"
 
 _COMMANDS = """\
 commands:
+  tensortui check REF TEST               run two models, and report
+  tensortui check REF -- COMMAND...      the same against your own llama.cpp command
+  tensortui record DIR MODEL             write the dumps of one run
+  tensortui record DIR -- COMMAND...     the same for any ggml program
   tensortui REF [TEST]                   the explorer; with one path it only browses
   tensortui compare REF TEST             a report
   tensortui ls PATH                      what is in there
@@ -19,6 +24,12 @@ commands:
 A path is a folder, a tensor file, a container, a log, or - for standard input.
 It may be a URL, such as ssh://host/dumps. A folder of rank0/, rank1/, ... is one run.
 Exit status: 1 if anything diverges; else 2 if anything could not be checked; else 0.
+"""
+
+
+_MODELS = """\
+A model is a Hugging Face name or folder (run by transformers), a .gguf (run by llama.cpp)
+or an .onnx (run by ONNX Runtime). A command is any program that uses ggml as a shared library.
 """
 
 
@@ -49,6 +60,42 @@ def _compare(parser: argparse.ArgumentParser) -> None:
     parser.description = "Name the first tensor that goes wrong, and say why."
     parser.add_argument("ref", metavar="REF", help="the reference's dumps")
     parser.add_argument("test", metavar="TEST", help="the port's dumps")
+    _reporting(parser)
+
+
+def _check(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "tensortui check [options] REF (TEST | -- COMMAND...)"
+    parser.description = f"Run a model and its port, and say what goes wrong.\n\n{_MODELS}"
+    parser.add_argument("ref", metavar="REF", help="the reference model")
+    parser.add_argument("test", metavar="TEST", nargs="?", help="the ported model")
+    parser.add_argument("--keep", metavar="DIR", help="leave the dumps in DIR/ref and DIR/test")
+    _running(parser)
+    _reporting(parser)
+
+
+def _record(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "tensortui record [options] DIR (MODEL | -- COMMAND...)"
+    parser.description = f"Run a model, and write every tensor that it computes.\n\n{_MODELS}"
+    parser.add_argument("folder", metavar="DIR", help="for the dumps")
+    parser.add_argument("model", metavar="MODEL", nargs="?")
+    _running(parser)
+    _filtering(parser.add_argument_group("filtering").add_argument)
+
+
+def _running(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("running").add_argument
+    add("--prompt", metavar="TEXT", help="for a language model; there is a default")
+    add("--generate", type=_count, metavar="N", help="decode steps (check: 2, record: 0)")
+    add("--input", action="append", metavar="NAME=FILE", help="an array, image= or audio=")
+    add("--cache", action="store_true", help="also record the KV cache")
+    add("--llama-cpp", metavar="DIR", help="llama.cpp's programs, if they are not on PATH")
+    add("--provider", metavar="NAME", help="ONNX Runtime's execution provider, such as cuda")
+    add("--dtype", type=_dtype, metavar="TYPE", help="for transformers: f32, f16 or bf16")
+    add("--device", metavar="NAME", help="for transformers, such as cuda")
+    add("--trust-remote-code", action="store_true", help="let transformers run a model's own code")
+
+
+def _reporting(parser: argparse.ArgumentParser) -> None:
     form = parser.add_mutually_exclusive_group()
     form.add_argument("--json", action="store_true", help="print JSON")
     form.add_argument("--markdown", action="store_true", help="print Markdown, for a bug tracker")
@@ -113,11 +160,28 @@ def _comparing(parser: argparse.ArgumentParser) -> None:
     add("--rtol", type=float, metavar="R", help="instead of the noise rule: |test - ref| <= ...")
     add("--atol", type=float, metavar="A", help="... A + R * |ref| on every element")
     add("--equal-nan", action="store_true", default=None, help="NaN on both sides agrees")
-    add("--include", action="append", metavar="GLOB", help="only these tensors; may be repeated")
-    add("--exclude", action="append", metavar="GLOB", help="not these tensors; may be repeated")
+    _filtering(add)
     add("--require-all", action="store_true", default=None, help="an unpaired tensor diverges")
     add("--save-config", metavar="FILE", help="write the settings and the pairs as TOML")
     _reading(parser)
+
+
+def _filtering(add: Callable[..., object]) -> None:
+    add("--include", action="append", metavar="GLOB", help="only these tensors; may be repeated")
+    add("--exclude", action="append", metavar="GLOB", help="not these tensors; may be repeated")
+
+
+def _dtype(text: str) -> str:
+    short = text.lower().replace("float", "f").replace("fp", "f")
+    if short not in ("f32", "f16", "bf16"):
+        raise argparse.ArgumentTypeError(f"{text!r} is not f32, f16 or bf16")
+    return short
+
+
+def _count(text: str) -> int:
+    if not text.isdecimal():
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number")
+    return int(text)
 
 
 def _positive(text: str) -> int:
@@ -129,6 +193,8 @@ def _positive(text: str) -> int:
 BUILDERS = {
     "explore": _explore,
     "compare": _compare,
+    "check": _check,
+    "record": _record,
     "ls": _ls,
     "show": _show,
     "export": _export,

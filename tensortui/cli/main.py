@@ -6,7 +6,7 @@ import signal
 import sys
 from importlib import import_module
 
-from tensortui.cli.parsing import parse
+from tensortui.cli.parsing import RUNNING, parse
 from tensortui.cli.terminal import complain, drop, prepare_streams
 from tensortui.core.errors import TensortuiError, os_cause
 
@@ -14,11 +14,12 @@ GC_THRESHOLD = 200_000  # imports and headers make many objects, and almost no g
 
 
 def main(argv: list[str] | None = None) -> int:
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its threads only cost start-up time here
     gc.set_threshold(GC_THRESHOLD)
     prepare_streams()
     _unwind_on_signals()
     args = parse((sys.argv[1:] if argv is None else argv) or ["--help"])
+    if args.command not in RUNNING:  # a model needs BLAS's threads; we would only start slower
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     try:
         status: int = import_module(f"tensortui.cli.{args.command}").run(args)
         sys.stdout.flush()

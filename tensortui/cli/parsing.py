@@ -11,6 +11,7 @@ from tensortui.core.text import visible
 from tensortui.core.urls import without_secrets
 
 _TAKE_NEGATIVES = ("--slice", "--at", "--rtol", "--atol")  # `-1, :4` would look like an option
+RUNNING = ("check", "record")  # these take a command after `--`
 _NEGATIVE = re.compile(r"-[0-9.]")
 _COMMANDS = [command for command in BUILDERS if command != "explore"]
 _SYNONYMS = {"diff": "compare", "cmp": "compare", "list": "ls", "cat": "show", "print": "show"}
@@ -41,9 +42,13 @@ def parse(argv: list[str]) -> argparse.Namespace:
     parser = _Parser(command)
     if words == argv and not os.path.lexists(argv[0]) and (hint := _command_hint(argv[0])):
         parser.error(f"{argv[0]!r} is no command, file or folder{hint}")
-    args, extra = parser.parse_known_intermixed_args(
-        _glued(words), argparse.Namespace(command=command)
-    )
+    given = argparse.Namespace(command=command)
+    if command in RUNNING:
+        end = words.index("--") if "--" in words else len(words)
+        words, given.words = words[:end], words[end + 1 :]
+    args, extra = parser.parse_known_intermixed_args(_glued(words), given)
+    if extra and command in RUNNING and not args.words and not extra[0].startswith("--"):
+        parser.error(f"too many arguments: {' '.join(extra)}; a command goes after --")
     if option := next((word.partition("=")[0] for word in extra if word.startswith("-")), None):
         parser.error(f"unknown option {option}{_option_hint(option, parser)}")
     if extra:

@@ -42,6 +42,7 @@ class Dump(Mapping[str, Tensor]):
     # Size and time of the last change by `Tensor.path`, to tell what a rerun left as it was.
     stamps: Mapping[str, tuple[int, int]] = field(default_factory=dict, repr=False)
     tokens: tuple[tuple[int, ...], ...] = field(default=(), repr=False)  # fed in each step
+    precision: str | None = field(default=None, repr=False)  # if its recorder knew
     broke_off: str | None = field(default=None, repr=False)  # how its log ends, if too early
 
     def __getitem__(self, name: str) -> Tensor:

@@ -11,6 +11,10 @@ from tensortui.core.joins import Join, parse_join
 PRECISIONS = ("auto", "f32", "f16", "bf16", "q8", "q4")
 
 
+def coarsest(precisions: Iterable[str]) -> str:
+    return max(precisions, key=PRECISIONS.index, default="f32")
+
+
 class Tolerance(NamedTuple):
     rtol: float = 0.0
     atol: float = 0.0

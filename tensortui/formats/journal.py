@@ -12,6 +12,7 @@ from tensortui.core.boxes import checked_shape
 from tensortui.core.dump import Dump, Problem
 from tensortui.core.errors import FormatError, ReadError
 from tensortui.core.ops import Op, Operand
+from tensortui.core.settings import PRECISIONS
 from tensortui.formats.contents import integers
 from tensortui.storage.files import File
 
@@ -41,6 +42,8 @@ def _annotated(dump: Dump, file: File) -> Dump:
             tokens.append(_token_ids(entry.get("tokens", [])))
         elif "tokens" in entry:  # of a step that began before they were known
             tokens[-1] = _token_ids(entry["tokens"])
+        elif entry.get("precision") in PRECISIONS:
+            dump = replace(dump, precision=entry["precision"])
         elif "note" in entry:
             notes.append(f"{dump.label}: {entry['note']}")
         elif "problem" in entry:

@@ -7,7 +7,7 @@ import numpy as np
 
 from tensortui.core.dtypes import DType, named_dtype, numpy_dtype
 from tensortui.core.dump import Dump
-from tensortui.core.settings import Settings
+from tensortui.core.settings import Settings, coarsest
 from tensortui.core.tensor import Tensor
 from tensortui.formats.headerless import Unproven, bare_values
 from tensortui.formats.weight_names import gguf_names
@@ -18,8 +18,11 @@ _HALVES_HINT = "has no header, and two bytes for each value: try --raw f16 or --
 
 
 def reconciled(ref: Dump, test: Dump, settings: Settings) -> tuple[Dump, Dump, Settings]:
-    """Headerless files get a type and a shape, and converted weights their pair rules."""
+    """Headerless files get a type and a shape, converted weights their pair rules, and
+    recorded models their precision."""
     ref, test = _with_adopted(ref, test), _with_adopted(test, ref)
+    if settings.precision == "auto" and test.precision:
+        settings = replace(settings, precision=coarsest([test.precision, ref.precision or "f32"]))
     rules = gguf_names(ref, test) or {new: name for name, new in gguf_names(test, ref).items()}
     unruled = {name: new for name, new in rules.items() if name not in settings.pairs}
     return ref, test, replace(settings, pairs={**settings.pairs, **unruled})

@@ -19,6 +19,7 @@ from tensortui.core.ops import Op
 from tensortui.core.stamp import STAMP_BYTES, Stamp, name_hash, parse_stamp
 
 _UNSAFE = re.compile(r'^[.\s]|\s$|[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff/\\:*?"<>|]')
+_OPS_FILE = "tensortui-ops.log"  # of tensortui_dump.h
 _MAX_NAME_BYTES = 200  # of the 255 that file systems allow
 
 
@@ -55,6 +56,11 @@ class Folder:
 
     def note(self, text: str) -> None:
         self._append({"note": text})
+
+    def describe_model(self, precision: str, vocabulary: str | None) -> None:
+        self._append({"precision": precision})
+        if vocabulary:
+            self._append({"vocabulary": vocabulary})
 
     def report_problem(self, text: str) -> None:
         """Mark the run as incomplete, unless the problem is that nothing can be written."""
@@ -121,6 +127,17 @@ class Folder:
             partial.write_text(kept, "utf-8", "surrogateescape")
             partial.replace(self._order)
             self._listed -= names
+
+
+def emptied_folder(path: Path, writer: str) -> Folder:
+    """Without an earlier recording, whichever backend that was of."""
+    for each in "capture", "header":
+        Folder(path, each).remove_stale()
+    with _writing(path):
+        (path / _OPS_FILE).unlink(missing_ok=True)
+        if (order := path / ORDER_FILE).exists() and not order.stat().st_size:
+            order.unlink()
+    return Folder(path, writer)
 
 
 @contextmanager

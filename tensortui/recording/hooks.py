@@ -38,7 +38,7 @@ def capture(
     `inputs`, each module's arguments are written as well, and with `cache` the keys and values
     that each step returns. The dumps of an earlier capture in the folder are removed first.
     """
-    modules = _chosen_modules(model, Settings(include=as_globs(include), exclude=as_globs(exclude)))
+    modules = chosen_modules(model, Settings(include=as_globs(include), exclude=as_globs(exclude)))
     path = Path(folder).resolve()
     if path in capturing:
         raise UsageError(f"{folder} is being captured into already; use one folder per capture")
@@ -61,7 +61,7 @@ def capture(
         warnings.warn(f"capture: {warning}", stacklevel=3)
 
 
-def _chosen_modules(model: Any, filters: Settings) -> dict[str, Any]:
+def chosen_modules(model: Any, filters: Settings) -> dict[str, Any]:
     if not hasattr(model, "named_modules"):
         raise UsageError(
             f"capture needs a torch.nn.Module, not {type(model).__name__}; save writes any array"

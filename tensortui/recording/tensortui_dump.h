@@ -60,11 +60,29 @@ struct tensortui_dump {
     tensortui_name_ *names[1024]; /* by hash */
     FILE *order, *ops, *journal;
     int steps, failed;
-    int is_output; /* whether the tensor being written is what the graph returns */
 };
 
+/* Text within a JSON string. */
+static inline void tensortui_escaped_(FILE *file, const char *text) {
+    for (; *text; text++) {
+        if ((unsigned char)*text < ' ' || *text == '"' || *text == '\\')
+            fprintf(file, "\\u%04x", (unsigned)*text);
+        else
+            fputc(*text, file);
+    }
+}
+
+/* The first failure also goes to the journal, so that an incomplete run cannot pass. */
 static inline int tensortui_fail_(tensortui_dump *dump, const char *what, const char *cause) {
     fprintf(stderr, "tensortui: %s: %s\n", what, cause);
+    if (dump && dump->journal && !dump->failed) {
+        fputs("{\"problem\": \"", dump->journal);
+        tensortui_escaped_(dump->journal, what);
+        fputs(": ", dump->journal);
+        tensortui_escaped_(dump->journal, cause);
+        fputs("\"}\n", dump->journal);
+        fflush(dump->journal);
+    }
     if (dump) dump->failed = 1;
     return -1;
 }
@@ -162,7 +180,7 @@ static inline int tensortui_close(tensortui_dump *dump) {
     if (dump->order && fclose(dump->order)) tensortui_fail_(dump, dump->folder, strerror(errno));
     if (dump->ops && fclose(dump->ops)) tensortui_fail_(dump, dump->folder, strerror(errno));
     if (dump->journal && fclose(dump->journal))
-        tensortui_fail_(dump, dump->folder, strerror(errno));
+        dump->failed = -tensortui_fail_(NULL, dump->folder, strerror(errno));
     for (bucket = 0; bucket < sizeof dump->names / sizeof *dump->names; bucket++) {
         while (dump->names[bucket]) {
             tensortui_name_ *name = dump->names[bucket];
@@ -180,14 +198,20 @@ static inline void tensortui_filter(tensortui_dump *dump, const char *globs) {
         tensortui_fail_(dump, "the filter", "is too long");
 }
 
-static inline int tensortui_step(tensortui_dump *dump, const int32_t *tokens, int count) {
+/* End a line of the journal with a list of token ids. */
+static inline int tensortui_end_with_ids_(tensortui_dump *dump, const int32_t *ids, int count) {
     int at;
-    if (!dump) return 0;
-    fprintf(dump->journal, "{\"step\": %d, \"tokens\": [", dump->steps++);
-    for (at = 0; tokens && at < count; at++)
-        fprintf(dump->journal, "%s%ld", at ? ", " : "", (long)tokens[at]);
+    fputc('[', dump->journal);
+    for (at = 0; ids && at < count; at++)
+        fprintf(dump->journal, "%s%ld", at ? ", " : "", (long)ids[at]);
     fputs("]}\n", dump->journal);
     return fflush(dump->journal) ? tensortui_fail_(dump, dump->folder, strerror(errno)) : 0;
+}
+
+static inline int tensortui_step(tensortui_dump *dump, const int32_t *tokens, int count) {
+    if (!dump) return 0;
+    fprintf(dump->journal, "{\"step\": %d, \"tokens\": ", dump->steps++);
+    return tensortui_end_with_ids_(dump, tokens, count);
 }
 
 static inline int tensortui_matches_(const char *glob, const char *name) {
@@ -197,14 +221,16 @@ static inline int tensortui_matches_(const char *glob, const char *name) {
     return *name && (*glob == '?' || *glob == *name) && tensortui_matches_(glob + 1, name + 1);
 }
 
-static inline int tensortui_wants_(const tensortui_dump *dump, const char *name) {
-    const char *glob = dump ? dump->globs : NULL;
-    if (glob && !*glob) return 1;
-    for (; glob; glob = strchr(glob, ',')) {
-        glob += strspn(glob, ", ");
-        if (tensortui_matches_(glob, name)) return 1;
+static inline int tensortui_listed_(const char *globs, const char *name) {
+    for (; globs; globs = strchr(globs, ',')) {
+        globs += strspn(globs, ", ");
+        if (tensortui_matches_(globs, name)) return 1;
     }
     return 0;
+}
+
+static inline int tensortui_wants_(const tensortui_dump *dump, const char *name) {
+    return dump && (!*dump->globs || tensortui_listed_(dump->globs, name));
 }
 
 /* A name that stays in the folder, is not hidden, and fits one line. */
@@ -272,8 +298,7 @@ static inline int tensortui_write_(tensortui_dump *dump, const char *name, const
     if (tensortui_exists_(path))
         return tensortui_fail_(dump, path, "was not written by this header, so it is kept");
 
-    fprintf(dump->journal, "{\"name\": \"%s\"%s}\n", dump->latest,
-            dump->is_output ? ", \"output\": true" : "");
+    fprintf(dump->journal, "{\"name\": \"%s\"}\n", dump->latest);
     if (fflush(dump->journal)) return tensortui_fail_(dump, dump->folder, strerror(errno));
 
     /* Under a hidden name first, so that a reader never sees half a file. */
@@ -310,7 +335,9 @@ static inline int tensortui_dump_i32(tensortui_dump *dump, const char *name, con
 #if defined(GGML_MAX_DIMS) && !defined(TENSORTUI_DUMP_GGML_H)
 #define TENSORTUI_DUMP_GGML_H
 
+#ifndef TENSORTUI_GGML_ABI_H /* the recorder declares ggml by itself */
 #include "ggml-backend.h"
+#endif
 
 /* One tensor under its own name, from any backend. A quantised one is written as f32. */
 static inline int tensortui_dump_ggml(tensortui_dump *dump, const struct ggml_tensor *tensor);
@@ -366,10 +393,16 @@ static inline void tensortui_gather_(const struct ggml_tensor *t, const char *da
     }
 }
 
+/* The CPU backend rearranges weights for its kernels, in buffers that crash when they are read. */
+static inline int tensortui_is_repacked_(ggml_backend_buffer_t buffer) {
+    ggml_backend_dev_t device = ggml_backend_buft_get_device(ggml_backend_buffer_get_type(buffer));
+    return device && ggml_backend_dev_type(device) == GGML_BACKEND_DEVICE_TYPE_CPU;
+}
+
 static inline int tensortui_dump_ggml(tensortui_dump *dump, const struct ggml_tensor *t) {
     const struct ggml_tensor *owner = t->view_src ? t->view_src : t;
     const int quantised = ggml_is_quantized(t->type), rank = ggml_n_dims(t);
-    const int copied = owner->buffer != NULL; /* else it lies in a plain context */
+    const int copied = owner->buffer && !ggml_backend_buffer_is_host(owner->buffer);
     const size_t width = quantised ? sizeof(float) : ggml_type_size(t->type);
     const size_t count = (size_t)ggml_nelements(t);
     const char kind = quantised ? 'f' : t->type == GGML_TYPE_BF16 ? 'V' : *ggml_type_name(t->type);
@@ -378,6 +411,9 @@ static inline int tensortui_dump_ggml(tensortui_dump *dump, const struct ggml_te
     int axis, result;
     if (!tensortui_wants_(dump, t->name)) return 0;
     if (count && !t->data) return tensortui_fail_(dump, t->name, "has no data");
+    if (copied && tensortui_is_repacked_(owner->buffer))
+        return tensortui_fail_(dump, t->name, "lies in a repacked buffer, which cannot be read. "
+                               "Leave it out, or load the model with --no-repack");
     if (quantised && (!ggml_get_type_traits(t->type)->to_float ||
                       t->nb[0] != ggml_type_size(t->type)))
         return tensortui_fail_(dump, t->name, "its quantised blocks cannot be decoded");

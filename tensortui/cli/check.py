@@ -1,0 +1,59 @@
+"""`tensortui check`"""
+
+import tempfile
+from argparse import Namespace
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
+
+from tensortui.api.checking import record_both
+from tensortui.api.models import kind_of, runner_for
+from tensortui.cli import compare
+from tensortui.cli.inputs import opened
+from tensortui.cli.record import backends_of, request_of
+from tensortui.cli.terminal import complain, print_lines
+from tensortui.core.dump import Dump
+from tensortui.core.settings import Settings
+from tensortui.core.text import visible
+from tensortui.recording.runners.ggml import GgmlCommand
+from tensortui.recording.runners.request import Runner
+
+DECODE_STEPS = 2  # they have kernels of their own, and the second reads what the first cached
+_LABELS = {"ref": "the reference", "test": "the port"}
+_STDERR = 2
+
+
+def run(args: Namespace) -> int:
+    backends = backends_of(args, args.test, [args.ref, args.test])
+    test: Runner = (
+        GgmlCommand(args.words, _STDERR) if args.words else runner_for(args.test, backends)
+    )
+    if args.test and kind_of(args.test) == kind_of(args.ref):  # the options describe the port
+        backends = backends._replace(provider=None, dtype=None, device=None)
+    ref = runner_for(args.ref, backends)
+    steps = 0 if args.words else DECODE_STEPS if args.generate is None else args.generate
+    request = request_of(args, [ref, test], steps)
+    with ExitStack() as cleanup:
+        scratch = tempfile.TemporaryDirectory
+        folder = Path(args.keep or cleanup.enter_context(scratch(prefix="tensortui-")))
+        disagreement = record_both(ref, test, folder, request, complain)
+        if disagreement and (args.json or args.markdown):  # these hold it as a note
+            complain(disagreement)
+        elif disagreement:
+            print_lines([(visible(disagreement), "bold yellow")])
+        complain("comparing")
+        sides: dict[str, object] = {side: str(folder / side) for side in _LABELS}
+        if not args.keep:
+            sides = {side: _labelled(folder / side, request.filters) for side in _LABELS}
+        return compare.run(Namespace(**vars(args) | sides))
+
+
+def _labelled(folder: Path, settings: Settings) -> Dump:
+    """The report must not name a folder that is gone by the time it is read."""
+    dump, label = opened(str(folder), settings), _LABELS[folder.name]
+    return replace(
+        dump,
+        label=label,
+        notes=tuple(note.replace(dump.label, label) for note in dump.notes),
+        problems=tuple(p._replace(path=p.path.replace(dump.label, label)) for p in dump.problems),
+    )

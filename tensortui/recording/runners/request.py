@@ -1,0 +1,78 @@
+"""What a runner is asked to do, and what it tells of the run."""
+
+import shutil
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple, Protocol
+
+from tensortui.core.dtypes import Array
+from tensortui.core.errors import WriteError
+from tensortui.core.settings import Settings
+
+Tokens = tuple[int, ...]
+
+# A wrong RoPE base or window shows only at later positions, so it has over 32 tokens.
+DEFAULT_PROMPT = (
+    "The old lighthouse stood on a rock two miles from the coast. Every evening its keeper "
+    "climbed the stairs, cleaned the glass, lit the lamp and wrote the weather into a book. "
+    "One night in 1893 he saw"
+)
+
+
+@dataclass(frozen=True)
+class Request:
+    prompt: str | None = None
+    generate: int = 0  # decode steps after the prompt
+    arrays: Mapping[str, Array] = field(default_factory=dict)  # by the name of the input
+    media: Mapping[str, Path] = field(default_factory=dict)  # `image` and `audio`
+    filters: Settings = field(default_factory=Settings)
+    cache: bool = False
+    sides: int = 0  # in a check, how many are still to be recorded, with this one
+    fed: tuple[Tokens, ...] = ()  # the other side's, in place of the prompt and of own choices
+
+    @property
+    def text(self) -> str:
+        return DEFAULT_PROMPT if self.prompt is None else self.prompt
+
+    def filters_for(self, names: Iterable[str]) -> Settings:
+        """In a check, globs that name nothing on this side are meant for the other."""
+        if self.sides and not any(map(self.filters.includes, names)):
+            return Settings(exclude=self.filters.exclude)
+        return self.filters
+
+
+class Recorded(NamedTuple):
+    precision: str
+    fed: tuple[Tokens, ...] = ()  # the token ids of each call, an encoder's first
+    replaced: tuple[Tokens, ...] = ()  # those that it meant to feed, if it was given others
+    status: int = 0  # of its command, as a shell gives it
+
+
+class Runner(Protocol):
+    label: str
+
+    @property
+    def input_names(self) -> set[str]:
+        """What `--input` may name."""
+
+    @property
+    def files(self) -> str | None:
+        """The GGUF or the folder that has its weights and its vocabulary."""
+
+    def record(self, path: Path, request: Request) -> Recorded: ...
+
+
+def require_room(folder: Path, needed: float) -> None:
+    if needed > shutil.disk_usage(folder).free:
+        raise no_room(folder, needed)
+
+
+def no_room(folder: Path, needed: float) -> WriteError:
+    free = shutil.disk_usage(folder).free
+    return WriteError(
+        str(folder),
+        f"the dumps need about {needed / 1e6:,.0f} MB, and {free / 1e6:,.0f} MB are free. Record "
+        "fewer tensors, as with --include 'l_out-*' --include '*.layers.?', use a shorter input, "
+        "or choose another disk (for check: --keep DIR)",
+    )

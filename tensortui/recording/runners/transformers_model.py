@@ -1,0 +1,165 @@
+"""A Hugging Face model, run by transformers under `capture`."""
+
+import inspect
+import os
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tensortui.core.dtypes import Array
+from tensortui.core.errors import ReadError, TensortuiError, UsageError, missing_extra
+from tensortui.core.settings import Settings
+from tensortui.recording.folder import emptied_folder
+from tensortui.recording.hooks import capture, chosen_modules
+from tensortui.recording.runners.request import Recorded, Request, Tokens, require_room
+
+try:
+    import torch
+    import transformers
+
+    from tensortui.recording.runners.transformers_calls import Calls
+except ImportError:
+    raise UsageError(missing_extra("running a Hugging Face model", "transformers")) from None
+
+_DTYPES = {"f32": "float32", "f16": "float16", "bf16": "bfloat16"}
+_EXAMPLES = {
+    "pixel_values": "--input image=FILE",
+    "input_features": "--input audio=FILE.wav",
+    "input_values": "--input audio=FILE.wav",
+}
+
+
+class Prepared(NamedTuple):
+    """A loaded model, and a function that runs it on the request. It may be called again."""
+
+    model: Any
+    run: Callable[[], tuple[Tokens, ...]]  # gives the token ids of each call
+
+
+class TransformersModel:
+    def __init__(
+        self, name: str, precision: str | None, device: str | None, trust_remote_code: bool
+    ) -> None:
+        self.label = name
+        self.precision = precision or "f32"
+        self._options = {"trust_remote_code": trust_remote_code}
+        if not sys.stderr.isatty():
+            transformers.utils.logging.disable_progress_bar()
+        with self._failing(f"cannot use the device {device!r}"):
+            self.device = torch.empty(0, device=device or "cpu").device
+        missing = "" if os.path.isdir(name) else "is no folder, .gguf or .onnx file, and "
+        with self._failing(f"{missing}transformers cannot load it"):
+            self.config = transformers.AutoConfig.from_pretrained(name, **self._options)
+
+    @cached_property
+    def model(self) -> Any:
+        dtype = getattr(torch, _DTYPES[self.precision])
+        with self._failing("transformers cannot load it"):
+            model = self._class().from_pretrained(self.label, dtype=dtype, **self._options)
+            return model.to(self.device).eval()
+
+    @cached_property
+    def tokenizer(self) -> Any:
+        """None if the model comes without one."""
+        try:
+            tokenizer = transformers.AutoTokenizer.from_pretrained(self.label, **self._options)
+        except Exception:  # whoever needs it says so
+            return None
+        # Without its files, transformers makes one that knows only the special tokens.
+        return tokenizer if len(tokenizer) > len(tokenizer.all_special_ids) + 1 else None
+
+    @property
+    def files(self) -> str:
+        config = transformers.utils.cached_file(self.label, "config.json", local_files_only=True)
+        return os.path.dirname(config or "")
+
+    @property
+    def input_names(self) -> set[str]:
+        return {*inspect.signature(self._forward_owner().forward).parameters, "image", "audio"}
+
+    @property
+    def reads_text(self) -> bool:
+        return bool(self._forward_owner().main_input_name == "input_ids")
+
+    def arrays_for(self, request: Request) -> dict[str, Array]:
+        """The inputs of the first call: the user's arrays, and what text and media become."""
+        from tensortui.recording.runners.media import processed
+
+        with self._failing("cannot prepare its input"):
+            arrays = processed(self.label, request.media, self._options) | dict(request.arrays)
+        main = self._forward_owner().main_input_name
+        if len(arrays) == 1 and not arrays.keys() <= self.input_names:  # the other side's name
+            arrays = {main: next(iter(arrays.values()))}
+        if main in arrays or "inputs_embeds" in arrays:
+            return arrays
+        if not self.reads_text:
+            example = f"{_EXAMPLES[main]} or " if main in _EXAMPLES else ""
+            raise UsageError(f"{self.label} needs an input: {example}--input {main}=FILE.npy")
+        if request.fed:
+            return {main: np.array([request.fed[0]]), **arrays}
+        if self.tokenizer is None:
+            raise UsageError(f"{self.label} has no tokenizer; give --input input_ids=FILE.npy")
+        return {**self.tokenizer(request.text, return_tensors="np"), **arrays}
+
+    def prepare(self, request: Request) -> Prepared:
+        arrays = self.arrays_for(request)
+        calls = Calls(self.model, arrays, request)
+
+        def run() -> tuple[Tokens, ...]:
+            with self._failing("transformers cannot run it"), torch.no_grad():
+                return calls.run()
+
+        return Prepared(self.model, run)
+
+    def record(self, path: Path, request: Request) -> Recorded:
+        prepared = model, run = self.prepare(request)
+        filters = request.filters_for(name or "output" for name, _ in model.named_modules())
+        emptied_folder(path, "capture")
+        require_room(path, _size(prepared, filters) * max(1, request.sides))
+        include, exclude = filters.include, filters.exclude
+        with capture(model, path, include=include, exclude=exclude, cache=request.cache):
+            return Recorded(self.precision, run())
+
+    def _class(self) -> Any:
+        """The one that saved the weights, so that its head is run too."""
+        for name in self.config.architectures or ():
+            if hasattr(transformers, name):
+                return getattr(transformers, name)
+        remote = [name for name in getattr(self.config, "auto_map", ()) if "ModelFor" in name]
+        return getattr(transformers, remote[0] if remote else "AutoModel")
+
+    def _forward_owner(self) -> Any:
+        """The class if it tells, so that the weights are not held while the port runs."""
+        return self._class() if hasattr(self._class(), "forward") else self.model
+
+    @contextmanager
+    def _failing(self, what: str) -> Iterator[None]:
+        try:
+            yield
+        except (TensortuiError, MemoryError):
+            raise
+        except Exception as error:  # a model's code may raise anything
+            cause = " ".join(str(error).split())[:400] or type(error).__name__
+            if "trust_remote_code" in str(error):
+                cause = "it needs code of its own, which is run only with --trust-remote-code"
+            raise ReadError(self.label, f"{what}: {cause}") from None
+
+
+def _size(prepared: Prepared, filters: Settings) -> int:
+    """Of its dumps, by a run that writes nothing."""
+    sizes: list[int] = []
+
+    def count(module: Any, args: Any, output: Any) -> None:
+        leaves = torch.utils._pytree.tree_leaves(output)
+        sizes.extend(leaf.nbytes for leaf in leaves if isinstance(leaf, torch.Tensor))
+
+    with ExitStack() as cleanup:
+        for module in chosen_modules(prepared.model, filters).values():
+            cleanup.callback(module.register_forward_hook(count).remove)
+        prepared.run()
+    return sum(sizes)
