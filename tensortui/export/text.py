@@ -77,9 +77,9 @@ def _mlir_literals(block: Block) -> list[str]:
 
 def _mlir_type(dtype: DType) -> str:
     name = dtype_name(dtype)
-    if name.startswith("f8"):
-        return f"f8{name[2:].upper()}"
-    return "i1" if name == "bool" else f"ui{name[1:]}" if dtype.kind == "u" else name
+    if name.startswith(("f8", "f4")):
+        return name[:2] + name[2:].upper()
+    return "i1" if name == "bool" else name.replace("u", "i")  # `arith` wants signless integers
 
 
 def _exact_blocks(values: Values) -> Iterator[Block]:

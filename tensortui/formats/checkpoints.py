@@ -2,17 +2,17 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import replace
 
 from tensortui.core.names import natural_key
 from tensortui.core.tensor import Tensor
 from tensortui.formats.contents import Contents, Kind
+from tensortui.formats.shard_sets import shard_sets
 
 _WEIGHT = re.compile(r"(^|\.)(weight|bias)$")
 _LAYER = re.compile(r"(^|[._])[0-9]+\.")
 _EMBEDDING = re.compile(r"emb|wte|wpe")
-_SHARD = re.compile(r"-([0-9]{5,6})-of-([0-9]{5,6})(?=\.\w+$)")
 _MAIN_FILES = ("model.safetensors", "pytorch_model.bin")  # as transformers prefers them
 _BY_LAYER = "layer numbers"
 
@@ -51,26 +51,19 @@ def with_checkpoint(found: dict[str, Contents]) -> dict[str, Contents]:
     return joined
 
 
-def missing_shards(found: dict[str, Contents]) -> Iterator[tuple[str, str]]:
-    """A shard of each set that is not complete, and what the set lacks."""
-    containers = {name: each for name, each in found.items() if each.kind is Kind.CONTAINER}
-    for names in _grouped(containers).values():
-        shards = [shard for name in names if (shard := _SHARD.search(name))]
-        if shards and len(shards) < (total := int(shards[0][2])):
-            yield names[0], f"only {len(shards)} of the {total} shards of its set can be read"
-
-
 def _grouped(found: dict[str, Contents]) -> dict[str, list[str]]:
+    sets = {shard: whole for whole, shards in shard_sets(found).items() for shard in shards}
     groups = defaultdict(list)
-    for name, contents in found.items():
-        groups[_SHARD.sub("", name) if contents.kind is Kind.CONTAINER else name].append(name)
+    for name in found:
+        whole = sets.get(name, name)
+        groups[whole if whole == name or whole not in found else f"{whole}/"].append(name)
     return groups
 
 
 def _main_checkpoint(groups: dict[str, Contents], found: dict[str, Contents]) -> str | None:
     """The model of a folder that holds no dumps. Its keys alone name its tensors."""
     top = {name: each for name, each in groups.items() if each.tensors and "/" not in name}
-    if any(contents.kind is Kind.TENSOR for contents in top.values()):
+    if any(contents.kind is Kind.TENSOR and not contents.is_text for contents in top.values()):
         return None
     containers = [name for name, contents in top.items() if contents.kind is Kind.CONTAINER]
     models = [name for name in containers if name not in found or top[name].tensors[0].weight]

@@ -26,10 +26,15 @@ _MAX_THINNING = 256  # elements that a transposed tensor may claim for each one 
 _MAX_FAULTS = 5  # a checkpoint that is cut off has hundreds, all of one cause
 
 
+class NoTensors(Exception):
+    """Why a file holds no tensors. In a folder it is skipped; named by itself, it is a problem."""
+
+
 class Kind(Enum):
     TENSOR = auto()  # named after its file
     CONTAINER = auto()  # named by their keys
     CHECKPOINT = auto()  # a container that is its folder's model: its keys need no prefix
+    INDEX = auto()  # lists the shards of a model
     LOG = auto()  # named as printed; in a folder it also gives the order
 
 
@@ -40,6 +45,8 @@ class Contents:
     problems: list[str] = field(default_factory=list)  # why the file was not read whole
     notes: list[str] = field(default_factory=list)
     order: str = "order within the file"  # where the order of its tensors comes from
+    shards: tuple[str, ...] = ()  # the names of all files of its set
+    is_text: bool = False  # one tensor as text, which may be a copy of a dump
     broke_off: str | None = None  # how a log shows that its program did not finish
 
 

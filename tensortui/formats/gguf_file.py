@@ -12,6 +12,7 @@ from tensortui.core.tensor import Tensor
 from tensortui.formats.checkpoints import as_weights
 from tensortui.formats.contents import Contents, Kind, container, truncation
 from tensortui.formats.gguf_header import Entry, Header, read_header
+from tensortui.formats.shard_sets import gguf_shards
 from tensortui.storage.elements import FileElements
 from tensortui.storage.files import File
 from tensortui.storage.quantised import QuantisedElements, block_sizes, can_dequantise
@@ -30,7 +31,15 @@ def read(file: File, name: str, head: bytes) -> Contents | None:
         raise FormatError(missing_extra("reading GGUF", "gguf")) from None
     header = read_header(file)
     entries = ((entry.name, partial(_tensor, file, header, entry)) for entry in header.entries)
-    return as_weights(container(entries))
+    contents = as_weights(container(entries))
+    if header.shards > 1:
+        contents.shards = gguf_shards(file.path, header.shard, header.shards)
+        if not contents.shards and header.shard == 0:
+            contents.problems.append(
+                f"is the first of {header.shards} shards, and the others are found only if its "
+                f"name ends in -00001-of-{header.shards:05}.gguf"
+            )
+    return contents
 
 
 def _tensor(file: File, header: Header, entry: Entry) -> Contents:

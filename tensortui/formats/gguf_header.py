@@ -9,6 +9,8 @@ from tensortui.formats.contents import MAX_TENSORS
 from tensortui.storage.files import File
 
 _UINT32, _STRING, _ARRAY = 4, 8, 9
+_INTEGERS = (0, 1, 2, 3, 4, 5, 10, 11)
+_MAX_SHARDS = 1 << 16
 _WIDTHS = {0: 1, 1: 1, 2: 2, 3: 2, 4: 4, 5: 4, 6: 4, 7: 1, 10: 8, 11: 8, 12: 8}
 _MAX_KEYS = 100_000
 _MAX_STRINGS = 8_000_000  # in all arrays together: vocabularies and merges
@@ -28,6 +30,8 @@ class Header(NamedTuple):
     architecture: str
     entries: list[Entry]
     data: int
+    shard: int  # from 0
+    shards: int
 
 
 def read_header(file: File) -> Header:
@@ -36,13 +40,15 @@ def read_header(file: File) -> Header:
         form = "big-endian GGUF" if version and version & 0xFFFF == 0 else f"GGUF version {version}"
         raise FormatError(f"{form} is not supported; little-endian versions 2 and 3 are")
     tensors, keys = cursor.count(MAX_TENSORS, "tensors"), cursor.count(_MAX_KEYS, "keys")
-    architecture, alignment = "", 32
+    architecture, alignment, split = "", 32, {"split.no": 0, "split.count": 1}
     for _ in range(keys):
         key, kind = cursor.text(), cursor.number(_U32)
         if (key, kind) == ("general.architecture", _STRING):
             architecture = cursor.text()
         elif (key, kind) == ("general.alignment", _UINT32):
             alignment = cursor.number(_U32) or alignment
+        elif key in split and kind in _INTEGERS:
+            split[key] = min(cursor.integer(_WIDTHS[kind]), _MAX_SHARDS)
         elif kind == _ARRAY:
             cursor.skip(cursor.number(_U32), cursor.number(_U64))
         else:
@@ -50,7 +56,8 @@ def read_header(file: File) -> Header:
     entries = [cursor.entry() for _ in range(tensors)]
     if cursor.position > file.size:
         raise cursor.truncated()
-    return Header(architecture, entries, cursor.position + -cursor.position % alignment)
+    data = cursor.position + -cursor.position % alignment
+    return Header(architecture, entries, data, *split.values())
 
 
 class _Cursor:
@@ -78,6 +85,10 @@ class _Cursor:
         at = self._advance(layout.size)
         value: int = layout.unpack_from(self.chunk, at)[0]
         return value
+
+    def integer(self, width: int) -> int:
+        at = self._advance(width)
+        return int.from_bytes(self.chunk[at : at + width], "little")
 
     def count(self, limit: int, what: str, layout: struct.Struct = _U64) -> int:
         if (count := self.number(layout)) > limit:

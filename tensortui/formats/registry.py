@@ -7,13 +7,16 @@ from tensortui.core.progress import SILENT, Progress
 from tensortui.formats import (
     ggml_dump,
     gguf_file,
+    hdf5,
     headerless,
     npy,
+    onnx_file,
     safetensors,
+    shard_sets,
     torch_save,
     zip_archive,
 )
-from tensortui.formats.contents import Contents
+from tensortui.formats.contents import Contents, NoTensors
 from tensortui.formats.raw_spec import RawSpec
 from tensortui.storage.files import HEAD_BYTES, File
 
@@ -25,6 +28,9 @@ READERS: tuple[Reader, ...] = (
     gguf_file.read,
     safetensors.read,
     torch_save.read_legacy,
+    hdf5.read,
+    onnx_file.read,
+    shard_sets.read_index,
     ggml_dump.read,
 )
 
@@ -32,7 +38,7 @@ READERS: tuple[Reader, ...] = (
 def read_file(
     file: File, name: str, raw: RawSpec | None = None, progress: Progress = SILENT
 ) -> Contents | None:
-    """The headers of one file, or None if it holds no tensors. Raises ReadError."""
+    """The headers of one file, or None if it holds no tensors. Raises ReadError, NoTensors."""
     head = file.read(0, HEAD_BYTES)
     try:
         # NumPy's header cannot name every type, so its two readers also ask `--raw`.
@@ -43,9 +49,15 @@ def read_file(
                 continue  # the user's word counts for more than a size that fits
             if (contents := reader(file, name, head)) is not None:
                 return contents
-        from tensortui.formats.logs import index as log_index  # slow to import
+        from tensortui.formats.text_files import read_text  # slow to import
 
-        return log_index.read(file, head, progress) or headerless.read(file, name, head, raw)
+        try:
+            contents = read_text(file, name, head, progress)
+        except NoTensors:
+            if contents := headerless.read(file, name, head, raw):
+                return contents
+            raise
+        return contents or headerless.read(file, name, head, raw)
     except FormatError as error:
         raise ReadError(file.path, str(error)) from None
     except MemoryError:

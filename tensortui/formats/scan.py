@@ -11,22 +11,28 @@ from tensortui.core.progress import SILENT, Progress
 from tensortui.core.settings import Settings
 from tensortui.core.tensor import Tensor
 from tensortui.core.urls import without_secrets
-from tensortui.formats.checkpoints import missing_shards, with_checkpoint
-from tensortui.formats.contents import Contents, Kind
+from tensortui.formats.checkpoints import with_checkpoint
+from tensortui.formats.contents import Contents, Kind, NoTensors
 from tensortui.formats.folder_logs import add_log, commenting_logs
 from tensortui.formats.journal import with_journal
 from tensortui.formats.lost_files import lost_files
+from tensortui.formats.onnx_file import MODEL
 from tensortui.formats.order import by_list, by_time_or_name, within_list
 from tensortui.formats.order_file import reordered, with_given_order
+from tensortui.formats.parts import part_of, split_part
 from tensortui.formats.ranks import open_ranks, rank_folders
 from tensortui.formats.raw_spec import RawSpec, parse_raw
 from tensortui.formats.registry import read_file
-from tensortui.storage.files import Listing
+from tensortui.formats.shard_sets import missing_shards, rest_of_set
+from tensortui.storage.files import File, Listing
 from tensortui.storage.listing import list_files
 
 
 def open_dump(path: str, settings: Settings, progress: Progress = SILENT) -> Dump:
     """Whatever cannot be read becomes one of the dump's problems."""
+    whole, part = split_part(path)
+    if part:
+        return part_of(open_dump(whole, settings, progress), part)
     label = without_secrets(path)
     read = partial(_dump_of, settings, parse_raw(settings.raw), progress)
     try:
@@ -43,11 +49,16 @@ def _dump_of(
 ) -> Dump:
     order_file = listing.files.pop(ORDER_FILE, None) if listing.is_folder else None
     journal = listing.files.pop(JOURNAL_FILE, None) if listing.is_folder else None
-    found = _read_headers(listing, raw, progress)
+    found = _read_headers(listing.files, listing, raw, progress)
+    rest = {} if listing.is_folder else _other_shards(found, listing)
+    found |= _read_headers(rest, listing, raw, progress)
+    listing.files |= rest
     if listing.is_folder:
         listing.problems += [
             Problem(listing.files[n].path, why) for n, why in missing_shards(found)
         ]
+        _skip_stray_text(found, listing)
+    if listing.is_folder or rest:
         found = with_checkpoint(found)
     tensors, order = _arranged(found, listing)
     notes = [f"{listing.files[name].path}: {note}" for name in found for note in found[name].notes]
@@ -67,15 +78,25 @@ def _dump_of(
     return with_given_order(with_journal(dump, journal) if journal else dump, settings.order)
 
 
-def _read_headers(listing: Listing, raw: RawSpec | None, progress: Progress) -> dict[str, Contents]:
+def _read_headers(
+    files: dict[str, File], listing: Listing, raw: RawSpec | None, progress: Progress
+) -> dict[str, Contents]:
     found = {}
-    progress.begin("reading headers", len(listing.files))
-    for name, file in listing.files.items():
+    progress.begin("reading headers", len(files))
+    for name, file in files.items():
         progress.advance(1)
         try:
+            if listing.is_folder and name.endswith(MODEL):
+                raise NoTensors("a model; give its own path to read its weights")
             contents = read_file(file, os.path.splitext(name)[0], raw, progress)
         except ReadError as error:
             listing.problems.append(Problem(error.path, error.cause))
+            continue
+        except NoTensors as why:
+            if listing.is_folder:
+                listing.skipped.append(Problem(name, str(why)))
+            else:
+                listing.problems.append(Problem(file.path, str(why)))
             continue
         if contents is None:
             listing.skipped.append(Problem(name, "not a tensor file that tensortui knows"))
@@ -83,6 +104,32 @@ def _read_headers(listing: Listing, raw: RawSpec | None, progress: Progress) -> 
             listing.problems.extend(Problem(file.path, cause) for cause in contents.problems)
             found[name] = contents
     return found
+
+
+def _other_shards(found: dict[str, Contents], listing: Listing) -> dict[str, File]:
+    files = {}
+    for name, contents in found.items():
+        for shard in rest_of_set(name, contents):
+            try:
+                files[shard] = listing.files[name].beside(shard)
+            except ReadError as error:
+                listing.problems.append(Problem(error.path, f"a shard of {name}: {error.cause}"))
+                break
+    return files
+
+
+def _skip_stray_text(found: dict[str, Contents], listing: Listing) -> None:
+    """Dump folders also hold a seed, a time, or a dump once more for people to read."""
+    texts = [name for name, contents in found.items() if contents.is_text]
+    binary = (each for each in found.values() if texts and each.kind is Kind.TENSOR)
+    binary = (each for each in binary if not each.is_text)
+    dumps = {t.name for each in binary for t in each.tensors}
+    for name in texts if dumps else ():
+        for tensor in found[name].tensors:
+            if tensor.name in dumps or tensor.size == 1:
+                why = "one number" if tensor.size == 1 else "a dump has the same name"
+                listing.skipped.append(Problem(name, why))
+                del found[name]
 
 
 def _arranged(found: dict[str, Contents], listing: Listing) -> tuple[dict[str, Tensor], str]:

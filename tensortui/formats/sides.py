@@ -18,11 +18,15 @@ _HALVES_HINT = "has no header, and two bytes for each value: try --raw f16 or --
 
 
 def reconciled(ref: Dump, test: Dump, settings: Settings) -> tuple[Dump, Dump, Settings]:
-    """Headerless files get a type and a shape, converted weights their pair rules, and
+    """Headerless files and prints get a shape, converted weights their pair rules, and
     recorded models their precision."""
     ref, test = _with_adopted(ref, test), _with_adopted(test, ref)
     if settings.precision == "auto" and test.precision:
         settings = replace(settings, precision=coarsest([test.precision, ref.precision or "f32"]))
+    if any(not tensor.source.complete for side in (ref, test) for tensor in side.tensors.values()):
+        from tensortui.formats.unsized import with_shapes  # slow to import
+
+        ref, test = with_shapes(ref, test), with_shapes(test, ref)
     rules = gguf_names(ref, test) or {new: name for name, new in gguf_names(test, ref).items()}
     unruled = {name: new for name, new in rules.items() if name not in settings.pairs}
     return ref, test, replace(settings, pairs={**settings.pairs, **unruled})

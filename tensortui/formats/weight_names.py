@@ -40,4 +40,5 @@ def _expected(name: str, kinds: set[str]) -> bool:
 
 def _architecture(dump: Dump) -> str | None:
     sources = (tensor.source for tensor in dump.tensors.values())
-    return next((s.architecture for s in sources if isinstance(s, GgufWeight)), None)
+    # Only the first shard of a set names it.
+    return max((s.architecture for s in sources if isinstance(s, GgufWeight)), default=None)

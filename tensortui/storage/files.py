@@ -43,6 +43,15 @@ class File(ABC):
             self.read_runs([offset], memoryview(out))
         return bytes(out)
 
+    def beside(self, name: str) -> "File":
+        """A file that this one names. It must lie in the same folder, or below."""
+        if name.startswith("/") or ".." in name.split("/") or "\0" in name:
+            raise ReadError(self.path, f"names {name[:200]!r}, which is outside its folder")
+        return self._beside(name)
+
+    def _beside(self, name: str) -> "File":
+        raise ReadError(self.path, f"names {name[:200]!r}, but lies in no folder")
+
     def stream(self) -> io.BufferedReader:
         """For libraries that want a file object."""
         return io.BufferedReader(_Stream(self))
@@ -79,6 +88,14 @@ class LocalFile(File):
             raise ReadError(self.path, CHANGED)
         if missing is not None:
             raise ReadError(self.path, f"ends before byte {missing:,}")
+
+    def _beside(self, name: str) -> File:
+        path = os.path.join(os.path.dirname(self.path), name)
+        location = os.path.join(os.path.dirname(self.location), name)
+        try:
+            return LocalFile(path, os.stat(location), location)
+        except OSError as error:
+            raise ReadError(path, os_cause(error)) from None
 
 
 def _fill(descriptor: int, offsets: Sequence[int], out: memoryview) -> int | None:

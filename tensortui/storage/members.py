@@ -87,3 +87,14 @@ def _marks(member: Inflated) -> _Marks:
     """Kept for the members read last, so memory does not grow with their number."""
     start = _Mark(0, 0, zlib.decompressobj(-zlib.MAX_WBITS))
     return _Marks(start, {0: start})
+
+
+class InMemory(File):
+    """A member that had to be decoded whole."""
+
+    def __init__(self, path: str, data: bytes) -> None:
+        self.path, self.data, self.size = path, data, len(data)
+
+    def read_runs(self, offsets: Sequence[int], out: memoryview) -> None:
+        length = len(out) // len(offsets)
+        out[:] = b"".join(self.data[offset : offset + length] for offset in offsets)

@@ -85,6 +85,12 @@ class RemoteFile(File):
                 start, data = fetched.pop(0)
             out[number * length : (number + 1) * length] = data[offset - start :][:length]
 
+    def _beside(self, name: str) -> File:
+        path = posixpath.join(posixpath.dirname(self.path), name)
+        location = posixpath.join(posixpath.dirname(self.location), name)
+        with self.host.reading(path) as system:
+            return RemoteFile(self.host, location, path, system.info(location))
+
     def _fetched(self, spans: list[tuple[int, int]]) -> list[tuple[int, Any]]:
         starts, stops = map(list, zip(*spans, strict=True))
         with self.host.reading(self.path) as system:

@@ -84,7 +84,7 @@ def test_every_value_reads_back_exactly(tmp_path, name):
     ("array", "text"),
     [
         (np.float32(-np.inf), "0xFF800000> : tensor<f32"),
-        (np.zeros((3, 0), np.uint8), "> : tensor<3x0xui8"),
+        (np.zeros((3, 0), np.uint8), "> : tensor<3x0xi8"),
         (np.array([1e20, -0.0]), "[1.0e+20, -0.0]> : tensor<2xf64"),
         (np.eye(2, dtype=bool), "\n  [[true, false],\n   [false, true]]> : tensor<2x2xi1"),
         (np.ones(1, numpy_dtype("f8e4m3fn")), "[1.0]> : tensor<1xf8E4M3FN"),

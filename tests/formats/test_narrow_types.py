@@ -45,7 +45,7 @@ def test_packed_fp4_and_complex32_from_pytorch(tmp_path):
     dump = opened(tmp_path)
     assert not dump.problems
     for name in "a/w", "b/w", "c/w":
-        assert dump[name].dtype == "f4e2m1fn"
+        assert dump[name].dtype == ("f16" if name == "c/w" else "f4e2m1fn")
         assert np.array_equal(dump[name][:, 1:4].astype(float), expected[:, 1:4])
     for folder in "ac":
         assert np.array_equal(np.asarray(dump[f"{folder}/part"], float), expected[:, 2:])

@@ -7,7 +7,7 @@ from tensortui.formats.logs.reader import Log
 from tensortui.formats.logs.text import COLOUR, decoded
 
 _TAIL_BYTES = 1 << 15  # a backtrace may follow the cause
-_LAST_BYTES = b"\r\n])}-"  # of a line or a record
+_LAST_BYTES = b"\r\n])}>-"  # of a line or a record
 _LINE_START = 8  # bytes in which one record's line begins like another's
 _CRASH = re.compile(
     rb"(?i:segmentation (?:fault|violation)|core dumped|bus error|illegal (?:hardware )?instruction"

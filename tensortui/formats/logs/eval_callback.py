@@ -27,6 +27,7 @@ _WITNESSES = 16  # so many sums that match the printed entries are no coincidenc
 
 
 class EvalCallbacks(Reader):
+    bracketed = True
     markers = (b"_cb_eval:", b"ggml_debug:")
     header = re.compile(rb"_(?:cb_eval|debug(?<=ggml_debug)):([^\r\n]{0,1000}+)")
 

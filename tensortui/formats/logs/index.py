@@ -18,10 +18,15 @@ from tensortui.formats.logs.eval_callback import EvalCallbacks
 from tensortui.formats.logs.hexagon import OpLines
 from tensortui.formats.logs.iree import BufferViews
 from tensortui.formats.logs.memref import Memrefs
+from tensortui.formats.logs.onnx_runtime import NodeDumps
 from tensortui.formats.logs.paddle import Banners
+from tensortui.formats.logs.prints import Prints
 from tensortui.formats.logs.reader import Log, Reader
+from tensortui.formats.logs.sdcpp import IndexedElements
 from tensortui.formats.logs.text import CHUNK_BYTES, LINE_BYTES, chunks
+from tensortui.formats.logs.triton import DevicePrints
 from tensortui.formats.logs.vector import Vectors
+from tensortui.formats.logs.vulkan import CheckResults
 from tensortui.storage.files import File
 
 READERS: tuple[type[Reader], ...] = (
@@ -37,6 +42,11 @@ READERS: tuple[type[Reader], ...] = (
     EvalCallbacks,
     CuteTensors,
     BufferViews,
+    DevicePrints,
+    IndexedElements,
+    CheckResults,
+    NodeDumps,
+    Prints,  # after those whose rows it would take for lists
     OpLines,  # last, so that its lines do not renumber the tensors that have values
 )
 
@@ -67,7 +77,8 @@ def read(file: File, head: bytes, progress: Progress = SILENT) -> Contents | Non
         return None
     order = np.argsort(log.positions, kind="stable")
     tensors = [log.tensors[at] for at in order]
-    return Contents(Kind.LOG, tensors, log.problems, log.notes, broke_off=broke_off)
+    alone = log.one_print and len(tensors) == 1 and tensors[0].nameless
+    return Contents(Kind.LOG, tensors, log.problems, log.notes, is_text=alone, broke_off=broke_off)
 
 
 def _is_binary(start: bytes) -> bool:

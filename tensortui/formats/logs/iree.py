@@ -14,6 +14,7 @@ _VALUES = re.compile(rb"((?:[][ ]*+%b(?=[]\s]|\.\.\.))*+)[][ ]*+(\.\.\.|[\r\n]|\
 
 
 class BufferViews(Reader):
+    bracketed = True
     markers = (b"===", b"result[", b"f32=", b"i32=", b"f8E")
     header = re.compile(
         rb"(result\[\d{1,9}\]): |=== ([^\r\n]{1,400}?) ==="

@@ -23,6 +23,7 @@ _VECTOR_NOTE = "its elements are vectors, whose axes come last"
 
 
 class Memrefs(Reader):
+    bracketed = True
     markers = (b"base@",)
     header = re.compile(
         rb"Memref base@ = \S{1,40} rank = (%b) offset = (-?%b)"

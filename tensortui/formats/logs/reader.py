@@ -46,6 +46,8 @@ class Log:
         self.notes: list[str] = []
         self.problems: list[str] = []
         self.cut = False
+        self.one_print = False  # and nothing else
+        self.has_rows = False  # a record has begun whose rows are in square brackets
         self._namer = Namer()
 
     def add(
@@ -101,6 +103,7 @@ class Record(ABC):
 class Reader(ABC):
     markers: tuple[bytes, ...]  # every header holds one, if with other numbers; quick to look for
     header: re.Pattern[bytes]
+    bracketed = False  # its rows would pass for a printed list
 
     def __init__(self, log: Log) -> None:
         self.log = log
@@ -128,6 +131,7 @@ class Reader(ABC):
     def open(self, record: Record | None, last: bool = False) -> None:
         """Finish the current record, and go on with another."""
         finished, self.record = self.record, record
+        self.log.has_rows |= self.bracketed and record is not None
         if finished:
             self.close(finished, last)
 

@@ -1,0 +1,128 @@
+"""Tables of numbers, JSON, and our own exports."""
+
+import base64
+import io
+import json
+
+import ml_dtypes
+import numpy as np
+import pytest
+
+import tensortui
+from tensortui.cli.main import main
+from tests.helpers import SAMPLES, normal, opened, write_run
+
+TABLE = [[1.5, -0.25, 3], [4e-5, 5, 6]]
+
+
+@pytest.mark.parametrize(
+    ("name", "data"),
+    [
+        ("x.txt", b"# from np.savetxt\n 1.5  -0.25 3\n4e-05 5 6"),
+        ("x.txt", b"1.5, -0.25, 3,\n4e-05, 5, 6,\n"),
+        ("x.txt", "1,5\t-0,25\t3\r\n4E-05\t5\t6\r\n".encode("utf-16")),
+        ("x.csv", b"\xef\xbb\xbfsep=;\r\n1,5;-0,25;3;;\r\n4,00E-05;5;6;;\r\n;;;;\r\n"),
+        ("x.csv", b'"1,5","-0,25",3\r"0,00004",5,6\r'),
+        ("x.CSV", b",0,1,2\n0,1.5,-0.25,3\n1,4e-05,5,6\n"),
+        ("x.tsv", "1.5\t−0.25\t+3\n\n.00004\t5\t6\n".encode()),
+        ("x.json", json.dumps(TABLE, indent=1).encode()),
+        ("x.txt", str(TABLE).encode()),
+    ],
+)
+def test_a_table_however_it_is_saved(tmp_path, name, data):
+    (tmp_path / name).write_bytes(data)
+    assert np.asarray(tensortui.load(tmp_path / name)["x"]).tolist() == TABLE
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("step,loss\n1,2.3\n2,1.9\n", "line 1 has 'step', which is no number"),
+        ("1,2\n1,2,3\n", "line 2 has 3 numbers"),
+        ("-0,0312\n1,25\n", "decimal comma"),
+        ('"1,234.5",2\n', "thousands separators"),
+    ],
+)
+def test_other_text_is_skipped_in_a_folder_and_explained_alone(tmp_path, text, cause):
+    (write_run(tmp_path, {"x": normal(3)}) / "log.csv").write_text(text)
+    assert (list(opened(tmp_path)), opened(tmp_path).problems) == (["x"], ())
+    assert cause in opened(tmp_path / "log.csv").problems[0].message
+
+
+def test_text_beside_dumps(tmp_path):
+    write_run(tmp_path, {"x": normal(3)})
+    for name, text in {"x": "1 2 3", "seed": "42", "y": "1 2\n3 4\n5"}.items():
+        (tmp_path / f"{name}.txt").write_text(text)
+    assert {name: t.shape for name, t in opened(tmp_path).items()} == {"x": (3,), "y": (5,)}
+
+
+@pytest.mark.parametrize("form", ["%.3f", "%g", "%.2e"])
+@pytest.mark.parametrize("rows", [(-1,), (-1, 16)])
+def test_a_table_is_judged_in_the_other_shape_and_no_finer_than_printed(tmp_path, form, rows):
+    array = normal(2, 5, 16)
+    for factor in 1, 1.05:
+        np.savetxt(tmp_path / "port.txt", factor * array.reshape(rows), form)
+        report = tensortui.compare(array, tmp_path / "port.txt", precision="f32")
+        assert (report.first_divergence is None) == (factor == 1)
+
+
+@pytest.mark.parametrize("extension", ["csv", "json", "mlir"])
+@pytest.mark.parametrize(
+    "array",
+    [
+        np.array([[0.1, np.nan, -np.inf], [1e-30, 3e38, -0.0]], np.float32),
+        np.array([[[0.1], [np.inf]]], ml_dtypes.bfloat16),
+        np.array([1, 2**64 - 1], np.uint64),
+        np.array([[1, 2], [3, 200]], np.uint8),
+        np.array([True, False]),
+        np.array(-2.5),
+    ],
+    ids=lambda array: array.dtype.name,
+)
+def test_every_export_reads_back(tmp_path, array, extension):
+    tensortui.save(tmp_path / "run", "x", array)
+    path = tmp_path / f"out.{extension}"
+    assert main(["export", str(tmp_path / "run"), "x", "-o", str(path)]) == 0
+    back, original = tensortui.load(path)["out"], tensortui.load(tmp_path / "run")["x"]
+    wanted = array if array.dtype.kind in "ub" else array.astype(float)
+    np.testing.assert_array_equal(np.ravel(back), wanted.ravel())
+    if extension != "csv":
+        assert (back.shape, back.dtype) == (original.shape, original.dtype)
+
+
+@pytest.mark.parametrize("extension", ["csv", "json"])
+def test_unknown_elements_read_back_as_unknown(tmp_path, extension):
+    (log := tmp_path / "a.log").write_text("[Debug] x: [3, 3] first4:" + " 1.500000" * 4 + "\n")
+    path = tmp_path / f"x.{extension}"
+    assert main(["export", str(log), "-o", str(path)]) == 0
+    np.testing.assert_array_equal(tensortui.load(path)["x"], tensortui.load(log)["x"], strict=True)
+
+
+def polygraphy(runs):
+    def entry(value):
+        if isinstance(value, bytes):
+            return {"tensor": base64.b64encode(value).decode(), "polygraphy_class": "Tensor"}
+        np.save(file := io.BytesIO(), value)
+        return {"array": base64.b64encode(file.getvalue()).decode(), "polygraphy_class": "ndarray"}
+
+    def iteration(outputs):
+        return {"outputs": {name: {"values": entry(value)} for name, value in outputs.items()}}
+
+    return json.dumps({"lst": [[name, list(map(iteration, run))] for name, run in runs.items()]})
+
+
+def test_polygraphy_with_both_backends_in_one_file(tmp_path):
+    x, path = np.asfortranarray(normal(8, 6)), tmp_path / "out.json"
+    path.write_text(polygraphy({"ort": [{"y": x}, {"y": x}], "trt": [{"y": x}, {"y": 3 * x}]}))
+    np.testing.assert_array_equal(tensortui.load(path)["trt/y__2"], 3 * x)
+    assert tensortui.compare(f"{path}#ort", f"{path}#trt").first_divergence.test == "y__2"
+    path.write_text(path.read_text()[:-99])
+    assert "truncated" in opened(path).problems[0].message
+
+
+def test_polygraphy_runs_no_code(tmp_path):
+    saved = SAMPLES / "torch" / "single.pt"
+    outputs = {"t": saved.read_bytes(), "o": np.array([print], object)}
+    (path := tmp_path / "out.json").write_text(polygraphy({"trt": [outputs]}))
+    np.testing.assert_array_equal(opened(path)["t"], opened(saved)["single"])
+    assert "never loaded" in opened(path).problems[0].message
