@@ -3,10 +3,9 @@
 from functools import cached_property
 
 from tensortui.core.errors import ReadError
+from tensortui.core.precision import FLOORS
 from tensortui.core.progress import SILENT, Progress
 from tensortui.explain.finding import Finding
-from tensortui.explain.notes import notes
-from tensortui.explain.rounding import first_inexact
 from tensortui.judge.outcome import Outcome
 from tensortui.judge.verdict import Judged, Role, Verdict
 
@@ -24,8 +23,11 @@ class Analysis:
 
     @cached_property
     def inexact(self) -> Judged | None:
-        """The pair that agrees, but may have a `precision` finding."""
-        return first_inexact(self.outcome)
+        """The first pair that agrees with more than f32 noise, if nothing differs before it."""
+        for judged in self.outcome.judged:
+            if judged.differs or (judged.agrees and judged.error > FLOORS["f32"]):
+                return judged if judged.agrees else None
+        return None
 
     def _explains(self, judged: Judged) -> bool:
         early = judged.role is Role.ORIGIN and judged in self.outcome.origins[:_EXPLAINED_ORIGINS]
@@ -36,6 +38,8 @@ class Analysis:
         if not self._explains(judged):
             return []
         if judged not in self._notes:
+            from tensortui.explain.notes import notes  # it would slow every start
+
             found = self.findings(judged)
             try:
                 self._notes[judged] = notes(judged, self.outcome, found, self._progress)

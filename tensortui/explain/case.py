@@ -1,69 +1,137 @@
-"""One pair under examination, and the test that a claim about it must pass."""
+"""One pair under examination, the sample of it that is read, and the test of a claim about it."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from functools import cached_property
+from itertools import islice
+from math import ceil, sqrt
+from typing import NamedTuple
 
 import numpy as np
 
-from tensortui.core.boxes import Box, Index, Shape
-from tensortui.core.dtypes import Floats
+from tensortui.core.boxes import Box, Index, Shape, box_size, unravel, whole
+from tensortui.core.dtypes import Array, Floats
 from tensortui.core.precision import FLOORS
 from tensortui.core.progress import Progress
-from tensortui.core.tensor import Tensor
-from tensortui.explain.corrections import held
-from tensortui.explain.finding import Fallback, Finding
-from tensortui.explain.sample import WHOLE, Sample, around, rms, sample_boxes
+from tensortui.core.tensor import Rounding, Tensor
+from tensortui.explain.corrections import held, positions, values_at
+from tensortui.explain.finding import Finding
 from tensortui.judge.outcome import Outcome
-from tensortui.judge.upstream import GROWTH
 from tensortui.judge.verdict import Judged
+from tensortui.match.layouts import Aligned
 from tensortui.match.samples import sampled
+from tensortui.measure.blocks import shared_boxes
 from tensortui.measure.metrics import Metrics
 
+SMALL = 1 << 16  # elements up to which a pair is held in memory and tested whole
 FALL = 1 / 3  # the share of the error that an explanation may leave
+GROWTH = 4  # one operation may multiply the noise that reaches it by this
+_PATCH = 1 << 12  # neighbouring elements in the sample of a large pair
+_LOG_PATCHES = 16
 _LOUDEST_NOISE = 0.35  # beyond it, too much would pass as an explanation
 _UNKNOWN_NOISE = 0.1  # 8-bit noise on a tensor with outliers, where nothing upstream tells
-_CHANCE = 1e-5  # that a few unrelated values fit a claim
+_CHANCE = 1e-5  # that unrelated values fit a claim
 _COVERED = 0.25  # of the elements must remain comparable once a fault is undone
-_LOST = 0.1  # a larger share that a move loses may be one that another move explains
-_LISTED = 6
+_LOST = 0.1  # a move that loses a larger share of the elements is vague
+
+
+class Points(NamedTuple):
+    """Some elements of both sides, in arrays of one shape, with NaN for whatever is unknown."""
+
+    flat: Array  # their row-major positions
+    ref: Floats
+    test: Floats
+    scale: Floats  # of each one's row
+    printing: Floats  # how far printing may have moved the two sides apart
+
+    def only(self, key: Array) -> "Points":
+        return Points(*(values[key] for values in self))
+
+    def gaps(self, values: Floats | None = None, infinities: bool = False) -> Floats:
+        """How far the test, or other values, lie from the reference, in row scales.
+
+        NaN where there is no distance. With `infinities`, a misplaced one counts as 1.
+        """
+        apart = np.abs((self.test if values is None else values) - self.ref)
+        gaps = np.maximum(apart - self.printing, 0.0) / self.scale
+        return np.where(np.isinf(apart), 1.0 if infinities else np.nan, gaps)
+
+    def finite(self) -> "Points":
+        return self.only(np.isfinite(self.ref) & np.isfinite(self.test))
+
+    def live(self) -> "Points":
+        """Finite, and not 0 on both sides, which agrees under almost any fault."""
+        return self.only((self.ref != 0) | (self.test != 0)).finite()
 
 
 class Case:
     def __init__(
-        self, judged: Judged, metrics: Metrics, outcome: Outcome, progress: Progress
+        self,
+        judged: Judged,
+        aligned: Aligned,
+        metrics: Metrics,
+        outcome: Outcome,
+        progress: Progress,
     ) -> None:
         self.judged = judged
+        self.aligned = aligned
         self.metrics = metrics
         self.outcome = outcome
         self.progress = progress
-        self.shape: Shape = judged.aligned.ref.shape
-        self.size = judged.aligned.ref.size
+        self.shape: Shape = aligned.ref.shape
+        self.size = aligned.ref.size
         self.axes = [axis for axis, extent in enumerate(self.shape) if extent > 1]
-        sides = judged.aligned.ref, judged.aligned.test
-        self.ref, self.test = map(held, sides) if self.size <= WHOLE else sides
+        sides = aligned.ref, aligned.test
+        self.ref, self.test = map(held, sides) if self.size <= SMALL else sides
         self.worst: Index = metrics.max_abs_index or (0,) * len(self.shape)
 
-    def sample(self, box: Box) -> Sample:
+    def within(self, box: Box) -> Points:
+        sides = sampled(self.ref, box), sampled(self.test, box)
+        return self._points(positions(box, self.shape), *sides)
+
+    def at(self, flat: Array) -> Points:
+        return self._points(flat, values_at(self.ref, flat), values_at(self.test, flat))
+
+    def _points(self, flat: Array, ref: Floats, test: Floats) -> Points:
         self.progress.advance(0)
-        return Sample.of(self.ref, self.test, self.metrics, box)
+        metrics = self.metrics
+        scale = metrics.row_scale[flat // metrics.rows.length]
+        rounding = Rounding() if metrics.whole_numbers else metrics.rounding
+        printing = rounding.absolute + rounding.relative * np.where(np.isinf(ref), 0, np.abs(ref))
+        return Points(flat, ref, test, np.where(scale > 0, scale, 1.0), printing)
 
     @cached_property
-    def samples(self) -> list[Sample]:
-        return list(map(self.sample, sample_boxes(self.ref, self.test, self.worst)))
+    def boxes(self) -> list[Box]:
+        """The whole of a small pair; else a thin grid over it, its worst element and its end."""
+        shape, sources = self.shape, (self.ref.source, self.test.source)
+        if self.size <= SMALL:
+            return [whole(shape)]
+        if not all(source.complete for source in sources):
+            return list(islice(shared_boxes(*sources, whole(shape), _PATCH), _LOG_PATCHES))
+        return [spread(whole(shape)), around(shape, self.worst), around(shape, shape)]
 
     @cached_property
-    def probe(self) -> Sample:
+    def sample(self) -> Points:
+        """The elements of `boxes`, in flat arrays."""
+        return Points(*map(pooled, zip(*map(self.within, self.boxes), strict=True)))
+
+    def sample_of(self, tensor: Tensor) -> Floats:
+        """The same elements of another tensor of this shape."""
+        return pooled(sampled(tensor, box) for box in self.boxes)
+
+    @cached_property
+    def probe_box(self) -> Box:
         """A few elements around the worst, on which most wrong guesses fail cheaply."""
-        return self.sample(around(self.shape, self.worst, 64, 64))
+        return around(self.shape, self.worst, 64, 64)
+
+    @cached_property
+    def probe(self) -> Points:
+        return self.within(self.probe_box)
 
     @cached_property
     def row_peaks(self) -> Floats:
         """Each row's largest difference, in its scale. These cover the whole tensor."""
         return np.nan_to_num(self.metrics.row_peak / self.metrics.row_scale)
-
-    @property
-    def peak(self) -> float:
-        return float(self.row_peaks.max())
 
     @cached_property
     def noise(self) -> float:
@@ -76,59 +144,77 @@ class Case:
             levels.append(min(_UNKNOWN_NOISE, self.metrics.error / 10))
         return min(_LOUDEST_NOISE, max(levels))
 
-    def residual(self, undone: Tensor, fall: float = FALL, moves: bool = False) -> float | None:
-        """The error that is left, if it is noise and a small share of what it was.
+    def residual(
+        self, undone: Tensor, fall: float = FALL, moves: bool = False, noise: float = 0.0
+    ) -> float | None:
+        """The error that undoing a fault leaves, if that is noise and no coincidence.
 
         A fault that `moves` elements must also account for misplaced infinities.
+        `noise` is an error that the fault itself brings and that cannot be undone.
         """
         self.progress.advance(0)
-        probe = self.probe
-        left = rms(probe.gaps(sampled(undone, probe.box), moves))
-        if left > max(self.noise, min(10 * self.noise, rms(probe.gaps(probe.test, moves)) / 2)):
+        noise, probe, sample = max(noise, self.noise), self.probe, self.sample
+        left = rms(probe.gaps(sampled(undone, self.probe_box), moves))
+        if left > max(noise, min(10 * noise, rms(probe.gaps(None, moves)) / 2)):
             return None
-        pairs = [
-            (s.gaps(s.test, moves), s.gaps(sampled(undone, s.box), moves)) for s in self.samples
-        ]
-        before, after = (pooled(side) for side in zip(*pairs, strict=True))
-        kept = ~np.isnan(before + after)
+        before, after = sample.gaps(None, moves), sample.gaps(self.sample_of(undone), moves)
+        residual, kept = rms(after), ~np.isnan(before + after)
+        each_box = np.split(after, np.cumsum([box_size(box) for box in self.boxes]))
+        if residual > noise or max(map(rms, each_box)) > 2 * noise:
+            return None
         if kept.sum() <= _COVERED * np.count_nonzero(~np.isnan(before)):
             return None
-        evidence = np.count_nonzero(before[kept]) - 1
-        if evidence < 1 + (not moves):
-            return None
-        residual = rms(after)
-        allowed = min(self.noise, rms(before[kept]) * min(fall, _CHANCE ** (1 / evidence)))
-        everywhere = all(rms(gaps) <= 2 * self.noise for _, gaps in pairs)
-        return residual if residual <= allowed and everywhere else None
+        shown = self._is_evidence(sample.only(kept), before[kept], after[kept], fall, moves)
+        return residual if shown else None
 
-    def undone(self, kind: str, claim: str, hint: str, residual: float, tensor: Tensor) -> Finding:
+    def _is_evidence(
+        self, points: Points, before: Floats, after: Floats, fall: float, moves: bool
+    ) -> bool:
+        """Whether the error fell, on enough elements, further than luck takes it.
+
+        Values match by luck if they hardly vary, or have few digits. So the claim must also
+        beat the error of elements drawn at random, which in a constant tensor is 0.
+        """
+        mended = before > after
+        at_random = sqrt(2) * float(np.std((points.ref / points.scale).clip(-1e3, 1e3)))
+        if mended.sum() < 3 or not rms(after) < fall * min(rms(before), at_random):
+            return False
+        left = rms((after + points.printing / points.scale)[mended])
+        rounded = rms(0.3 / points.scale) if moves and self.metrics.whole_numbers else 0.0
+        luck = max(left / rms(before[mended]), max(rms(after), rounded) / at_random)
+        return bool(min(1.0, luck) ** (mended.sum() - 1) <= _CHANCE)  # one element sets the claim
+
+    def finding(self, kind: str, claim: str, hint: str, residual: float, undone: Tensor) -> Finding:
         message = f"{claim}; undoing that leaves {residual:.2g}{self.basis}"
-        return Finding(kind, message, residual, hint, tensor)
+        return Finding(kind, message, residual, hint, undone)
 
-    def rearranged(self, kind: str, claim: str, hint: str, tensor: Tensor) -> list[Finding]:
-        """The finding, if moving the elements back explains the error."""
-        residual = self.residual(tensor, moves=True)
+    def tested(
+        self, kind: str, claim: str, hint: str, undone: Tensor, moves: bool = False
+    ) -> list[Finding]:
+        """The finding, if undoing the fault explains the error."""
+        residual = self.residual(undone, moves=moves)
         if residual is None:
             return []
-        found, sample = self.undone(kind, claim, hint, residual, tensor), self.samples[0]
-        lost = np.isnan(sampled(tensor, sample.box)).mean() - np.isnan(sample.test).mean()
-        return [Fallback(**vars(found)) if lost > _LOST else found]
+        lost = np.isnan(self.sample_of(undone)).mean() - np.isnan(self.sample.test).mean()
+        found = self.finding(kind, claim, hint, residual, undone)
+        return [replace(found, vague=bool(moves and lost > _LOST))]
 
     @cached_property
     def basis(self) -> str:
         """The end of a message whose claim was tested on less than the whole."""
-        count = sum(np.count_nonzero(~np.isnan(s.ref) & ~np.isnan(s.test)) for s in self.samples)
-        if self.size > WHOLE:
+        if self.size > SMALL:
+            count = np.count_nonzero(~np.isnan(self.sample.ref) & ~np.isnan(self.sample.test))
             return f" (in a sample of {count:,} elements)"
         known = self.metrics.compared
         return f" (in the {known:,} known elements)" if known < self.size else ""
 
-    def index_text(self, index: Iterable[int]) -> str:
-        return str(list(self.judged.aligned.ref_index(tuple(map(int, index)))))
+    def index_text(self, flat: int) -> str:
+        """As an index of the reference."""
+        return str(list(self.aligned.ref_index(unravel(int(flat), self.shape))))
 
     def box_text(self, box: Box) -> str:
         """As a slice of the reference: `[0, :, 380:384]`."""
-        starts = self.judged.aligned.ref_index(tuple(r.start for r in box))
+        starts = self.aligned.ref_index(tuple(r.start for r in box))
         parts = [
             str(start) if len(r) == 1 else ":" if len(r) == extent else f"{start}:{start + len(r)}"
             for start, r, extent in zip(starts, box, self.judged.pair.ref.shape, strict=True)
@@ -136,15 +222,49 @@ class Case:
         return f"[{', '.join(parts)}]"
 
 
-def pooled(parts: Iterable[Floats]) -> Floats:
-    return np.concatenate([part.ravel() for part in parts])
+def spread(box: Box, budget: int = 2 * _PATCH) -> Box:
+    """About `budget` elements of a box, evenly along every axis."""
+    thinned, left = list(box), float(budget)
+    for done, axis in enumerate(sorted(range(len(box)), key=lambda a: len(box[a]))):
+        count = max(1.0, left ** (1 / (len(box) - done)))
+        step = ceil(len(box[axis]) / count) | 1  # an even step would keep in phase with tiles
+        thinned[axis] = box[axis][::step]
+        left /= len(thinned[axis])
+    return tuple(thinned)
+
+
+def around(shape: Shape, index: Index, budget: int = _PATCH, width: int = 512) -> Box:
+    """Up to `budget` neighbours of an element."""
+    box: list[range] = []
+    for at, extent in zip(index[::-1], shape[::-1], strict=True):
+        count = max(1, min(extent, budget, budget if box or len(shape) == 1 else width))
+        start = max(0, min(at - count // 2, extent - count))
+        box.append(range(start, start + count))
+        budget //= count
+    return tuple(reversed(box))
+
+
+def rms(values: Floats) -> float:
+    """Leaves NaN out; 0 of nothing."""
+    kept = values[~np.isnan(values)]
+    return float(np.sqrt(np.mean(kept * kept))) if kept.size else 0.0
+
+
+def squashed(ref: Floats, test: Floats) -> tuple[Floats, Floats]:
+    """For matching by value: a huge element or an infinity no longer outweighs the rest."""
+    sizes = np.abs(ref[np.isfinite(ref) & (ref != 0)])
+    unit = np.median(sizes[:: sizes.size // 1024 + 1]) if sizes.size else 1.0
+    return np.arcsinh((ref / unit).clip(-1e6, 1e6)), np.arcsinh((test / unit).clip(-1e6, 1e6))
+
+
+def pooled(parts: Iterable[Array]) -> Array:
+    return np.concatenate([np.ravel(part) for part in parts])
 
 
 def agreeing(error: float) -> str:
     return f"agrees to within {error:.2g}" if error else "is equal"
 
 
-def listed(items: Iterable[object], count: int) -> str:
+def listed(items: Iterable[object], count: int, most: int = 6) -> str:
     """The first few of `count` items."""
-    shown = [str(item) for item, _ in zip(items, range(_LISTED), strict=False)]
-    return ", ".join(shown + ["…"] * (count > len(shown)))
+    return ", ".join([*map(str, islice(items, most)), *["…"] * (count > most)])

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from tensortui.core.boxes import BLOCK, Box, Shape, box_shape, row_major_strides, whole
+from tensortui.core.boxes import BLOCK, Box, Shape, row_major_strides, whole
 from tensortui.core.dtypes import Array, DType, Floats, Mask, widen
 from tensortui.core.source import Block, Source, joined
 from tensortui.core.tensor import Tensor
@@ -19,7 +19,7 @@ class _Derived(Source):
     def __init__(
         self, read: Callable[[Box], Block], dtype: DType, complete: bool, base: Source | None
     ) -> None:
-        """Only what `base` knows can be known."""
+        """Where `base` knows no element, neither does this."""
         self._read = read
         self._base = base
         self.dtype = dtype
@@ -32,8 +32,14 @@ class _Derived(Source):
         return self._base is None or self._base.may_know(box)
 
 
-def _with_source(tensor: Tensor, source: Source) -> Tensor:
-    return replace(tensor, source=source, printed_sum=None)
+def derived(
+    like: Tensor,
+    read: Callable[[Box], Block],
+    dtype: DType,
+    complete: bool,
+    base: Source | None = None,
+) -> Tensor:
+    return replace(like, source=_Derived(read, dtype, complete, base), printed_sum=None)
 
 
 def held(tensor: Tensor) -> Tensor:
@@ -44,7 +50,7 @@ def held(tensor: Tensor) -> Tensor:
         key = tuple(slice(r.start, r.stop, r.step) for r in box)
         return block.rearranged(lambda values: np.asarray(values[key]))
 
-    return _with_source(tensor, _Derived(read, source.dtype, source.complete, source))
+    return derived(tensor, read, source.dtype, source.complete, source)
 
 
 def computed(test: Tensor, undo: Callable[[Floats, Box], Floats]) -> Tensor:
@@ -55,11 +61,11 @@ def computed(test: Tensor, undo: Callable[[Floats, Box], Floats]) -> Tensor:
         with np.errstate(all="ignore"):
             return Block(np.asarray(undo(block.values.astype(np.float64), box)), block.known)
 
-    source = _Derived(read, np.dtype(np.float64), test.source.complete, test.source)
-    return replace(_with_source(test, source), dtype="f64")
+    undone = derived(test, read, np.dtype(np.float64), test.source.complete, test.source)
+    return replace(undone, dtype="f64")
 
 
-def patched(ref: Tensor, test: Tensor, where: Callable[[Floats, Floats], Mask]) -> Tensor:
+def excused(ref: Tensor, test: Tensor, where: Callable[[Floats, Floats], Mask]) -> Tensor:
     """The reference's own value wherever the two sides are known to mean the same."""
 
     def undo(values: Floats, box: Box) -> Floats:
@@ -76,21 +82,28 @@ def without(test: Tensor, left_out: Callable[[Array], Mask]) -> Tensor:
         block = test.read(box)
         return Block(block.values, block.known_mask() & ~left_out(positions(box, test.shape)))
 
-    return _with_source(test, _Derived(read, test.source.dtype, False, test.source))
+    return derived(test, read, test.source.dtype, False, test.source)
 
 
-def moved(test: Tensor, origin: Callable[[Array], Array], lossy: bool = False) -> Tensor:
-    """`origin` tells at which flat position the test holds an element; if `lossy`, maybe -1."""
-    flat = reshape(test, (test.size,))
+def moved(
+    test: Tensor,
+    origin: Callable[[Array], Array],
+    lossy: bool = False,
+    buffer: Tensor | None = None,
+) -> Tensor:
+    """`origin` tells at which flat position the test, or its larger `buffer`, holds an element.
+
+    If the move is `lossy`, that may lie outside.
+    """
+    stored = test if buffer is None else buffer
 
     def read(box: Box) -> Block:
         wanted = origin(positions(box, test.shape))
-        block = _gathered(flat, wanted.clip(0).ravel())
-        block = block.rearranged(lambda values: values.reshape(box_shape(box)))
-        return Block(block.values, block.known_mask() & (wanted >= 0)) if lossy else block
+        kept = (wanted >= 0) & (wanted < stored.size)
+        block = gathered(stored, wanted * kept)
+        return Block(block.values, block.known_mask() & kept) if lossy else block
 
-    complete = test.source.complete and not lossy
-    return _with_source(test, _Derived(read, test.source.dtype, complete, None))
+    return derived(test, read, stored.source.dtype, stored.source.complete and not lossy)
 
 
 def positions(box: Box, shape: Shape) -> Array:
@@ -100,20 +113,21 @@ def positions(box: Box, shape: Shape) -> Array:
 
 
 def values_at(tensor: Tensor, flat: Array) -> Floats:
-    """The elements at some flat positions, with NaN for the unknown ones."""
-    return widen(_gathered(reshape(tensor, (tensor.size,)), flat).filled())
+    """With NaN for the unknown ones."""
+    return widen(gathered(tensor, flat).filled())
 
 
-def _gathered(flat: Tensor, wanted: Array) -> Block:
-    order = np.argsort(wanted, kind="stable")
-    ascending = wanted[order]
+def gathered(tensor: Tensor, flat: Array) -> Block:
+    """The elements at some flat positions, in their shape. Neighbours are read together."""
+    if not flat.size:
+        return Block(np.zeros(flat.shape, tensor.source.dtype))
+    line = reshape(tensor, (tensor.size,))
+    ascending, back = np.unique(flat, return_inverse=True)
+
+    def taken(run: Array) -> Block:
+        block = line.read((range(int(run[0]), int(run[-1]) + 1),))
+        return block.rearranged(lambda values: values[run - run[0]])
+
     cuts = np.flatnonzero((np.diff(ascending) > _GAP) | (np.diff(ascending // BLOCK) > 0)) + 1
-    block = joined([_taken(flat, run) for run in np.split(ascending, cuts)])
-    back = np.empty_like(order)
-    back[order] = np.arange(len(order))
-    return block.rearranged(lambda values: values[back])
-
-
-def _taken(flat: Tensor, run: Array) -> Block:
-    block = flat.read((range(int(run[0]), int(run[-1]) + 1),))
-    return block.rearranged(lambda values: values[run - run[0]])
+    block = joined([taken(run) for run in np.split(ascending, cuts)])
+    return block.rearranged(lambda values: values[back.ravel()].reshape(flat.shape))

@@ -1,95 +1,127 @@
 """The findings for a pair, best first."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable
 
 import numpy as np
 
 from tensortui.core.progress import SILENT, Progress
+from tensortui.core.views import reshape, select
 from tensortui.explain import (
-    fits,
+    axis_orders,
+    context,
+    functions,
+    gains,
     local,
-    misfits,
-    neighbours,
     nonfinite,
+    number_types,
     permutations,
-    ramp,
     ranks,
-    rounding,
     shifts,
-    transposes,
+    tiles,
 )
-from tensortui.explain.case import Case
-from tensortui.explain.finding import Fallback, Finding
-from tensortui.explain.sample import WHOLE
+from tensortui.explain.case import SMALL, Case, agreeing
+from tensortui.explain.finding import Finding
 from tensortui.judge.outcome import Outcome
 from tensortui.judge.verdict import Judged
+from tensortui.match.layouts import Aligned
+from tensortui.measure.metrics import measure
 
-Family = Callable[[Case], Iterator[Finding]]
-
-# Rivals: each would account for the whole error. The most specific comes first.
-EXPLANATIONS: tuple[Family, ...] = (
-    rounding.rounded,
-    fits.constant_scale,
-    fits.constant_offset,
-    transposes.interleaved,
-    transposes.transposed,
+# Each would account for the whole error. The most specific comes first.
+EXPLANATIONS: tuple[Callable[[Case], Iterable[Finding]], ...] = (
+    number_types.narrowed,
+    gains.scale,
+    gains.offset,
+    axis_orders.interleaved,
+    axis_orders.transposed,
     shifts.shifted,
-    shifts.slid,
+    shifts.shifted_in_memory,
     shifts.pitch,
     permutations.permuted,
-    local.local,
-    fits.vectors,
+    tiles.tiled,
+    permutations.within_rows,
+    number_types.misread,
+    local.wrong_part,
+    gains.per_index,
+    number_types.off_by_one_step,
+    functions.function,
 )
-_MOVES = ("interleaved", "transposed", "shifted", "pitch", "permuted")
-_MARGIN = 2  # a less specific rival wins if it leaves this many times less
+_MOVES = ("interleaved", "transposed", "shifted", "pitch", "permuted", "tiled", "bits")
+_MARGIN = 2  # a less specific explanation wins if it leaves this many times less
 _MINOR = 0.03  # share of the error
 _EXACT = 3e-7  # what storing a value as f32 leaves
+_LENGTH = "an extra or a missing token (BOS), padding, another prompt"
+_SHAPE = "two tensors that are no counterparts, or another model configuration"
 
 
 def explain(judged: Judged, outcome: Outcome, progress: Progress = SILENT) -> list[Finding]:
     """Reads bounded samples. Raises ReadError."""
-    if judged.metrics is None:
-        return [misfits.shape(judged)] if judged.differs and judged.aligned.misfit else []
+    aligned, metrics = judged.aligned, judged.metrics
     with np.errstate(all="ignore"):
-        case = Case(judged, judged.metrics, outcome, progress)
-        if judged.aligned.misfit:
-            return [misfits.length(case)] if judged.differs else []
-        if not judged.metrics.compared:
+        case = Case(judged, aligned, metrics, outcome, progress) if metrics else None
+        if aligned.misfit:
+            if not judged.differs:
+                return []
+            found = _length(case) if case else Finding("shape", aligned.description, None, _SHAPE)
+            overlap_agrees = found.residual is not None
+            return [*([] if overlap_agrees else _of_buffer(judged, outcome, progress)), found]
+        if case is None or not case.metrics.compared:
             return []
         if not judged.differs:
-            return list(rounding.rounded(case)) or list(rounding.step_up(case))
-        return [*ranks.wrong_rank(case), *_causes(case), *neighbours.heals(case)]
+            tested = number_types.narrowed(case) or number_types.off_by_one_step(case)
+            return tested or context.step_up(case)
+        causes = _causes(case) or _of_buffer(judged, outcome, progress)
+        return [*ranks.wrong_rank(case), *causes, *context.heals(case)]
 
 
 def _causes(case: Case) -> list[Finding]:
+    not_finite, totals = nonfinite.nonfinite(case), case.metrics.totals
     if case.judged.by_sum:  # the fault is not in what was printed, unless it is everywhere
-        return list(nonfinite.nonfinite(case)) or list(fits.constant_scale(case))
-    if saturated := list(nonfinite.mask(case)) or list(nonfinite.overflow(case)):
-        totals = case.metrics.totals
-        return saturated + (
-            list(nonfinite.nonfinite(case)) if totals.test_nan or totals.ref_nan else []
-        )
-    spoilt = list(nonfinite.nonfinite(case))
-    found = [*neighbours.stale(case), *(list(local.blank(case)) or _best(case))]
-    if not found or (isinstance(found[0], Fallback) and found[0].kind not in _MOVES):
-        found = [*ramp.ramp(case), *found]
-    if found and found[0].kind in _MOVES:  # they account for the infinities as well
-        return found + spoilt if case.metrics.totals.test_nan else found
-    return spoilt + found
+        return not_finite or gains.scale(case)
+    if saturated := nonfinite.mask(case) or nonfinite.overflow(case):
+        return saturated + (not_finite if totals.test_nan or totals.ref_nan else [])
+    found = context.stale(case) + (local.constant(case) or _best(case))
+    if found and found[0].kind in _MOVES:  # these account for the infinities as well
+        return found + (not_finite if totals.test_nan else [])
+    if not found or (found[0].vague and found[0].kind != "outliers"):
+        found = local.ramp(case) + found
+    return not_finite + found
 
 
 def _best(case: Case) -> list[Finding]:
     exact = 1e-12 if case.metrics.whole_numbers else _EXACT
     minor = _MINOR * min(1.0, case.metrics.error)
-    enough = minor if case.size > WHOLE else exact  # each rival costs a large tensor many reads
+    enough = minor if case.size > SMALL else exact  # each try costs a large tensor many reads
     rivals: list[tuple[float, Finding]] = []
-    for found in (found for family in EXPLANATIONS for found in family(case) if case.axes):
+    for found in (found for family in EXPLANATIONS if case.axes for found in family(case)):
         residual = found.residual or 0.0
         rivals.append((residual, found))
-        if residual <= enough and not isinstance(found, Fallback):
+        if residual <= enough and not found.vague:
             break
     least = min((residual for residual, _ in rivals), default=0.0)
-    # Rounding noise sits on a few large elements, which any rival with more freedom absorbs.
+    # Rounding noise sits on a few large elements, which any claim with more parameters absorbs.
     allowed = max(_MARGIN * least, min(_MARGIN**3 * least, minor)) + exact
     best = [found for residual, found in rivals if residual <= allowed]
-    return sorted(best, key=lambda found: isinstance(found, Fallback))[:1]
+    return sorted(best, key=lambda found: found.vague)[:1]
+
+
+def _length(case: Case) -> Finding:
+    metrics, message, threshold = case.metrics, case.aligned.description, case.judged.threshold
+    if not metrics.finite:
+        return Finding("length", message, None, _LENGTH)
+    allowed = 0 if threshold and threshold.exact else case.noise
+    if metrics.error > allowed or metrics.nonfinite_mismatches(equal_nan=True):
+        return Finding("length", f"{message}, and the overlap differs too", None, _LENGTH)
+    message += f", and the overlap {agreeing(metrics.error)}"
+    return Finding("length", message, metrics.error, _LENGTH)
+
+
+def _of_buffer(judged: Judged, outcome: Outcome, progress: Progress) -> list[Finding]:
+    """A test side with more elements may hold the reference padded, or cut into narrower types."""
+    ref, test = judged.pair.ref, judged.pair.test
+    if not (1 < ref.size < test.size <= 32 * ref.size and ref.source.complete):
+        return []
+    start = reshape(select(reshape(test, (test.size,)), (range(ref.size),)), ref.shape)
+    case = Case(judged, Aligned(ref, start), measure(ref, start, progress), outcome, progress)
+    found = tiles.blocked(case, test) or number_types.misread(case, test)
+    fits = judged.aligned.ref.shape == ref.shape  # or the explorer could not show the correction
+    return found if fits else [Finding(f.kind, f.message, f.residual, f.hint) for f in found]

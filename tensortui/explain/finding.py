@@ -12,7 +12,4 @@ class Finding:
     residual: float | None = None  # the error that remains once the fault is undone
     hint: str = ""  # the usual causes
     corrected: Tensor | None = None  # the aligned test side with the fault undone, lazily
-
-
-class Fallback(Finding):
-    """It holds, but any other explanation that does says more."""
+    vague: bool = False  # it holds, but any other explanation that holds says more

@@ -1,156 +1,167 @@
-"""Faults in a part of the tensor: one block, a few rows, or scattered elements."""
+"""Where the error is: in one area, in scattered elements, or growing with position."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
 
 import numpy as np
 
 from tensortui.core.dtypes import Array, Floats
-from tensortui.explain.case import FALL, Case, agreeing, pooled
-from tensortui.explain.corrections import positions, values_at, without
-from tensortui.explain.finding import Fallback, Finding
-from tensortui.explain.marks import Marks, finite_marks
-from tensortui.explain.neighbours import holder_of
-from tensortui.explain.parts import Part, scattered, solid_parts
-from tensortui.explain.sample import rms
+from tensortui.explain.areas import Area, scattered, solid_areas
+from tensortui.explain.case import FALL, Case, Points, agreeing, rms
+from tensortui.explain.context import holder_of
+from tensortui.explain.corrections import without
+from tensortui.explain.finding import Finding
+from tensortui.explain.mismatches import finite_mismatches
+from tensortui.measure.fills import fill_bound
 
-_HINTS = {
-    "region": "a tail tile that was skipped, a wrong loop bound or padding, an offset past 2^31",
-    "rows": "a wrong token, a masked or padded row, routing to another expert",
-    "outliers": "a race, memory that was never written, an unstable operation",
-}
 _SPARED = "attention (its scale, rope or mask), which can spare one token; an offset past 2^31"
-_BLANK = "a kernel that never ran, or a dump that was taken before it ended"
+_CONSTANT = "a kernel that never ran, or a dump that was taken before it ended"
+_RAMP = "a wrong rope theta or scaling, a sliding window, a sum that loses precision as it grows"
 _NOISE_PEAK = 8  # times the median error: little noise passes it
-_EVEN = 50  # the worst of even noise is fewer times its quietest tenth
-_FINEST = 1e-6
-_CONTRAST = 5  # between the error within a part and outside it
-_QUIET = 0.01  # an error that may be the fringe of the fault needs a sharper contrast
-_SHARP = 4  # and across its edge
-_DENSE = 0.45  # share of a part that is clearly wrong
+_EVEN = 50  # the peak of evenly spread noise is below this many times its quietest tenth
+_FINEST = 1e-6  # smaller errors are the rounding of f32
+_CONTRAST = 5  # between the error within an area and outside it
+_QUIET = 0.01  # a larger error outside may be the fringe of the fault, and needs more contrast
+_SHARP = 4  # the contrast across an area's edge
+_DENSE = 0.45  # share of an area that is clearly wrong
 _FAR = 4  # times the level, for outliers: the tail of any noise crowds just above it
 _LARGEST, _MOST, _WIDE, _SCATTERED = 0.9, 0.7, 0.25, 0.05  # shares of the tensor
-_FEWEST = 8  # values, for a word on what a part holds
+_FEWEST = 8  # values, for a word on what an area holds
+_BANDS, _FEWEST_BANDS, _VALUES_PER_BAND = 8, 4, 32  # that an axis is cut into, to find a ramp
 
 
-class _Elements(NamedTuple):
-    """Finite on both sides, and not 0 on both."""
-
-    flat: Array
-    ref: Floats
-    test: Floats
-    scale: Floats
-    gaps: Floats
-
-
-def local(case: Case) -> Iterator[Finding]:
-    gaps = pooled(s.gaps(s.test)[(s.ref != 0) | (s.test != 0)] for s in case.samples)
-    gaps = gaps[~np.isnan(gaps)]
-    quiet = float(np.quantile(gaps, 1 - _LARGEST)) if gaps.size else np.inf
-    if quiet > 2 * case.noise or case.peak < _EVEN * quiet:
-        return
-    level = min(case.noise, max(_FINEST, _NOISE_PEAK * float(np.median(gaps))))
-    for part in _parts(case, finite_marks(case, level), level):
-        if part.size <= _LARGEST * case.size and (found := _tested(case, part)):
-            yield found
-            return
-
-
-def blank(case: Case) -> Iterator[Finding]:
+def constant(case: Case) -> list[Finding]:
     """The test holds one value throughout."""
     totals, count = case.metrics.totals, case.metrics.finite
-    if totals.test_min == totals.test_max and totals.ref_min < totals.ref_max and count > 2:
-        which = "" if count == case.size else " that were compared"
-        message = f"all {count:,} elements{which} are {totals.test_min:.6g} in the test"
-        yield Finding("region", message, None, _BLANK)
+    if totals.test_min != totals.test_max or count < 3 or not case.metrics.error:
+        return []
+    which = "" if count == case.size else " that were compared"
+    message = f"all {count:,} elements{which} are {totals.test_min:.6g} in the test"
+    if totals.ref_min == totals.ref_max:
+        message += f", and {totals.ref_min:.6g} in the reference"
+    return [Finding("region", message, None, _CONSTANT if totals.ref_min < totals.ref_max else "")]
 
 
-def _parts(case: Case, marks: Marks, level: float) -> Iterator[Part]:
-    """At a rising level of mismatch, until only the fault is marked and no stray noise."""
+def wrong_part(case: Case) -> list[Finding]:
+    gaps = case.sample.live().gaps()
+    quiet = float(np.quantile(gaps, 1 - _LARGEST)) if gaps.size else np.inf
+    if quiet > 2 * case.noise or case.row_peaks.max() < _EVEN * quiet:
+        return []
+    level = min(case.noise, max(_FINEST, _NOISE_PEAK * float(np.median(gaps))))
+    for area in _areas(case, level):
+        if area.size <= _LARGEST * case.size and (found := _tested(case, area)):
+            return [found]
+    return []
+
+
+def _areas(case: Case, level: float) -> Iterator[Area]:
+    """At a level of mismatch that doubles, until only the fault passes it and no stray noise."""
+    wrong = finite_mismatches(case, level)
     factors = [2**step for step in range(int(np.log2(4 * case.noise / level)) + 1)]
-    counts = [np.count_nonzero(marks.excess > factor) for factor in factors]
+    counts = [np.count_nonzero(wrong.excess > factor) for factor in factors]
     for factor, count, before in zip(factors, counts, [0, *counts], strict=False):
         if count and count != before:
-            yield from solid_parts(case, marks.only(marks.excess > factor))
+            yield from solid_areas(case, wrong.only(wrong.excess > factor))
     # A level with few mismatches just above it lies between the noise and the outliers.
     clear = (
         f for f, n, above in zip(factors, counts, counts[1:], strict=False) if above >= 0.9 * n
     )
     factor = next(clear, factors[-1])
-    far = marks.only(marks.excess > factor)
+    far = wrong.only(wrong.excess > factor)
     most = _SCATTERED * case.metrics.compared if factor < factors[-1] else _FEWEST
-    few = 0 < len(far.flat) / marks.share_read <= max(1, most)
+    few = 0 < far.estimate <= max(1, most)
     if few and np.median(far.excess) > _FAR * min(factor, 2 * case.noise / level):
         yield scattered(case, far)
 
 
-def _tested(case: Case, part: Part) -> Finding | None:
-    gaps, refs, sizes = [], [], []
-    for sample in case.samples:
-        found = sample.gaps(sample.test)
-        outside = ~part.holds(positions(sample.box, case.shape)) & ~np.isnan(found)
-        gaps.append(found[outside])
-        refs.append((sample.ref / sample.scale)[outside])
-        sizes.append((found * sample.scale)[outside])
-    residual = rms(pooled(gaps))
-    # Next to a huge element, unrelated values would pass for noise.
-    if len(pooled(gaps)) < 3 or residual > min(case.noise, FALL * rms(pooled(refs))):
+def _tested(case: Case, area: Area) -> Finding | None:
+    """The rest must agree, and the area be wrong throughout, up to a sharp edge."""
+    rest = case.sample.only(~area.holds(case.sample.flat)).finite()
+    residual, usual = rms(rest.gaps()), rms(rest.ref / rest.scale)
+    # Held against the rest's own size: next to a huge element, any values pass for noise.
+    if len(rest.flat) < 3 or residual > min(case.noise, FALL * usual):
         return None
-    inside = _elements(case, part.inside)
-    plainly_noise = residual <= max(2 * case.judged.noise, _QUIET)
-    if not rms(inside.gaps) > (_CONTRAST if plainly_noise else 3 * _CONTRAST) * residual:
+    inside = case.at(area.inside).live()
+    gaps, plainly_noise = inside.gaps(), residual <= max(2 * case.judged.noise, _QUIET)
+    if not rms(gaps) > (_CONTRAST if plainly_noise else 3 * _CONTRAST) * residual:
         return None
-    if rms(inside.gaps) * rms(pooled(refs)) <= 2 * residual * rms(inside.ref / inside.scale):
-        return None  # the part is no more wrong than the rest: its values are merely larger
+    if rms(gaps) * usual <= 2 * residual * rms(inside.ref / inside.scale):
+        return None  # the area is no more wrong than the rest: its values are merely larger
     fill = _fill(inside, residual)
-    wrong = (inside.gaps > max(3 * residual, _FINEST)) & (
-        inside.gaps * inside.scale > 3 * np.median(pooled(sizes))
-    )
-    if not fill and wrong.mean() < _DENSE:
+    wrong = gaps > max(3 * residual, _FINEST)
+    wrong &= gaps * inside.scale > 3 * np.median(rest.gaps() * rest.scale)
+    if (not fill and wrong.mean() < _DENSE) or not all(_is_sharp(case, *e) for e in area.edges):
         return None
-    if not all(_is_sharp(case, *edge) for edge in part.edges):
-        return None
-    there = fill or _contents(case, inside, residual)
-    message = f"wrong only in {part.place}{there}; the rest {agreeing(residual)}{case.basis}"
-    wide = part.size > _WIDE * case.size and not fill
-    undone = without(case.test, part.holds) if part.exact else None
-    hint = _SPARED if wide and part.size > _MOST * case.size else _HINTS[part.kind]
-    return (Fallback if wide else Finding)(part.kind, message, residual, hint, undone)
+    message = f"wrong only in {area.place}{fill or _contents(case, inside, residual)}"
+    message += f"; that is {area.terms}" if area.terms else ""
+    message += f"; the rest {agreeing(residual)}{case.basis}"
+    wide = area.size > _WIDE * case.size and not fill
+    hint = _SPARED if wide and area.size > _MOST * case.size and not area.terms else area.hint
+    undone = without(case.test, area.holds) if area.exact else None
+    return Finding(area.kind, message, residual, hint, undone, wide or area.kind == "outliers")
 
 
 def _is_sharp(case: Case, inner: Array, outer: Array) -> bool:
     """An error that fades out has no edge, wherever its last mismatch happens to lie."""
-    gaps = np.sort(_elements(case, inner).gaps)
+    gaps = np.sort(case.at(inner).live().gaps())
     steady = gaps[:-1] if len(gaps) > _FEWEST else gaps  # without that last mismatch
-    return rms(steady) > _SHARP * rms(_elements(case, outer).gaps)
+    return rms(steady) > _SHARP * rms(case.at(outer).live().gaps())
 
 
-def _elements(case: Case, flat: Array) -> _Elements:
-    ref, test = values_at(case.ref, flat), values_at(case.test, flat)
-    scale = case.metrics.row_scale[flat // case.metrics.rows.length]
-    live = np.isfinite(ref) & np.isfinite(test) & ((ref != 0) | (test != 0))
-    return _Elements(*(of[live] for of in (flat, ref, test, scale, np.abs(test - ref) / scale)))
-
-
-def _fill(inside: _Elements, noise: float) -> str:
-    """Words for a part that holds one value."""
+def _fill(inside: Points, noise: float) -> str:
+    """Words for an area that holds one value."""
     value = float(np.median(inside.test))
     scatter = rms((inside.test - value) / inside.scale)
-    if len(inside.test) < 3 or scatter > min(2 * noise, rms(inside.gaps) / 10):
+    if len(inside.test) < 3 or scatter > min(2 * noise, rms(inside.gaps()) / 10):
         return ""
     if not scatter:
         return f", where test is {value:.6g}"
     return f", where test is about {value if abs(value) > np.std(inside.test) else 0:.3g}"
 
 
-def _contents(case: Case, inside: _Elements, noise: float) -> str:
-    """Words for a part that is scaled or stale."""
-    if len(inside.flat) < _FEWEST:
+def _contents(case: Case, inside: Points, noise: float) -> str:
+    """Words for an area that is scaled or stale."""
+    if len(np.unique(inside.test)) < _FEWEST:
         return ""
     ref, test = inside.ref / inside.scale, inside.test / inside.scale
     gain = float(ref @ test / (ref @ ref))
-    allowed = min(min(2 * noise + _FINEST, 0.1) * rms(test), rms(inside.gaps) / _CONTRAST)
+    allowed = min(min(2 * noise + _FINEST, 0.1) * rms(test), rms(inside.gaps()) / _CONTRAST)
     if np.isfinite(gain) and rms(test - gain * ref) <= allowed:
         return f", where test is {gain:.4g} × ref"
-    name = holder_of(case, inside.flat, inside.test)
+    name = holder_of(case, inside)
     return f", where test has the values of {name}" if name else ""
+
+
+def ramp(case: Case) -> list[Finding]:
+    box = case.boxes[0]
+    points, fill = case.within(box), fill_bound(case.metrics.totals) or -np.inf
+    # What a causal mask hides shrinks with the position, whatever the error does.
+    hidden = (points.ref == points.test) & ((points.ref == 0) | (points.ref < fill))
+    gaps = np.where(hidden, np.nan, points.gaps())
+    for axis in case.axes:
+        count = min(_BANDS, gaps.shape[axis], np.count_nonzero(~np.isnan(gaps)) // _VALUES_PER_BAND)
+        if count < _FEWEST_BANDS:
+            continue
+        bands = np.array_split(gaps, count, axis)
+        first, last = rms(bands[0]), rms(bands[-1])
+        # A few bands are often in order by chance, but rarely start from almost nothing.
+        start = last / 3 if count == _BANDS else min(case.noise, last / 10)
+        # The mean of roots is steadier than the RMS, which one large activation sets.
+        if first <= start and _rises(np.array([rms(band**0.25) ** 4 for band in bands])):
+            origin = case.aligned.ref_index((0,) * len(case.shape))[axis]
+            places = np.array_split(origin + np.array(box[axis]), count)
+            ends = [f"{at[0]}:{at[-1] + 1}" if len(at) > 1 else at[0] for at in places]
+            message = (
+                f"the error grows along axis {axis}, from {first:.2g} at {ends[0]} "
+                f"to {last:.2g} at {ends[-1]}{case.basis}"
+            )
+            return [Finding("ramp", message, None, _RAMP)]
+    return []
+
+
+def _rises(errors: Floats) -> bool:
+    """Steadily, over three bands or more: a single step up is the edge of a region."""
+    wrong = errors[int(np.argmax(errors > errors[-1] / 8)) :]
+    if errors[0] > errors[-1] / 3 or len(wrong) < 3:
+        return False
+    dips = np.count_nonzero(wrong[1:] < 0.85 * wrong[:-1])
+    return bool(dips <= len(wrong) // 6 and wrong[-1] > max(1.8 * wrong[0], 1.25 * wrong[1]))

@@ -1,16 +1,13 @@
 """NaN, infinities, and the finite numbers that stand in for them."""
 
-from collections.abc import Iterator
-
 import numpy as np
 
-from tensortui.core.boxes import box_size, unravel
+from tensortui.core.boxes import box_size
 from tensortui.core.dtypes import Floats, Mask
-from tensortui.explain.case import Case, agreeing, pooled
-from tensortui.explain.corrections import patched, values_at
+from tensortui.explain.case import Case, agreeing, rms
+from tensortui.explain.corrections import excused
 from tensortui.explain.finding import Finding
-from tensortui.explain.marks import nonfinite_marks
-from tensortui.explain.sample import rms
+from tensortui.explain.mismatches import nonfinite_mismatches
 from tensortui.judge import faults
 from tensortui.measure.fills import MILDEST_FILL
 
@@ -32,50 +29,50 @@ _FEWEST_MASKED = 3
 _LOOKED_AT = 4096  # misplaced infinities of a large tensor
 
 
-def nonfinite(case: Case) -> Iterator[Finding]:
+def nonfinite(case: Case) -> list[Finding]:
     metrics, equal_nan = case.metrics, case.outcome.settings.equal_nan
     message = faults.nonfinite(metrics, equal_nan)
     if message is None:
-        yield from _in_printed_sums(case)
-        return
-    marks = nonfinite_marks(case, equal_nan)
-    if len(marks.flat) and case.shape:
-        box = marks.bounds(case.shape)
-        if marks.complete and box_size(box) <= case.size / 2:
-            message += f"; {'at' if len(marks.flat) == 1 else 'all within'} {case.box_text(box)}"
+        return _in_printed_sums(case)
+    wrong = nonfinite_mismatches(case, equal_nan)
+    if len(wrong.flat) and case.shape:
+        box = wrong.bounds(case.shape)
+        if wrong.complete and box_size(box) <= case.size / 2:
+            message += f"; {'at' if len(wrong.flat) == 1 else 'all within'} {case.box_text(box)}"
         else:
-            message += f"; the first at {case.index_text(unravel(int(marks.flat[0]), case.shape))}"
+            message += f"; the first at {case.index_text(wrong.flat[0])}"
     agrees = metrics.finite and metrics.error <= case.noise
     if agrees:
         message += f"; the rest {agreeing(metrics.error)}"
-    yield Finding("nonfinite", message, metrics.error if agrees else None, _NONFINITE)
+    return [Finding("nonfinite", message, metrics.error if agrees else None, _NONFINITE)]
 
 
-def _in_printed_sums(case: Case) -> Iterator[Finding]:
+def _in_printed_sums(case: Case) -> list[Finding]:
     sums = case.judged.measured.sums
     ref, test = (sums[0].value, sums[1].value) if sums else (0.0, 0.0)
     if np.isfinite(ref) != np.isfinite(test):
         side, total = ("test", test) if np.isfinite(ref) else ("reference", ref)
         message = f"the sum is {total} in the {side}, from elements that were not compared"
-        yield Finding("nonfinite", message, None, _NONFINITE)
+        return [Finding("nonfinite", message, None, _NONFINITE)]
+    return []
 
 
-def mask(case: Case) -> Iterator[Finding]:
+def mask(case: Case) -> list[Finding]:
     """Both sides mask the same elements, each with a value of its own."""
     totals = case.metrics.totals
     if not (totals.ref_inf or totals.test_inf or totals.ref_min < MILDEST_FILL):
-        return
+        return []
     ref, test = _suspects(case)
     masked = _masked(ref, test)
     fills = [side[masked] for side in (ref, test)]
-    if not masked.any() or not all(map(_is_fill, fills)) or _spoilt(ref, test, masked):
-        return
+    if not masked.any() or not all(map(_is_fill, fills)) or _stray_infinity(ref, test, masked):
+        return []
     rest = ~masked & np.isfinite(ref)
     ours, theirs = (float(np.median(fill)) for fill in fills)
     if np.isclose(ours, theirs, case.noise) or (ref[rest] < MILDEST_FILL / 4).any():
-        return
+        return []
     if masked.sum() < _FEWEST_MASKED and -1e8 < ours < -_F16:
-        return  # an element or two of such a size is an overflow
+        return []  # an element or two of such a size is an overflow
     # The fill is part of a row's scale, so the rest is measured against itself.
     residual = rms((test - ref)[rest]) / (rms(ref[rest]) or 1.0)
     if residual <= case.noise:
@@ -83,7 +80,8 @@ def mask(case: Case) -> Iterator[Finding]:
             f"masked elements are {theirs:.5g} in the test and {ours:.5g} in the reference; "
             f"the rest {agreeing(residual)}{case.basis}"
         )
-        yield Finding("mask", message, residual, _MASK, patched(case.ref, case.test, _masked))
+        return [Finding("mask", message, residual, _MASK, excused(case.ref, case.test, _masked))]
+    return []
 
 
 def _masked(ref: Floats, test: Floats) -> Mask:
@@ -94,13 +92,13 @@ def _is_fill(values: Floats) -> bool:
     return bool(values.max() <= 0.9 * values.min())
 
 
-def overflow(case: Case) -> Iterator[Finding]:
+def overflow(case: Case) -> list[Finding]:
     """The test is infinite or stops at a type's limit, just where the reference passes it."""
     totals = case.metrics.totals
     reach = max(totals.test_max, -totals.test_min - 1)  # an integer reaches one further down
     limit = reach if reach in _LIMITS else _F16
     if not totals.test_inf and (totals.magnitude <= limit + 1 or reach > limit * (1 + case.noise)):
-        return
+        return []
     slack = min(case.noise, 0.03)
 
     def saturated(ref: Floats, test: Floats) -> Mask:
@@ -111,29 +109,29 @@ def overflow(case: Case) -> Iterator[Finding]:
     ref, test = _suspects(case)
     over = saturated(ref, test)
     clearly = np.isinf(test) | (np.abs(ref) > np.abs(test) * (1 + slack))
-    if not (over & clearly).any() or _spoilt(ref, test, over):
-        return
-    residual = rms(pooled(s.gaps(s.test)[~saturated(s.ref, s.test)] for s in case.samples))
+    if not (over & clearly).any() or _stray_infinity(ref, test, over):
+        return []
+    residual = rms(case.sample.gaps()[~saturated(case.sample.ref, case.sample.test)])
     if residual <= case.noise:
         what = "infinite" if np.isinf(test[over]).any() else "clamped"
         message = (
             f"test is {what} where ref passes {limit:g}, the limit of {_LIMITS[limit]}"
             f", with {np.abs(ref[over]).max():.4g}; the rest {agreeing(residual)}{case.basis}"
         )
-        undone = patched(case.ref, case.test, saturated)
-        yield Finding("overflow", message, residual, _OVERFLOW, undone)
+        undone = excused(case.ref, case.test, saturated)
+        return [Finding("overflow", message, residual, _OVERFLOW, undone)]
+    return []
 
 
 def _suspects(case: Case) -> tuple[Floats, Floats]:
-    """The samples, and the misplaced infinities that those of a large tensor would miss."""
-    refs, tests = [s.ref for s in case.samples], [s.test for s in case.samples]
-    if len(case.samples) > 1 and case.metrics.nonfinite_mismatches(equal_nan=True):
-        flat = nonfinite_marks(case, equal_nan=True).flat[:_LOOKED_AT]
-        refs.append(values_at(case.ref, flat))
-        tests.append(values_at(case.test, flat))
-    return pooled(refs), pooled(tests)
+    """The sample, and the misplaced infinities that the sample of a large tensor would miss."""
+    sample = case.sample
+    if len(case.boxes) == 1 or not case.metrics.nonfinite_mismatches(equal_nan=True):
+        return sample.ref, sample.test
+    more = case.at(nonfinite_mismatches(case, equal_nan=True).flat[:_LOOKED_AT])
+    return np.r_[sample.ref, more.ref], np.r_[sample.test, more.test]
 
 
-def _spoilt(ref: Floats, test: Floats, explained: Mask) -> bool:
+def _stray_infinity(ref: Floats, test: Floats, explained: Mask) -> bool:
     """Whether an infinity remains that the other side lacks."""
     return bool((np.isinf(test - ref) & ~explained).any())

@@ -1,31 +1,32 @@
-"""The same rows, channels or blocks in another order."""
+"""The same rows, channels or blocks in another order, or each row in an order of its own."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from math import prod
 from typing import NamedTuple
 
 import numpy as np
 
-from tensortui.core.boxes import ravel, unravel
+from tensortui.core.boxes import Box, ravel, unravel
 from tensortui.core.dtypes import Array, Floats
 from tensortui.core.views import reshape
-from tensortui.explain.case import Case, listed
-from tensortui.explain.corrections import moved
+from tensortui.explain.axis_orders import divisors, same_values
+from tensortui.explain.case import SMALL, Case, around, listed, rms, spread, squashed
+from tensortui.explain.corrections import computed, moved
 from tensortui.explain.finding import Finding
-from tensortui.explain.sample import WHOLE, around, spread, squashed
-from tensortui.explain.transposes import divisors, same_values
 from tensortui.match.samples import sampled
 
 _HINT = (
     "key and value heads tiled instead of repeated (GQA), BGR for RGB, fused parts in another order"
 )
+_UNSORTED = "a top-k or a sort that promises no order, or breaks ties in another way"
 _MAX_SLICES = 1 << 14
 _MAX_BLOCKS = 128
 _FEATURES = 1 << 16  # values read of all slices together, unless that leaves each too few
 _FEWEST_FEATURES = 32
 _PROBES = 8
-_MOVED = 0.5  # row scales
+_MOVED = 0.5  # in row scales: the largest difference, at least, once values have moved
 _EXACT = 1e-6
 
 
@@ -39,8 +40,7 @@ class _Slices(NamedTuple):
 
 
 def permuted(case: Case) -> Iterator[Finding]:
-    # A large tensor takes many reads to try, and values that moved are far from right.
-    if not same_values(case) or (case.size > WHOLE and case.peak < _MOVED):
+    if not same_values(case) or (case.size > SMALL and case.row_peaks.max() < _MOVED):
         return
     for slices in _slicings(case):
         case.progress.advance(0)
@@ -50,10 +50,36 @@ def permuted(case: Case) -> Iterator[Finding]:
         undone = moved(case.test, partial(_reorder, slices, order))
         # Among many short slices, each has a close neighbour by chance.
         chance = slices.number ** (-1 / (slices.outer * slices.inner))
-        for found in case.rearranged("permuted", _claim(slices, order), _HINT, undone):
-            if (found.residual or 0) <= (chance / 8 if slices.number < case.size else _EXACT):
-                yield found
+        single = slices.number == case.size
+        for found in case.tested("permuted", _claim(slices, order), _HINT, undone, moves=True):
+            if (found.residual or 0) <= (_EXACT if single else chance / 8):
+                yield replace(found, vague=single)  # any layout of a flat file is such an order
                 return
+
+
+def within_rows(case: Case) -> list[Finding]:
+    axis = case.axes[-1]
+    length, complete = case.shape[axis], case.ref.source.complete and case.test.source.complete
+    if len(case.axes) < 2 or length > _MAX_SLICES or not (complete and same_values(case)):
+        return []
+
+    def undo(_: Floats, box: Box) -> Floats:
+        rows = (*box[:axis], range(length), *box[axis + 1 :])
+        ranks = sampled(case.ref, rows).argsort(axis).argsort(axis).take(box[axis], axis)
+        return np.take_along_axis(np.sort(sampled(case.test, rows), axis), ranks, axis)
+
+    undone, sample = computed(case.test, undo), case.sample
+    if rms(case.probe.gaps(sampled(undone, case.probe_box), infinities=True)) > 10 * case.noise:
+        return []
+    residual = rms(sample.gaps(case.sample_of(undone), infinities=True))
+    before = sample.gaps(infinities=True)
+    # Sorting brings any two long rows within about 1/sqrt(length) of each other.
+    if not rms(before) or residual > min(case.noise, rms(before) / 20, 0.15 / length**0.5):
+        return []
+    if residual and case.residual(undone, moves=True) is None:  # exactly equal needs no more proof
+        return []
+    claim = f"test has each row's {length:,} values in an order of its own, along axis {axis}"
+    return [case.finding("permuted", claim, _UNSORTED, residual, undone)]
 
 
 def _slicings(case: Case) -> list[_Slices]:
@@ -73,7 +99,7 @@ def _slicings(case: Case) -> list[_Slices]:
                 )
                 for n in divisors(extent)
                 if n <= _MAX_BLOCKS
-                or (len(case.axes) == 1 and case.size <= WHOLE and extent // n >= 8)
+                or (len(case.axes) == 1 and case.size <= SMALL and extent // n >= 8)
             ]
         if outer > 1 and inner > 1:
             found.append(_Slices(1, outer * extent, inner, f"rows of {inner:,} elements"))
@@ -84,7 +110,7 @@ def _features(case: Case, slices: _Slices) -> tuple[Floats, Floats]:
     """The same few values of every slice, for each side."""
     budget = max(_FEWEST_FEATURES, min(256, _FEATURES // slices.number))
     outer, inner = spread((range(slices.outer), range(slices.inner)), budget)
-    if case.size > WHOLE:  # one short run of each, where they differ most
+    if case.size > SMALL:  # one short run of each, where they differ most
         worst = unravel(ravel(case.worst, case.shape), slices[:3])
         outer, inner = around((slices.outer, slices.inner), worst[::2], budget, budget)
     box = outer, range(slices.number), inner

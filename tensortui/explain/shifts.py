@@ -11,10 +11,9 @@ from tensortui.core.boxes import Shape, row_major_strides, whole
 from tensortui.core.dtypes import Array, Floats
 from tensortui.core.tensor import Tensor
 from tensortui.core.views import reshape
-from tensortui.explain.case import Case
+from tensortui.explain.case import Case, around, rms, spread, squashed
 from tensortui.explain.corrections import moved
 from tensortui.explain.finding import Finding
-from tensortui.explain.sample import around, rms, spread, squashed
 from tensortui.match.samples import sampled
 
 _SHIFTED = "a position or a pointer that is off by some, padding on the other side"
@@ -22,17 +21,17 @@ _PITCH = "a stride ignored: padded rows read as contiguous, or the reverse"
 _WINDOW = 1 << 13  # elements in which a shift is looked for
 _OVERLAP = 0.3  # of the window must remain
 _ALIKE = 0.2  # squared distance over energy; unrelated values give 1
-_SHORT_AXIS = 16
+_SHORT_AXIS = 16  # rolled by half of a longer one, two blocks have changed places
 _LONGEST_ROW = 1 << 16
 
 
-def shifted(case: Case) -> Iterator[Finding]:
+def shifted(case: Case) -> list[Finding]:
     """Along one axis, or along two as an image is."""
     for axes in [*((axis,) for axis in case.axes), *pairwise(case.axes[-3:])]:
         lags = _lags(*_window(case, axes), axes)
         if lags and all(lags) and (found := _along(case, dict(zip(axes, lags, strict=True)))):
-            yield from found
-            return
+            return found
+    return []
 
 
 def _along(case: Case, steps: dict[int, int]) -> list[Finding]:
@@ -40,43 +39,42 @@ def _along(case: Case, steps: dict[int, int]) -> list[Finding]:
     where = " and ".join(f"{lag:+} along axis {axis}" for axis, lag in steps.items())
     axis, lag = next(iter(steps.items()))
     box, extent = whole(case.shape), case.shape[axis]
-    lost, opened = (
-        case.sample(spread((*box[:axis], edge, *box[axis + 1 :]), _WINDOW))
+    lost_box, opened_box = (
+        spread((*box[:axis], edge, *box[axis + 1 :]), _WINDOW)
         for edge in (box[axis][-k:] if k > 0 else box[axis][:-k] for k in (lag, -lag))
     )
+    lost = case.within(lost_box)
 
     def recovers_edge(undone: Tensor) -> bool:
-        gaps = lost.gaps(sampled(undone, lost.box), infinities=True)
-        return not np.isnan(gaps).all() and rms(gaps) <= min(
-            2 * case.noise, rms(lost.ref / lost.scale) / 2
-        )
+        gaps = lost.gaps(sampled(undone, lost_box), infinities=True)
+        allowed = min(2 * case.noise, rms(lost.ref / lost.scale) / 2)
+        return not np.isnan(gaps).all() and rms(gaps) <= allowed
 
-    rolled = moved(case.test, partial(_shift, case.shape, steps, True))
-    if recovers_edge(rolled):
-        if 2 * abs(lag) == extent > _SHORT_AXIS:
-            return []  # two halves that changed places are a permutation
-        return case.rearranged("shifted", f"test is ref rolled by {where}", _SHIFTED, rolled)
-    flat = lag * row_major_strides(case.shape)[axis]
-    if len(steps) == 1 and recovers_edge(_slid(case, flat)):
-        return case.rearranged("shifted", _slid_claim(flat), _SHIFTED, _slid(case, flat))
-    padded = moved(case.test, partial(_shift, case.shape, steps, False), lossy=True)
-    fill = "" if opened.test.any() else ", with zeros moved in"
-    return case.rearranged("shifted", f"test is ref shifted by {where}{fill}", _SHIFTED, padded)
+    claim, undone = f"rolled by {where}", moved(case.test, partial(_shift, case.shape, steps, True))
+    if recovers_edge(undone):
+        return [] if 2 * abs(lag) == extent > _SHORT_AXIS else _tested(case, claim, undone)
+    claim, undone = _in_memory(case, lag * row_major_strides(case.shape)[axis])
+    if len(steps) == 1 and recovers_edge(undone):
+        return _tested(case, claim, undone)
+    undone = moved(case.test, partial(_shift, case.shape, steps, False), lossy=True)
+    fill = "" if sampled(case.test, opened_box).any() else ", with zeros moved in"
+    return _tested(case, f"shifted by {where}{fill}", undone)
 
 
-def slid(case: Case) -> Iterator[Finding]:
-    """Through memory, by more than `shifted` can see within a row."""
+def shifted_in_memory(case: Case) -> list[Finding]:
+    """By more than `shifted` can see within a row."""
     lags = _lags(*_flat(case, _WINDOW), (0,)) if len(case.axes) > 1 else None
-    if lags and lags[0] % case.shape[case.axes[-1]]:
-        yield from case.rearranged("shifted", _slid_claim(lags[0]), _SHIFTED, _slid(case, lags[0]))
+    within_rows = lags and lags[0] % case.shape[case.axes[-1]]
+    return _tested(case, *_in_memory(case, lags[0])) if lags and within_rows else []
 
 
-def _slid(case: Case, lag: int) -> Tensor:
-    return moved(case.test, partial(_shift, (case.size,), {0: lag}, False), lossy=True)
+def _in_memory(case: Case, lag: int) -> tuple[str, Tensor]:
+    claim = f"shifted by {lag:+,} in row-major order, across the ends of rows"
+    return claim, moved(case.test, lambda flat: flat + lag, lossy=True)
 
 
-def _slid_claim(lag: int) -> str:
-    return f"test is ref shifted by {lag:+,} in row-major order, across the ends of rows"
+def _tested(case: Case, claim: str, undone: Tensor) -> list[Finding]:
+    return case.tested("shifted", f"test is ref {claim}", _SHIFTED, undone, moves=True)
 
 
 def _shift(shape: Shape, steps: dict[int, int], wraps: bool, flat: Array) -> Array:
@@ -100,8 +98,8 @@ def _window(case: Case, axes: tuple[int, ...]) -> tuple[Floats, Floats]:
         range(at % r.step, extent, r.step)
         for r, at, extent in zip(others, case.worst, case.shape, strict=True)
     )
-    sample = case.sample(tuple(along.get(axis, r) for axis, r in enumerate(others)))
-    return squashed(sample.ref, sample.test)
+    points = case.within(tuple(along.get(axis, r) for axis, r in enumerate(others)))
+    return squashed(points.ref, points.test)
 
 
 def _flat(case: Case, count: int) -> tuple[Floats, Floats]:
@@ -130,7 +128,7 @@ def _lags(ref: Floats, test: Floats, axes: tuple[int, ...]) -> list[int] | None:
     apart = 1 - 2 * correlation(r * t) / energy
     apart[(overlap < _OVERLAP * overlap.max()) | ~(energy > 1e-6 * energy.max())] = np.inf
     apart.flat[0] = np.inf
-    apart -= 1e-9 * overlap / (overlap.max() or 1)  # of periodic values, the nearest
+    apart -= 1e-9 * overlap / (overlap.max() or 1)  # if several lags fit, the shortest
     best = np.unravel_index(apart.argmin(), apart.shape)
     if not apart[best] < _ALIKE:
         return None
@@ -143,12 +141,12 @@ def pitch(case: Case) -> Iterator[Finding]:
         ref, test = map(np.nan_to_num, _flat(case, 5 * length + 1024))
         if theirs := _second_row(test, ref, length):
             claim = f"test's rows of {length:,} were read from ref with a pitch of {theirs:,}"
-            undone = moved(case.test, partial(_repitch, case.size, theirs, length), lossy=True)
-            yield from case.rearranged("pitch", claim, _PITCH, undone)
+            undone = moved(case.test, partial(_repitch, theirs, length), lossy=True)
+            yield from case.tested("pitch", claim, _PITCH, undone, moves=True)
         if theirs := _second_row(ref, test, length):
             claim = f"ref's rows of {length:,} lie in test with a pitch of {theirs:,}"
-            undone = moved(case.test, partial(_repitch, case.size, length, theirs), lossy=True)
-            yield from case.rearranged("pitch", claim, _PITCH, undone)
+            undone = moved(case.test, partial(_repitch, length, theirs), lossy=True)
+            yield from case.tested("pitch", claim, _PITCH, undone, moves=True)
 
 
 def _row_lengths(case: Case) -> list[int]:
@@ -171,7 +169,6 @@ def _second_row(rows: Floats, other: Floats, length: int) -> int | None:
     return best if best != length and apart[best] < _ALIKE else None
 
 
-def _repitch(size: int, ours: int, theirs: int, flat: Array) -> Array:
+def _repitch(ours: int, theirs: int, flat: Array) -> Array:
     row, column = np.divmod(flat, ours)
-    origin = row * theirs + column
-    return np.where((column < theirs) & (origin < size), origin, -1)
+    return np.where(column < theirs, row * theirs + column, -1)

@@ -1,17 +1,14 @@
 """Real activations in varied shapes, and faults to plant in them."""
 
 from functools import cache
-from math import prod
+from math import erf, prod
 
 import ml_dtypes
 import numpy as np
 
-from tensortui.api.sides import open_sides
-from tensortui.comparison import Comparison
-from tensortui.core.settings import Settings
-from tensortui.explain.analysis import Analysis
 from tensortui.measure.rows import Rows
 from tests.helpers import SAMPLE_DUMPS, opened
+from tests.pairs import analysed
 
 SHAPES = [
     (1, 5, 576),
@@ -69,12 +66,6 @@ NOISES = {
     "bf16": lambda values, rng: values.astype(ml_dtypes.bfloat16),
     "8-bit": quantised,
 }
-
-
-def analysed(ref, test, **settings):
-    run = Comparison(*open_sides(ref, test, Settings(**settings)))
-    run.measure_all()
-    return Analysis(run.outcome())
 
 
 def findings(ref, test, **settings):
@@ -236,23 +227,128 @@ def length(rng, ref):
     return np.concatenate(pick(rng, [[extra, ref], [ref, extra]]), axis)
 
 
+def within_rows(rng, ref):
+    return rng.permuted(ref, axis=-1)
+
+
+def tiles(rng, ref):
+    """Three tiles that share no row or column of tiles."""
+    test = ref.copy()
+    height, width = (pick(rng, [n for n in (4, 8, 16) if 3 * n <= e]) for e in ref.shape[-2:])
+    plane = test.reshape(-1, *ref.shape[-2:])[-1]
+    for y, x in zip((0, 1, 2), pick(rng, [(2, 0, 1), (0, 2, 1), (2, 1, 0)]), strict=True):
+        tile = plane[y * height : (y + 1) * height, x * width : (x + 1) * width]
+        tile[:] = garbage(rng, ref, tile.shape)
+    return test
+
+
+def lanes(rng, ref):
+    period = pick(rng, [4, 8, 16, 32])
+    wrong = np.arange(ref.size).reshape(ref.shape) % period == rng.integers(period)
+    return np.where(wrong, pick(rng, [0, garbage(rng, ref, ref.shape)]), ref)
+
+
+def tiled(rng, ref):
+    *_, height, width = ref.shape
+    side = pick(rng, [n for n in (4, 8, 16) if height % n == width % n == 0])
+    tiles = ref.reshape(-1, height // side, side, width // side, side)
+    layouts = [tiles.swapaxes(2, 4), tiles.swapaxes(2, 3), tiles.transpose(0, 3, 1, 4, 2)]
+    period, vector = pick(rng, [(p, v) for p in (2, 4, 8) for v in (1, 2) if width % (p * v) == 0])
+    row, column = np.indices((height, width))
+    layouts.append(ref[..., row, column ^ (row % period * vector)])
+    if ref.ndim == 4:
+        count, channels = ref.shape[:2]
+        padded = np.pad(ref, [(0, 0), (0, -channels % 4), (0, 0), (0, 0)])
+        if rng.random() < 0.5:
+            packed = padded.reshape(count, -1, 4, height * width).swapaxes(2, 3)
+            return packed.reshape(padded.shape)
+        deep = ref.reshape(count, channels, height // 2, 2, -1, 2).transpose(0, 1, 3, 5, 2, 4)
+        deep = deep.reshape(count, 2, 2, channels, height // 2, -1)
+        layouts.append(deep.transpose(0, 3, 4, 1, 5, 2))
+    return pick(rng, layouts).reshape(ref.shape)
+
+
+def function(rng, ref):
+    x = ref / np.median(np.abs(ref)) * rng.uniform(0.5, 1.5)
+    cap, step = rng.uniform(1, 3), np.ptp(x) / 255
+    gelu = x * (1 + np.vectorize(erf)(x / 2**0.5)) / 2
+    sides = [
+        (x, x.clip(0)),
+        (x, x.clip(-cap, cap)),
+        (x, cap * np.tanh(x / cap)),
+        (x, np.where(x < 0, 0.1 * x, x)),
+        (x, gelu),
+        (x, np.arcsinh(x)),
+        (x, 3 * x + 2),
+        (gelu, x * (1 + np.tanh(x / 2)) / 2),
+    ]
+    ours, theirs = pick(rng, sides)[:: pick(rng, [1, -1])]
+    if rng.random() < 0.1:
+        ours, theirs = x, np.rint((x - x.min()) / step)
+    ref[:] = ours
+    return theirs
+
+
+def bits(rng, ref):
+    bf16, e4m3, e5m2 = ml_dtypes.bfloat16, ml_dtypes.float8_e4m3fn, ml_dtypes.float8_e5m2
+    really, read_as = pick(
+        rng,
+        [(bf16, "f2"), ("f2", bf16), (bf16, "u2"), ("f2", "i2"), ("f2", ">f2"), ("f4", ">f4"),
+         ("f4", "i4"), (e4m3, e5m2), (e4m3, "u1"), ("f2", "f4"), ("f8", "f4")],
+    )  # fmt: skip
+    stored = ref.clip(-400, 400).astype(really)
+    ref[:] = stored
+    return np.resize(stored.ravel().view(read_as), ref.shape)
+
+
+def rounding(rng, ref):
+    x = (ref / np.median(np.abs(ref)) * 20).clip(-127, 127)
+    halves = np.rint(4 * x) / 4
+    ours, theirs = pick(
+        rng,
+        [
+            (np.rint(x), np.trunc(x)),
+            (np.rint(x), np.floor(x)),
+            (np.rint(halves), np.floor(halves + 0.5)),
+            (np.rint(halves), np.trunc(halves + np.sign(x) / 2)),
+        ],
+    )
+    step = pick(rng, [1, 0.0371])
+    ref[:] = ours * step
+    return theirs * step
+
+
 _FITS = scale, row_scale, channel_scale, offset
 _MOVES = transposed, interleaved, permuted, shifted, pitch
 _OTHERS = region, rows, outliers, ramp, nonfinite, overflow, mask, length
-FAULTS = {fault.__name__.replace("_", "-"): fault for fault in _FITS + _MOVES + _OTHERS}
-_NEED_ROWS = ("row-scale", "channel-scale", "rows")
+_OF_KERNELS = within_rows, tiles, lanes, tiled, function, bits, rounding
+FAULTS = {f.__name__.replace("_", "-"): f for f in _FITS + _MOVES + _OTHERS + _OF_KERNELS}
+EXACT = ("bits", "rounding")  # noise after these faults would destroy their evidence
+_KINDS = {"within-rows": ["permuted"], "tiles": ["region"], "lanes": ["rows", "region"]}
+_KINDS["tiled"] = ["tiled", "transposed"]  # tiles as high as the matrix are heads
+_MATRICES = [(40, 96), (48, 48), (2, 12, 128), (2, 8, 12, 12), (1, 3, 20, 28), (1, 6, 16, 32)]
+_SHAPES = dict.fromkeys(["tiles", "tiled"], _MATRICES) | dict.fromkeys(
+    ["row-scale", "channel-scale", "rows", "within-rows"], SHAPES[:-1]
+)
 
 
-def planted(kind, noise, seed):
+def planted(fault, noise, seed):
     """A reference and a test side. A fault may change the reference to suit it."""
-    rng = np.random.default_rng([seed, list(FAULTS).index(kind)])
-    shapes = [shape for shape in SHAPES if len(shape) > 1 or kind not in _NEED_ROWS]
+    rng = np.random.default_rng([seed, list(FAULTS).index(fault)])
+    shapes = _SHAPES.get(fault, SHAPES)
     ref = real(rng, shapes[seed % len(shapes)])
     with np.errstate(all="ignore"):
-        if kind == "outliers":  # or the noise would grow with them, and spoil their rows
+        if fault == "outliers":  # or the noise would grow with them, and spoil their rows
             return ref, outliers(rng, NOISES[noise](ref, rng).astype(np.float32))
-        test = FAULTS[kind](rng, ref).astype(np.float32)
-        return ref, NOISES[noise](test, rng).astype(np.float32)
+        test = FAULTS[fault](rng, ref).astype(np.float32)
+        return ref, test if fault in EXACT else NOISES[noise](test, rng).astype(np.float32)
+
+
+def is_named(fault, noise, seed):
+    """Whether the first finding is of the planted kind."""
+    told = {"precision": "f32"} if fault == "rounding" else {}  # one step of 127 is 8-bit noise
+    found = findings(*planted(fault, noise, seed), **told)
+    return bool(found) and found[0].kind in _KINDS.get(fault, [fault])
 
 
 def patternless(seed):
@@ -272,7 +368,7 @@ def patternless(seed):
         lambda: ref + size * scales * rng.standard_t(3, ref.shape),
         lambda: ref * (1 + size * rng.normal(size=ref.shape)),
         lambda: (ref.reshape(-1, width) @ mixer).reshape(ref.shape),
-        lambda: ref + size * scales * np.sin(7 * ref / np.median(np.abs(ref))),
+        lambda: ref + size * scales * np.sin(7 * np.roll(ref, 1) / np.median(np.abs(ref))),
         lambda: np.rint(ref / (3 * size * scales)) * 3 * size * scales,
     ]
     return ref, faults[seed % len(faults)]().astype(np.float32)

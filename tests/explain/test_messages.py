@@ -5,9 +5,10 @@ import numpy as np
 import pytest
 
 from tensortui.core.source import Block, Source
-from tensortui.core.tensor import Tensor
+from tensortui.core.tensor import Rounding, Tensor
 from tests.explain.planting import findings
 from tests.helpers import noisy, normal
+from tests.pairs import partly_known
 
 X = normal(16, 64)
 IMAGE = np.maximum(normal(1, 3, 32, 32), 0)
@@ -16,6 +17,17 @@ FUTURE = np.triu(np.ones((32, 32), bool), 1)
 SCORES = np.where(FUTURE, -np.inf, normal(4, 32, 32))
 IDS = np.random.default_rng(0).integers(0, 50000, 12)
 BYTES = np.random.default_rng(0).integers(-100, 100, (16, 64))
+BF16 = X.astype(ml_dtypes.bfloat16).astype(np.float32)
+ONES = np.full((128, 32), 64.0)
+MATRIX = normal(64, 96)
+ROW, COLUMN = np.indices(MATRIX.shape)
+TILES = MATRIX.reshape(2, 32, 3, 32)
+NCHW = np.maximum(normal(2, 6, 5, 7), 0)
+PACKED = (
+    np.pad(NCHW, [(0, 0), (0, 2), (0, 0), (0, 0)]).reshape(2, 2, 4, 5, 7).transpose(0, 1, 3, 4, 2)
+)
+EXPERTS = np.argsort(normal(24, 32))[:, :4]
+HALVES = np.round(40 * X) / 2
 FRAME = np.pad(np.zeros((30, 30)), 1, constant_values=1)
 
 
@@ -23,6 +35,10 @@ def edited(array, key, values):
     array = array.copy()
     array[key] = values
     return array
+
+
+def misread(array, really, read_as):
+    return array.astype(really).view(read_as).astype(np.float32)
 
 
 def said(ref, test, **settings):
@@ -86,6 +102,53 @@ CASES = [
     ),
     (edited(X, (2, 3), -3e5), edited(X, (2, 3), -np.inf), "overflow: test is infinite where"),
     (IDS, np.r_[1, IDS], "length: axis 0 is 13 long in the test and 12 in the reference; test[1]"),
+    (ONES, 0.75 * ONES, "region: all 4,096 elements are 48 in the test, and 64 in the reference"),
+    (ONES, edited(ONES, np.s_[64:], np.inf), "nonfinite: 2,048 infinite in the test; all within"),
+    (ONES, edited(ONES, np.s_[:3], 0), "rows: wrong only in 3 of 128 rows"),
+    (X.clip(0), X, "function: ref is test clamped to [0, inf] (a ReLU)"),
+    (X, X.clip(-2.5, 2.5), "function: test is ref clamped to [-2.5, 2.5]"),
+    (X, np.abs(X), "function: test is abs of ref"),
+    (30 * np.tanh(X), 30 * X, "function: ref is 30 × tanh(test / 30), a soft cap"),
+    (X, np.cbrt(X), "function: ref is one function of test"),
+    (X, np.rint(X / 0.5 + 8), "function: ref is 0."),
+    (
+        X / (1 + np.exp(-X)),
+        X / (1 + np.exp(-1.702 * X)),
+        "function: test is GELU (sigmoid) where ref is SiLU",
+    ),
+    (X, misread(X, ml_dtypes.bfloat16, "f2"), "bits: test has ref's values as bf16, read as f16"),
+    (
+        BF16,
+        misread(X, ml_dtypes.bfloat16, "i2"),
+        "bits: test has ref's values as bf16, read as i16",
+    ),
+    (X, X.byteswap(), "bits: test has ref's values as f32 in the other byte order"),
+    (IDS, IDS.view("i4"), "bits: test has ref's values as i64, read as i32"),
+    (
+        np.rint(HALVES),
+        np.floor(HALVES + 0.5),
+        "rounding: test is one step of 1 off in 25.",
+    ),
+    (
+        MATRIX,
+        TILES.swapaxes(1, 3).reshape(64, 96),
+        "tiled: test is ref with axis 0 in blocks of 32 and axis 1 in blocks of 32: "
+        "read as [2, 32, 3, 32] and transposed by (0, 3, 2, 1)",
+    ),
+    (NCHW, PACKED, "tiled: test is ref with axis 1 padded to 8, in blocks of 4"),
+    (NCHW, PACKED.ravel()[: NCHW.size], "tiled: test is ref with axis 1 padded to 8"),
+    (
+        MATRIX[:50, :90],
+        np.pad(MATRIX[:50, :90], [(0, 14), (0, 6)]).reshape(2, 32, 3, 32).swapaxes(1, 2).ravel(),
+        "tiled: test is ref with axis 0 padded to 64",
+    ),
+    (
+        MATRIX,
+        MATRIX[ROW, COLUMN ^ (ROW // 2 % 4 * 8)],
+        "tiled: test is ref swizzled in rows of 96: column XOR (row // 2 % 4 × 8)",
+    ),
+    (EXPERTS, np.sort(EXPERTS), "permuted: test has each row's 4 values in an order of its own"),
+    (EXPERTS, edited(EXPERTS, 5, EXPERTS[5, [0, 2, 1, 3]]), "permuted: test has each row's 4"),
     (normal(3, 5), normal(7, 2, 2), "shape: [3, 5] and [7, 2, 2] cannot be aligned"),
 ]
 
@@ -102,13 +165,56 @@ def test_the_sentence(ref, test, start):
         (X[0, :2], 2 * X[0, :2]),
         (X[0, :4], X[1, :4]),
         (X[0], X[0] * np.linspace(0.5, 2, 64)),  # one factor per element explains anything
-        (X, np.abs(X)),
-        (X, np.tanh(X)),
+        (X, X * normal(16, 64, seed=2)),
+        (np.array([1, 2, 3, 4]), np.array([2, 3, 4, 9])),  # small numbers often fit a shift
+        (X[0, :24], X[0, :24] + 0.1 * np.sin(3 * X[0, :24])),  # any few points lie on a curve
+        (BYTES, BYTES + np.random.default_rng(1).integers(-1, 2, BYTES.shape)),
+        (normal(4, 4096), normal(4, 4096, seed=1)),  # sorted, long rows are all alike
         (0 * X, X),
     ],
 )
 def test_no_claim_without_evidence(ref, test):
     assert said(ref, test) == []
+
+
+@pytest.mark.parametrize(
+    ("wrong", "words"),
+    [
+        ((ROW // 32 == 1) & (COLUMN // 32 == 2), "that is tile [1, 2] of size 32×32"),
+        (COLUMN >= 90, "[:, 90:96]; the rest"),
+        (ROW // 16 == COLUMN // 16 - 1, "4 of 24 tiles of 16×16, from [0, 16], [16, 32], [32, 48]"),
+        (COLUMN % 8 == 7, "that is lane 7 of every 8 columns"),
+        (ROW % 16 >= 12, "that is lanes 12:16 of every 16 rows"),
+        ((ROW * 96 + COLUMN) % 128 < 2, "lanes 0:2 of every 128 elements in memory"),
+        ((ROW % 8 == 3) & (COLUMN % 4 == 1), "the same 1 place of every 8×4 tile: [3, 1]"),
+    ],
+)
+def test_a_place_is_told_in_tiles_and_lanes(wrong, words):
+    (sentence,) = said(MATRIX, noisy(MATRIX, 1e-3) + wrong * normal(64, 96, seed=2))
+    assert words in sentence
+
+
+def test_a_tail_names_the_tile_that_leaves_it():
+    ref = normal(16, 133)
+    assert (
+        "what tiles of 128 leave over along axis 1" in said(ref, edited(ref, np.s_[:, 128:], 0))[0]
+    )
+
+
+def test_a_truncating_cast_is_one_step_of_the_type_off():
+    cut = (X.view("u4") & 0xFFFF0000).view("f4")
+    (sentence,) = said(BF16, cut, rtol=1e-5)
+    assert sentence.startswith("rounding: test is one step of bf16 off")
+    assert "always toward zero" in sentence
+
+
+def test_two_chance_matches_among_four_printed_values_are_no_move():
+    known, printed = np.arange(48000) < 4, Rounding(absolute=5e-7)
+    ref, test = (
+        partly_known(np.resize(values, 48000) * 1e-6, known, rounding=printed)
+        for values in ([31, 35, 33, 37], [31, 37, 36, 35])
+    )
+    assert said(ref, test, precision="f32") == []
 
 
 def test_a_tight_tolerance_does_not_make_noise_part_of_the_fault():

@@ -3,18 +3,14 @@
 import numpy as np
 import pytest
 
-from tests.explain.planting import FAULTS, findings, patternless, planted
+from tests.explain.planting import FAULTS, findings, is_named, patternless, planted
 
 
-@pytest.mark.parametrize("kind", FAULTS)
-def test_the_first_finding_is_the_planted_one(kind):
-    found = {
-        (noise, seed): [finding.kind for finding in findings(*planted(kind, noise, seed))[:1]]
-        for noise, seeds in [("clean", range(10)), ("0.5%", range(10, 20))]
-        for seed in seeds
-    }
-    missed = {case: kinds for case, kinds in found.items() if kinds != [kind]}
-    assert len(missed) <= 0.05 * len(found), missed
+@pytest.mark.parametrize("fault", FAULTS)
+def test_the_first_finding_is_the_planted_one(fault):
+    cases = [("clean" if seed < 10 else "0.5%", seed) for seed in range(20)]
+    missed = [case for case in cases if not is_named(fault, *case)]
+    assert len(missed) <= 1, missed
 
 
 def test_faults_without_a_pattern_get_no_claim():

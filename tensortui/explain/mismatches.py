@@ -1,6 +1,6 @@
 """Where the mismatches are, from a bounded number of the rows that can hold any."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,75 +11,76 @@ from tensortui.explain.corrections import positions
 from tensortui.measure.threshold import Threshold
 
 _BUDGET = 1 << 20  # elements that are read to know every mismatch
-_MOST_ROWS = 256  # or so many rows, since each may be a read of its own
-_FEWEST_ROWS = 16
-_STRETCHES = 4  # of neighbouring suspects, that are read where all are too many
+_FEWEST_ROWS, _MOST_ROWS = 16, 256  # of a larger tensor: each may be a read of its own
+_STRETCHES = 4  # runs of neighbouring rows that are read where all would be too many
 _STANDS_OUT = 3  # times the peak of the next lower row
 
 
-@dataclass(frozen=True, eq=False)
-class Marks:
-    flat: Array  # ascending
-    excess: Floats  # over the threshold; infinite for a NaN or an infinity
+class Mismatches(NamedTuple):
+    flat: Array  # their positions, ascending
+    excess: Floats  # times the threshold; infinite for a NaN or an infinity
     share_read: float  # of the rows that can hold one
 
     @property
     def complete(self) -> bool:
         return self.share_read == 1
 
-    def only(self, kept: Mask) -> "Marks":
-        return Marks(self.flat[kept], self.excess[kept], self.share_read)
+    @property
+    def estimate(self) -> float:
+        """Of their number in the whole tensor."""
+        return len(self.flat) / self.share_read
+
+    def only(self, kept: Mask) -> "Mismatches":
+        return Mismatches(self.flat[kept], self.excess[kept], self.share_read)
 
     def bounds(self, shape: Shape) -> Box:
         return tuple(range(at.min(), at.max() + 1) for at in np.unravel_index(self.flat, shape))
 
 
-def finite_marks(case: Case, level: float) -> Marks:
-    """The finite elements that mismatch at this level."""
+def finite_mismatches(case: Case, level: float) -> Mismatches:
     peaks = case.row_peaks
-    threshold = Threshold(case.metrics, level, level, equal_nan=True)
     suspect = peaks > level
-    if suspect.sum() > _affordable(case):
+    if suspect.sum() > _affordable_rows(case):
         # Noise on a large element passes the level too: keep to the rows that stand out.
         ranked = np.sort(peaks.clip(level))
         steps = np.flatnonzero(ranked[1:] > _STANDS_OUT * ranked[:-1])
         suspect = peaks > ranked[steps[0]] if len(steps) else suspect
-    marks = _marks(case, threshold, np.flatnonzero(suspect), int(peaks.argmax()))
-    return marks.only(np.isfinite(marks.excess))
+    threshold = Threshold(case.metrics, level, level, equal_nan=True)
+    found = _read(case, threshold, np.flatnonzero(suspect), int(peaks.argmax()))
+    return found.only(np.isfinite(found.excess))
 
 
-def nonfinite_marks(case: Case, equal_nan: bool) -> Marks:
+def nonfinite_mismatches(case: Case, equal_nan: bool) -> Mismatches:
     threshold = Threshold(case.metrics, atol=np.inf, equal_nan=equal_nan)
     rows = np.flatnonzero(threshold.suspect_rows())
-    if len(rows) > _affordable(case):  # a mask that both sides share makes every row a suspect
+    if len(rows) > _affordable_rows(case):  # a mask that both sides share makes every row suspect
         first = case.judged.measured.search(threshold).next_mismatch(None, progress=case.progress)
         if first is not None:
             rows = rows[rows >= np.ravel_multi_index(first, case.shape) // case.metrics.rows.length]
-    return _marks(case, threshold, rows, int(rows[0]) if len(rows) else 0)
+    return _read(case, threshold, rows, int(rows[0]) if len(rows) else 0)
 
 
-def _affordable(case: Case) -> int:
+def _affordable_rows(case: Case) -> int:
     if case.size <= _BUDGET:
         return case.metrics.rows.number
     return max(_FEWEST_ROWS, min(_MOST_ROWS, _BUDGET // case.metrics.rows.length))
 
 
-def _marks(case: Case, threshold: Threshold, rows: Array, worst: int) -> Marks:
+def _read(case: Case, threshold: Threshold, rows: Array, worst: int) -> Mismatches:
     chosen = rows
-    if len(rows) > _affordable(case):
-        each = _affordable(case) // _STRETCHES**2
+    if len(rows) > _affordable_rows(case):
+        each = _affordable_rows(case) // _STRETCHES**2
         starts = np.linspace(0, len(rows) - each, _STRETCHES).round().astype(int)
         chosen = np.union1d(rows[starts[:, None] + np.arange(each)], [worst])
     flat, excess = [np.zeros(0, np.int64)], [np.zeros(0)]
     for box in _boxes(case, chosen):
         case.progress.advance(0)
         found = threshold.excess(case.ref.read(box), case.test.read(box), box)
-        marked = found > 1
-        if marked.any():
-            flat.append(positions(box, case.shape)[marked])
-            excess.append(found[marked])
+        if (wrong := found > 1).any():
+            flat.append(positions(box, case.shape)[wrong])
+            excess.append(found[wrong])
     share = len(chosen) / len(rows) if len(rows) else 1.0
-    return Marks(np.concatenate(flat), np.concatenate(excess), share)
+    return Mismatches(np.concatenate(flat), np.concatenate(excess), share)
 
 
 def _boxes(case: Case, rows: Array) -> list[Box]:

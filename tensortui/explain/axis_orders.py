@@ -12,7 +12,7 @@ from tensortui.explain.finding import Finding
 _TRANSPOSED = "ggml's reversed axis order, NHWC for NCHW, a permuted view read as contiguous"
 _INTERLEAVED = "the other rotary layout (GPT-J against NeoX), a converter's Q and K permutation"
 _WIDEST_HEAD = 1024
-_USUAL_HEAD = 32  # a shorter outer axis counts heads, and two that are tiled look interleaved
+_USUAL_HEAD = 32  # a shorter outer axis numbers the heads, and is no head itself
 _MAX_RANK = 5
 _MAX_FACTOR = 1 << 14
 
@@ -48,7 +48,7 @@ def interleaved(case: Case) -> Iterator[Finding]:
             ):
                 claim = f"test has {theirs} where ref has {ours}, within each {head} of axis {axis}"
                 undone = undo(case.test, axis, head)
-                yield from case.rearranged("interleaved", claim, _INTERLEAVED, undone)
+                yield from case.tested("interleaved", claim, _INTERLEAVED, undone, moves=True)
 
 
 def transposed(case: Case) -> Iterator[Finding]:
@@ -59,7 +59,7 @@ def transposed(case: Case) -> Iterator[Finding]:
         stored = tuple(shape[axis] for axis in order)
         undone = reshape(transpose(reshape(case.test, stored), back), case.shape)
         claim = _claim(case, shape, order)
-        if found := case.rearranged("transposed", claim, _TRANSPOSED, undone):
+        if found := case.tested("transposed", claim, _TRANSPOSED, undone, moves=True):
             yield from found
             return
 

@@ -1,0 +1,148 @@
+"""Errors of number types: a narrower one, another way of rounding, the right bytes misread."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
+from itertools import product
+
+import numpy as np
+
+from tensortui.core.boxes import Box
+from tensortui.core.dtypes import Array, DType, Floats, Mask, numpy_dtype, widen
+from tensortui.core.source import Block
+from tensortui.core.tensor import Tensor
+from tensortui.explain.case import Case, Points
+from tensortui.explain.corrections import computed, derived, excused, gathered, positions
+from tensortui.explain.finding import Finding
+from tensortui.match.samples import sampled
+
+_NARROWED = "a tensor or a cache that is stored in a narrower type"
+_ROUNDING = "a cast that truncates, floor for round, another rule for ties"
+_BITS = "a buffer read under the wrong type, a converter with the other byte order"
+# Significant bits, and the exponent of the smallest step.
+_GRIDS = {
+    "f16": (11, -24),
+    "TF32": (11, -136),
+    "bf16": (8, -133),
+    "f8e4m3": (4, -9),
+    "f8e5m2": (3, -16),
+}
+_STORED = (
+    *("f32", "f16", "bf16", "f64", "f8e4m3fn", "f8e5m2", "f8e4m3fnuz", "f8e5m2fnuz"),
+    *("u8", "i8", "u16", "i16", "u32", "i32", "i64"),
+)
+_DIRECTIONS: dict[str, Callable[[Floats, Floats], Mask]] = {
+    "toward zero": lambda ref, test: np.abs(test) < np.abs(ref),
+    "away from zero": lambda ref, test: np.abs(test) > np.abs(ref),
+    "down": lambda ref, test: test < ref,
+    "up": lambda ref, test: test > ref,
+}
+_FEWEST_STEPS = 12  # so many go the same way by chance once in a thousand times
+
+
+def narrowed(case: Case) -> list[Finding]:
+    """The test is the reference, rounded or truncated to a narrower type."""
+
+    def restore(grid: str, cut: Callable[[Floats], Floats], values: Floats, box: Box) -> Floats:
+        ref = sampled(case.ref, box)
+        return values + np.nan_to_num(ref - _onto(grid, ref, cut))
+
+    for grid in _grids_of(case.sample.test):
+        alike = " or TF32" if grid == "f16" and case.judged.pair.test.dtype != "f16" else ""
+        for mode, cut in ("rounded", np.rint), ("truncated", np.trunc):
+            claim = f"test is ref {mode} to {grid}{alike}"
+            undone = computed(case.test, partial(restore, grid, cut))
+            if found := case.tested("precision", claim, _NARROWED, undone):
+                return found
+    return []
+
+
+def _step(grid: str, values: Floats) -> Floats:
+    """The distance from each value to the next larger one of a type."""
+    bits, smallest = _GRIDS[grid]
+    exponent = np.where(values == 0, smallest, np.frexp(values)[1] - bits)
+    return np.asarray(np.ldexp(1.0, np.maximum(exponent, smallest)))
+
+
+def _onto(grid: str, values: Floats, cut: Callable[[Floats], Floats] = np.rint) -> Floats:
+    step = _step(grid, values)
+    return cut(values / step) * step
+
+
+def _grids_of(values: Floats) -> Iterator[str]:
+    """The types that hold all these values exactly."""
+    return (grid for grid in _GRIDS if np.array_equal(_onto(grid, values), values, equal_nan=True))
+
+
+def off_by_one_step(case: Case) -> list[Finding]:
+    """Both sides are rounded to one grid, and where they differ, it is always the same way."""
+    points = case.sample.finite()
+    wrong = points.only(points.ref != points.test)
+    if len(wrong.flat) < _FEWEST_STEPS:
+        return []
+    way = max(_DIRECTIONS, key=lambda way: _DIRECTIONS[way](wrong.ref, wrong.test).sum())
+
+    def is_step(step: Callable[[Floats], Floats], ref: Floats, test: Floats) -> Mask:
+        steps = np.abs(test - ref) / step(np.minimum(np.abs(ref), np.abs(test)))
+        return np.isclose(steps, 1, 0.01) & _DIRECTIONS[way](ref, test)
+
+    for name, step in _shared_grids(points, wrong):
+        claim = f"test is one step of {name} off in {len(wrong.flat) / len(points.flat):.1%}"
+        off = wrong.only(is_step(step, wrong.ref, wrong.test))
+        claim += f" of the elements, {'always' if len(off.flat) == len(wrong.flat) else 'mostly'}"
+        claim += f" {way}"
+        for side, values in ("test", off.test), ("ref", off.ref):
+            if not (np.rint(values / step(np.abs(values))) % 2).any():
+                claim += f", and {side} is even there, as after a tie"
+        undone = excused(case.ref, case.test, partial(is_step, step))
+        if found := case.tested("rounding", claim, _ROUNDING, undone):
+            return found
+    return []
+
+
+def _shared_grids(
+    points: Points, wrong: Points
+) -> Iterator[tuple[str, Callable[[Floats], Floats]]]:
+    """Grids that the reference lies on, each with its step: an even one, and those of types."""
+    even = float(np.median(np.abs(wrong.test - wrong.ref)))
+    steps = points.ref / even
+    if np.allclose(steps, np.rint(steps), rtol=1e-4, atol=0.01) and np.abs(steps).max() < 2**32:
+        yield f"{even:.4g}", lambda values: np.full_like(values, even)
+    for grid in _grids_of(points.ref):
+        yield grid, partial(_step, grid)
+
+
+def misread(case: Case, buffer: Tensor | None = None) -> list[Finding]:
+    """The test holds the reference's bytes, read under another type or byte order."""
+    buffer = case.test if buffer is None else buffer
+    values = case.sample.finite().test
+    if not buffer.source.complete or not values.size:
+        return []
+    # A dump may have been widened since, so it may have been read as any type that holds it.
+    own_first = sorted(_STORED, key=lambda name: name != buffer.dtype)
+    holding = [n for n in own_first if (widen(values.astype(numpy_dtype(n))) == values).all()]
+    for swapped, read_as, really in product((False, True), holding, _STORED):
+        old, new = numpy_dtype(read_as), numpy_dtype(really)
+        reach = buffer.size * old.itemsize / (case.size * new.itemsize)
+        if swapped != (old == new) or not 0.5 <= reach <= 2:
+            continue
+        claim = f"test has ref's values as {really}, read as {read_as}"
+        if swapped:
+            claim = f"test has ref's values as {really} in the other byte order"
+        read = partial(_reinterpreted, case, buffer, old, new)
+        undone = replace(derived(case.test, read, new, complete=reach >= 1), dtype=really)
+        if found := case.tested("bits", claim, _BITS, undone, moves=True):
+            return found
+    return []
+
+
+def _reinterpreted(case: Case, buffer: Tensor, old: DType, new: DType, box: Box) -> Block:
+    """The buffer's elements as `old`, and their bytes as `new`; swapped if the two are one."""
+    first_bytes = positions(box, case.shape) * new.itemsize
+    known = first_bytes + new.itemsize <= buffer.size * old.itemsize
+    wanted = (first_bytes * known).reshape(-1, 1) + np.arange(new.itemsize)
+    elements, byte = np.divmod(wanted[:, ::-1] if old == new else wanted, old.itemsize)
+    with np.errstate(all="ignore"):
+        stored: Array = gathered(buffer, elements.ravel()).values.astype(old)
+    picked = stored.view(np.uint8).reshape(-1, old.itemsize)[np.arange(byte.size), byte.ravel()]
+    return Block(picked.view(new).reshape(known.shape), known)
