@@ -191,6 +191,9 @@ def _lanes(case: Case, wrong: Mismatches) -> Iterator[Area]:
     def lane(at: Array) -> Array:
         return np.asarray(at // width % height % h * w + at % width % w if h else at % w)
 
+    def holds(at: Array) -> Mask:
+        return np.isin(lane(at), lanes)
+
     for h, w in sorted(periods, key=lambda period: max(1, period[0]) * period[1]):
         area = max(1, h) * w
         lanes = np.flatnonzero(np.bincount(lane(flat)))
@@ -200,7 +203,7 @@ def _lanes(case: Case, wrong: Mismatches) -> Iterator[Area]:
             if h:
                 cells = listed(([*divmod(at, w)] for at in lanes.tolist()), len(lanes), 4)
                 place = f"the same {counted(len(lanes), 'place')} of every {h}×{w} tile: {cells}"
-            yield _sampled(case, _LANES, place, size, lambda at, x=lanes: np.isin(lane(at), x))
+            yield _sampled(case, _LANES, place, size, holds)
             return
 
 
@@ -228,16 +231,18 @@ def _tiles(case: Case, wrong: Mismatches) -> Iterator[Area]:
             options.append((covered(h, w, starts), h, w, starts))
     least = min((size for size, *_ in options), default=0)
     tight = [option for option in options if option[0] <= 1.1 * least]
-    for size, h, w, starts in sorted(tight, key=lambda option: len(option[3]))[:1]:
-        if len(starts) < 2 or len(wrong.flat) < _FILLED * size:
-            return
+    if not tight:
+        return
+    size, h, w, starts = min(tight, key=lambda option: len(option[3]))
+    if len(starts) > 1 and len(wrong.flat) >= _FILLED * size:
         boxes = [box(h, w, start) for start in _thinned(starts, 16).tolist()]
         inside = pooled(positions(spread(b, _LOOKED_AT // len(boxes)), shape) for b in boxes)
         number = shape[0] * -(-height // h) * -(-width // w)
         place = f"{len(starts):,} of {number:,} tiles of {min(h, height)}×{min(w, width)}, from "
         place += listed(map(case.index_text, starts), len(starts), 4)
-        holds = lambda at, h=h, w=w, x=starts: np.isin(tile(h, w, at), x)  # noqa: E731
-        yield Area("region", _TILES, place, size, holds, inside)
+        yield Area(
+            "region", _TILES, place, size, lambda at: np.isin(tile(h, w, at), starts), inside
+        )
 
 
 def _border(case: Case, wrong: Mismatches) -> Iterator[Area]:

@@ -122,6 +122,6 @@ def _of_buffer(judged: Judged, outcome: Outcome, progress: Progress) -> list[Fin
         return []
     start = reshape(select(reshape(test, (test.size,)), (range(ref.size),)), ref.shape)
     case = Case(judged, Aligned(ref, start), measure(ref, start, progress), outcome, progress)
-    found = tiles.blocked(case, test) or number_types.misread(case, test)
+    found = number_types.misread(case, test) or tiles.blocked(case, test)
     fits = judged.aligned.ref.shape == ref.shape  # or the explorer could not show the correction
     return found if fits else [Finding(f.kind, f.message, f.residual, f.hint) for f in found]

@@ -25,7 +25,7 @@ _KNOTS = 48
 
 
 def _sigmoid(x: Floats) -> Floats:
-    return (1 + np.tanh(x / 2)) / 2
+    return np.asarray((1 + np.tanh(x / 2)) / 2)
 
 
 _GATES: dict[str, Curve] = {
@@ -46,7 +46,7 @@ _PLAIN: dict[str, Curve] = {
 
 def function(case: Case) -> Iterator[Finding]:
     points = case.sample.finite()
-    if len(points.flat) < _FEWEST:
+    if len(points.flat) < _FEWEST or not (points.ref.any() and points.test.any()):
         return
     # A random part, and the extremes, where a function differs most.
     part = np.random.default_rng(0).permutation(len(points.flat))[:_FITTED]
@@ -54,6 +54,9 @@ def function(case: Case) -> Iterator[Finding]:
     points = points.only(np.unique(np.r_[part, *ends]))
     yield from _linear(case, points)
     yield from _other_gate(case, points)
+    # The test's noise is held against the test's size, or any tiny values would fit a flat curve.
+    sizes = [np.median(np.abs(side[side != 0])) for side in (points.ref, points.test)]
+    gain = max(1.0, float(sizes[0] / sizes[1]))
     for curves in _named_curves, _free_curve:
         for of_test in True, False:
             x, y = (points.test, points.ref) if of_test else (points.ref, points.test)
@@ -61,15 +64,15 @@ def function(case: Case) -> Iterator[Finding]:
                 if _predicts(curve(x), x, y):
                     names = ("ref", "test") if of_test else ("test", "ref")
                     claim = f"{names[0]} is {words.format(names[1])}"
-                    undo = partial(_undo, case, curve, of_test)
+                    undo = partial(_undo, case, curve, of_test, gain)
                     yield from case.tested("function", claim, _HINT, computed(case.test, undo))
 
 
-def _undo(case: Case, curve: Curve, of_test: bool, values: Floats, box: Box) -> Floats:
+def _undo(case: Case, curve: Curve, of_test: bool, gain: float, values: Floats, box: Box) -> Floats:
     if of_test:
         return curve(values)
     ref = sampled(case.ref, box)  # the curve may have no inverse, so its effect is subtracted
-    return ref + (values - curve(ref))
+    return ref + gain * (values - curve(ref))
 
 
 def _predicts(guess: Floats, x: Floats, y: Floats) -> bool:
@@ -130,10 +133,10 @@ def _named_curves(x: Floats, y: Floats) -> Iterator[tuple[str, Curve]]:
     if (x < 0).any():
         slope = np.median(y[x < 0] / x[x < 0])
         yield f"{{}} with negative values × {slope:.4g}", lambda v: np.where(v < 0, slope * v, v)
-    cap = np.abs(y).max()
+    cap, some = np.abs(y).max(), np.argsort(x)[np.linspace(0, len(x) - 1, 128).astype(int)]
     for width in 8.0 ** (2 / 8.0 ** np.arange(8)):  # a search in ever finer steps
         caps = cap * np.geomspace(1 / width, width, 17)[:, None]
-        cap = caps[np.square(caps * np.tanh(x / caps) - y).sum(1).argmin(), 0]
+        cap = caps[np.square(caps * np.tanh(x[some] / caps) - y[some]).sum(1).argmin(), 0]
     yield f"{cap:.4g} × tanh({{}} / {cap:.4g}), a soft cap", lambda v: cap * np.tanh(v / cap)
 
 
@@ -149,7 +152,7 @@ def _free_curve(x: Floats, y: Floats) -> Iterator[tuple[str, Curve]]:
         knots = np.unique(np.quantile(x, (1 - np.cos(np.linspace(0, pi, count))) / 2))
         pieces = np.stack([np.interp(x, knots, row) for row in np.eye(len(knots))], 1)
         heights = np.linalg.lstsq(pieces, y, rcond=None)[0]
-        return partial(np.interp, xp=knots, fp=heights)
+        return lambda values: np.interp(values, knots, heights)
 
     if _predicts(fitted(x[::2], y[::2])(x[1::2]), x[1::2], y[1::2]):
         curve, ends = fitted(x, y), np.quantile(x, [0, 0.5, 1])

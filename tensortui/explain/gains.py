@@ -112,8 +112,10 @@ def _fit(points: Points, gains: bool, over: tuple[int, ...] | None) -> Floats:
     usable = np.isfinite(points.ref) & np.isfinite(points.test)
     ref, test = (np.where(usable, side / points.scale, 0.0) for side in (points.ref, points.test))
     if gains:  # not 1 plus the slope of the error, which would lose a tiny factor's digits
-        return np.where(ref.any(over, keepdims=True), slope(test, ref, usable * 1.0, over), 1.0)
-    return slope(test - ref, 1 / points.scale, usable * 1.0, over)
+        return np.where(
+            ref.any(over, keepdims=True), slope(test, ref, usable.astype(float), over), 1.0
+        )
+    return slope(test - ref, 1 / points.scale, usable.astype(float), over)
 
 
 def _groupings(case: Case) -> list[tuple[int, ...]]:

@@ -37,6 +37,7 @@ _DIRECTIONS: dict[str, Callable[[Floats, Floats], Mask]] = {
     "down": lambda ref, test: test < ref,
     "up": lambda ref, test: test > ref,
 }
+_GARBLED = 0.2  # the least error of misread bytes
 _FEWEST_STEPS = 12  # so many go the same way by chance once in a thousand times
 
 
@@ -116,7 +117,7 @@ def misread(case: Case, buffer: Tensor | None = None) -> list[Finding]:
     """The test holds the reference's bytes, read under another type or byte order."""
     buffer = case.test if buffer is None else buffer
     values = case.sample.finite().test
-    if not buffer.source.complete or not values.size:
+    if not (buffer.source.complete and values.size) or case.metrics.error < _GARBLED:
         return []
     # A dump may have been widened since, so it may have been read as any type that holds it.
     own_first = sorted(_STORED, key=lambda name: name != buffer.dtype)

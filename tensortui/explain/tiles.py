@@ -122,7 +122,7 @@ class _Search:
         shape = self.case.shape
         real = np.all([at < n for at, n in zip(index, shape, strict=True)], axis=0)
         real &= (theirs >= 0) & (theirs < self.buffer.size)
-        ref = values_at(self.case.ref, np.ravel_multi_index(index, shape, "clip"))
+        ref = values_at(self.case.ref, np.asarray(np.ravel_multi_index(index, shape, "clip")))
         ref, test = squashed(ref, values_at(self.buffer, theirs * real))
         gaps = np.where(real & ((ref != 0) | (test != 0)), ref - test, np.nan)
         return np.array([_ALIKE if np.isnan(row).all() else rms(row) for row in gaps])

@@ -127,7 +127,7 @@ CASES = [
     (
         np.rint(HALVES),
         np.floor(HALVES + 0.5),
-        "rounding: test is one step of 1 off in 25.",
+        "rounding: test is one step of 1 off in 24.6% of the elements, always up, and ref is even",
     ),
     (
         MATRIX,

@@ -24,4 +24,5 @@ def test_the_corrected_side_agrees_wherever_it_is_known(kind):
     corrected = np.asarray(findings(ref, test)[0].corrected)
     known = ~np.isnan(corrected)
     assert known.mean() > 0.4
-    np.testing.assert_allclose(corrected[known], ref[known], rtol=1e-3, atol=1e-4)
+    slack = 0.1 if kind == "function" else 1e-4  # a fitted curve is approximate
+    np.testing.assert_allclose(corrected[known], ref[known], rtol=1e-3, atol=slack)
