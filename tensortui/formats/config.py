@@ -11,7 +11,7 @@ from typing import Any
 from tensortui.core.errors import UsageError
 from tensortui.core.names import suggestion
 from tensortui.core.settings import Settings, Tolerance
-from tensortui.core.urls import is_url, without_secrets
+from tensortui.core.urls import as_url, is_url, without_secrets
 from tensortui.storage.listing import path_cause
 
 _MAX_LENGTH = 16 << 20
@@ -39,7 +39,7 @@ def read_config(path: str) -> Settings:
     try:
         table = _parsed(path)
         values = {key: _value(key, value) for key, value in _checked(table, _KINDS).items()}
-        if "order" in values and not is_url(values["order"]):
+        if "order" in values and not is_url(as_url(values["order"])):
             values["order"] = str(Path(path).parent / values["order"])
         return Settings(**{_FIELDS.get(key, key): value for key, value in values.items()})
     except OSError as error:
@@ -112,7 +112,7 @@ def config_text(settings: Settings, path: str) -> str:
         for field in fields(settings)
         if getattr(settings, field.name) != getattr(defaults, field.name)
     }
-    if settings.order and is_url(settings.order):
+    if settings.order and is_url(as_url(settings.order)):
         table["order"] = without_secrets(settings.order)
     elif settings.order:
         table["order"] = os.path.relpath(settings.order, Path(path).parent)

@@ -10,7 +10,7 @@ from tensortui.core.names import Namer
 from tensortui.core.progress import SILENT, Progress
 from tensortui.core.settings import Settings
 from tensortui.core.tensor import Tensor
-from tensortui.core.urls import without_secrets
+from tensortui.core.urls import as_url, without_secrets
 from tensortui.formats.checkpoints import with_checkpoint
 from tensortui.formats.contents import Contents, Kind, NoTensors
 from tensortui.formats.folder_logs import add_log, commenting_logs
@@ -33,6 +33,7 @@ def open_dump(path: str, settings: Settings, progress: Progress = SILENT) -> Dum
     whole, part = split_part(path)
     if part:
         return part_of(open_dump(whole, settings, progress), part)
+    path = as_url(path)
     label = without_secrets(path)
     read = partial(_dump_of, settings, parse_raw(settings.raw), progress)
     try:

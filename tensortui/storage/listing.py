@@ -9,7 +9,7 @@ from contextlib import suppress
 from tensortui.core.dump import Problem
 from tensortui.core.errors import ReadError, os_cause
 from tensortui.core.names import suggestion
-from tensortui.core.urls import is_url
+from tensortui.core.urls import as_url, is_url
 from tensortui.storage.files import File, Listing, LocalFile
 
 Identity = tuple[int, int]  # of a folder: its device and inode
@@ -20,7 +20,7 @@ _MAX_VISITS = 64  # of one folder: links to folders of links multiply without a 
 
 def list_files(path: str) -> Listing:
     """Raises ReadError if the path itself cannot be read."""
-    if is_url(path):
+    if is_url(path := as_url(path)):
         from tensortui.storage.remote import list_url
 
         return list_url(path)
@@ -74,7 +74,7 @@ def _walk(
                 listing.files[name] = LocalFile(entry.path, status, location + entry.name)
             elif not stat.S_ISDIR(status.st_mode):
                 listing.skipped.append(Problem(name, "not a regular file"))
-            elif identity in ancestors:
+            elif identity in ancestors or (entry.is_symlink() and _encloses(entry.path, folder)):
                 listing.skipped.append(Problem(name, "a symbolic link that loops"))
             elif len(ancestors) > _MAX_DEPTH:
                 listing.problems.append(Problem(entry.path, f"lies over {_MAX_DEPTH} folders deep"))
@@ -85,6 +85,12 @@ def _walk(
                 _walk(entry.path, f"{name}/", ancestors | {identity}, visits, listing)
         except OSError as error:
             listing.problems.append(Problem(entry.path, _cause(entry.path, error)))
+
+
+def _encloses(link: str, folder: str) -> bool:
+    """It leads above the folder that was given, where the other side may lie too."""
+    target = os.path.realpath(link)
+    return os.path.commonpath([target, os.path.realpath(folder)]) == target
 
 
 def _spooled(path: str) -> File:

@@ -1,4 +1,4 @@
-"""Files on other hosts, through fsspec. Only the ranges that are asked for are fetched."""
+"""Files on other hosts, over SSH or through fsspec. Only what is read is fetched."""
 
 import posixpath
 from collections.abc import Iterator, Sequence
@@ -27,17 +27,16 @@ class Host:
         self.url = url
 
     def open(self) -> tuple[Any, str]:
-        """The file system, which fsspec shares and connects, and the URL's path on it."""
+        """The file system, which is shared, and the URL's path on it."""
         shown = without_secrets(self.url)
         if set(password_of(self.url) or "") & set("/?#[]"):
             raise ReadError(shown, "percent-encode the password: it has one of / ? # [ ]")
+        if self.url.lower().startswith(("ssh://", "sftp://")):
+            from tensortui.storage.ssh import open_ssh
+
+            return open_ssh(self.url)
         try:
             import fsspec
-
-            if self.url.lower().startswith(("ssh://", "sftp://")):
-                from tensortui.storage.ssh import open_ssh
-
-                return open_ssh(self.url)
         except ImportError:
             raise ReadError(shown, missing_extra("a URL", "remote")) from None
         if "::" in self.url:  # a chain could reach fsspec's own SSH, which trusts any host
@@ -68,6 +67,7 @@ class RemoteFile(File):
     def __init__(self, host: Host, location: str, path: str, info: Info) -> None:
         self.host, self.location, self.path = host, location, path
         self.size, self.modified_ns = _stamp(info)
+        self.tag = _tag(info)
         self.head = self.tail = b""  # fetched with the listing, for many files at once
 
     def read_runs(self, offsets: Sequence[int], out: memoryview) -> None:
@@ -91,14 +91,22 @@ class RemoteFile(File):
         with self.host.reading(path) as system:
             return RemoteFile(self.host, location, path, system.info(location))
 
+    def _differs_from(self, info: Info) -> bool:
+        """An object store's listing has milliseconds, and its answer about one file does not."""
+        size, modified_ns = _stamp(info)
+        if self.tag and _tag(info):
+            return (size, _tag(info)) != (self.size, self.tag)
+        rounded = 0 in (modified_ns % 10**9, self.modified_ns % 10**9)
+        return size != self.size or abs(modified_ns - self.modified_ns) >= (10**9 if rounded else 1)
+
     def _fetched(self, spans: list[tuple[int, int]]) -> list[tuple[int, Any]]:
         starts, stops = map(list, zip(*spans, strict=True))
         with self.host.reading(self.path) as system:
             found = system.cat_ranges([self.location] * len(spans), starts, stops, on_error="raise")
             if errors := [data for data in found if isinstance(data, Exception)]:
                 raise errors[0]
-            stamp = _stamp(system.info(self.location))
-        if stamp != (self.size, self.modified_ns):
+            info = system.info(self.location)
+        if self._differs_from(info):
             raise ReadError(self.path, CHANGED)
         if [len(data) for data in found] != [stop - start for start, stop in spans]:
             raise ReadError(self.path, "the server did not send the ranges that were asked for")
@@ -111,6 +119,11 @@ def _merged(offsets: Sequence[int], length: int) -> list[tuple[int, int]]:
         start = spans.pop()[0] if spans and offset <= spans[-1][1] + _SMALL_GAP else offset
         spans.append((start, offset + length))
     return spans
+
+
+def _tag(info: Info) -> str:
+    """It changes with the contents, where the store has one."""
+    return str(info.get("ETag") or info.get("etag") or "").strip('"')
 
 
 def _stamp(info: Info) -> tuple[int, int]:
@@ -154,7 +167,7 @@ def _walk(host: Host, folder: str, root: str, prefix: str, listing: Listing) -> 
                 listing.files[name] = RemoteFile(host, location, shown, info)
             elif info["type"] != "directory":
                 listing.skipped.append(Problem(name, "not a regular file"))
-            elif _loops(info, folder) or name.count("/") >= _MAX_DEPTH:
+            elif _loops(host, info, folder) or name.count("/") >= _MAX_DEPTH:
                 listing.skipped.append(Problem(name, "a symbolic link that loops"))
             else:
                 _walk(host, location, root, f"{name}/", listing)
@@ -162,9 +175,14 @@ def _walk(host: Host, folder: str, root: str, prefix: str, listing: Listing) -> 
             listing.problems.append(Problem(error.path, error.cause))
 
 
-def _loops(info: Info, folder: str) -> bool:
-    target = posixpath.normpath(posixpath.join(folder, info.get("destination") or info["name"]))
-    return "destination" in info and f"{folder}/".startswith(f"{target.rstrip('/')}/")
+def _loops(host: Host, info: Info, folder: str) -> bool:
+    """Whether it is a link to the folder that holds it, or to one above."""
+    if "destination" not in info:
+        return False
+    with host.reading(folder) as system:
+        real = system.info(folder).get("destination", "")
+    target = posixpath.normpath(posixpath.join(folder, info["destination"])).rstrip("/")
+    return any(f"{each}/".startswith(f"{target}/") for each in (folder, real) if each)
 
 
 def _fetch_ends(system: Any, files: list[RemoteFile]) -> None:

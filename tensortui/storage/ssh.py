@@ -1,32 +1,33 @@
-"""A read-only fsspec file system over SSH, which follows ~/.ssh as `ssh` does.
+"""Files over SSH. The user's own `ssh` carries the connection, so all its settings apply."""
 
-fsspec's own accepts any host key, and `sshfs` fetches a whole file for any range of it.
-"""
-
-import asyncio
+import atexit
+import getpass
+import os
 import posixpath
 import shlex
 import stat
-import warnings
-from collections import defaultdict
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+import struct
+import subprocess
+import tempfile
+import threading
+import time
+from collections.abc import Iterable, Iterator
+from functools import cache
+from pathlib import Path
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
-from fsspec.asyn import AsyncFileSystem
-
 from tensortui.core.urls import password_of, without_secrets
-
-with warnings.catch_warnings(action="ignore"):  # about ciphers that it still offers
-    import asyncssh
-
-_Link = asyncio.Task[tuple[asyncssh.SSHClientConnection, asyncssh.SFTPClient]]
+from tensortui.storage import sftp
+from tensortui.storage.sftp import Link, LinkLost, Reply, Request, string
 
 PATIENCE = 20.0  # seconds without an answer, after which a connection counts as stalled
 _PAUSE = 1.0  # seconds after a failed login, or a run would try one for each of its tensors
-_PIECE = 1 << 20  # bytes per read, so that a slow link is not taken for a stalled one
-_AT_ONCE = 256  # requests
+_PIECE = 1 << 15  # bytes that every server sends for one request
+_FOR_READING = struct.pack(">II", 1, 0)
+# What a config may ask for in a terminal session, and `sftp` turns off too.
+_OFF = ("ForwardX11", "ForwardAgent", "PermitLocalCommand", "RequestTTY")
+_ASKPASS = '#!/bin/sh\ncase $1 in *assword*) printf "%s\\n" "$TENSORTUI_SSH";; *) exit 1;; esac\n'
 
 
 def open_ssh(url: str) -> tuple["SshFileSystem", str]:
@@ -37,126 +38,154 @@ def open_ssh(url: str) -> tuple["SshFileSystem", str]:
         raise ValueError("names no host; write ssh://HOST/PATH")
     user = parts.username and unquote(parts.username)
     host = authority.rpartition("@")[2].removesuffix(f":{parts.port}").strip("[]:")  # in its case
-    system = SshFileSystem(host, parts.port, user, password and unquote(password))
+    system = shared_system(host, parts.port, user, password and unquote(password), Path.home())
     return system, f".{path[1:]}" if f"{path}/".startswith("~/") else f"/{path}"
 
 
-class SshFileSystem(AsyncFileSystem):  # type: ignore[misc]
-    """fsspec keeps one for each host, and runs its methods on one thread of its own."""
+class SshFileSystem:
+    """The methods of an fsspec file system that we read with."""
 
-    def __init__(self, host: str, port: int | None, user: str | None, password: str | None) -> None:
-        super().__init__()
-        self.host, self.port, self.user, self.password = host, port, user, password
-        self._link: _Link | None = None
-        self._answered = 0.0
+    def __init__(
+        self, host: str, port: int | None, user: str | None, password: str | None, home: Path
+    ) -> None:
+        self.host, self.port, self.user, self.password, self.home = host, port, user, password, home
+        self._words = [*(["-p", str(port)] if port else []), *(["-l", user] if user else [])]
+        self._lock = threading.Lock()
+        self._link: Link | None = None
+        self._retry_at = 0.0
+        self._folder = tempfile.TemporaryDirectory(prefix="tensortui-")
+        self._messages = Path(self._folder.name, "stderr")
+        atexit.register(self._close)
 
-    async def _connect(self) -> tuple[asyncssh.SSHClientConnection, asyncssh.SFTPClient]:
-        given: dict[str, Any] = {
-            "port": self.port or (),
-            "username": self.user or (),
-            "password": self.password,
-        }
-        options = asyncssh.SSHClientConnectionOptions(host=self.host, config=(), **given)
-        if options.known_hosts is None:  # to asyncssh, `UserKnownHostsFile none` trusts any key
-            raise asyncssh.HostKeyNotVerifiable("no known hosts")
-        connection = await asyncssh.connect(self.host, connect_timeout=0.9 * PATIENCE, **given)
-        return connection, await connection.start_sftp_client(path_errors="surrogateescape")
+    def _close(self) -> None:
+        if self._link:
+            self._link.close("")
+        self._folder.cleanup()
 
-    @asynccontextmanager
-    async def _session(self) -> AsyncIterator[asyncssh.SFTPClient]:
-        """After a failure of the connection, the next session makes a new one."""
-        link = self._link = self._link or asyncio.create_task(self._connect())
+    def _connect(self) -> Link:
+        options = [f"-o{name}=no" for name in _OFF]
+        options += ["-oClearAllForwardings=yes", "-oRemoteCommand=none"]
+        environment = os.environ | {"SSH_ASKPASS_REQUIRE": "never"}
+        if self.password:
+            (askpass := Path(self._folder.name, "askpass")).write_text(_ASKPASS)
+            askpass.chmod(0o700)
+            environment |= {"SSH_ASKPASS": str(askpass), "SSH_ASKPASS_REQUIRE": "force"}
+            environment["TENSORTUI_SSH"] = self.password
+        options.append("-oNumberOfPasswordPrompts=1" if self.password else "-oBatchMode=yes")
+        with self._messages.open("wb") as messages:
+            try:
+                process = subprocess.Popen(
+                    ["ssh", *options, *self._config(), *self._words, "-s", "--", self.host, "sftp"],
+                    stdin=subprocess.PIPE,
+                    stdout=subprocess.PIPE,
+                    stderr=messages,
+                    env=environment,
+                    start_new_session=True,  # so that it cannot prompt on the explorer's terminal
+                )
+            except FileNotFoundError:
+                raise OSError("needs OpenSSH's ssh on PATH") from None
+        return Link(process)
+
+    def _config(self) -> list[str]:
+        """`ssh` ignores $HOME. Where that was moved, as in containers, its `.ssh` still counts."""
+        folder = self.home / ".ssh"
+        if not folder.is_dir() or self.home == Path(os.path.expanduser(f"~{getpass.getuser()}")):
+            return []
+        own = (folder / "config").read_text() if (folder / "config").exists() else ""
+        lines = [own.replace("~/", f"{self.home}/"), "Host *"]
+        lines.append(f'UserKnownHostsFile "{folder}/known_hosts"')
+        lines += [f'IdentityFile "{key}"' for key in folder.glob("id_*") if not key.suffix]
+        (config := Path(self._folder.name, "config")).write_text("\n".join(lines) + "\n")
+        return ["-F", str(config)]
+
+    def _ask(self, requests: Iterable[Request], link: Link | None = None) -> list[Reply]:
+        """After a failure of the connection, the next call makes a new one."""
+        link = link or self._current()
         try:
-            yield (await self._answer(asyncio.shield(link)))[1]
-        except (asyncssh.Error, OSError) as error:
-            lost = isinstance(error, asyncssh.SFTPConnectionLost | asyncssh.SFTPNoConnection)
-            if isinstance(error, asyncssh.SFTPError) and not lost:
-                raise OSError(error.reason.lower()) from None
-            connected = link.done() and not link.exception()
-            if connected:
-                _hang_up(link)
-                self._forget(link)
-            else:
-                link.add_done_callback(_hang_up)
-                asyncio.get_running_loop().call_later(_PAUSE, self._forget, link)
-            raise OSError(self._cause(error, connected)) from None
+            return list(link.ask(requests, PATIENCE))
+        except LinkLost as error:
+            if link is self._link and not self._retry_at:
+                self._retry_at = time.monotonic() + _PAUSE * (not link.connected)
+            raise OSError(self._cause(str(error), link.connected)) from None
 
-    def _forget(self, link: _Link) -> None:
-        if self._link is link:
-            self._link = None
+    def _current(self) -> Link:
+        with self._lock:
+            if self._link is None or 0 < self._retry_at <= time.monotonic():
+                self._link, self._retry_at = self._connect(), 0.0
+            return self._link
 
-    async def _answer(self, request: Any) -> Any:
-        """Waits as long as the host answers any request, since this one may be in a queue."""
-        loop, future = asyncio.get_running_loop(), asyncio.ensure_future(request)
-        while not (await asyncio.wait([future], timeout=PATIENCE))[0]:
-            if loop.time() - self._answered >= PATIENCE:
-                future.cancel()
-                raise TimeoutError(f"no answer for {PATIENCE:g} s")
-        self._answered = loop.time()
-        return future.result()
-
-    def _cause(self, error: Exception, connected: bool) -> str:
-        words = [*(["-p", str(self.port)] if self.port else []), f"{self.user}@" * bool(self.user)]
-        command = shlex.join(["ssh", *words[:-1], words[-1] + self.host])
-        if isinstance(error, asyncssh.HostKeyNotVerifiable):
+    def _cause(self, cause: str, connected: bool) -> str:
+        said = self._messages.read_text(errors="replace").strip()
+        cause = cause or said.rpartition("\n")[2].removeprefix("ssh: ") or "it was closed"
+        command = shlex.join(["ssh", *self._words, self.host])
+        if connected:
+            return f"the connection to {self.host} was lost: {cause}"
+        if "Host key verification failed" in said:
             return (
                 f"the host key of {self.host} is unknown or has changed, so it was refused. "
                 f"Run `{command}` once, and check the fingerprint that it shows"
             )
-        if isinstance(error, asyncssh.PermissionDenied):
+        if "Permission denied (" in said:
             return f"the login was refused. If `{command}` asks for a passphrase, run ssh-add first"
-        if connected:
-            return f"the connection to {self.host} was lost: {error}"
-        return f"cannot connect to {self.host}: {str(error) or 'no answer'}"
+        return f"cannot connect to {self.host}: {cause}"
 
-    async def _info(self, path: str, **_: Any) -> dict[str, Any]:
-        async with self._session() as sftp:
-            info = _described(path, await self._answer(sftp.stat(path)))
-            if info["type"] == "directory":
-                info["destination"] = await self._answer(sftp.realpath(path))
-            return info
+    def info(self, path: str) -> dict[str, Any]:
+        status, real = self._ask([(sftp.STAT, string(path)), (sftp.REALPATH, string(path))])
+        status.has_data()
+        info = _described(path, status.attributes())
+        if info["type"] == "directory" and real.has_data() and real.number():
+            info["destination"] = os.fsdecode(real.string())
+        return info
 
-    async def _ls(self, path: str, detail: bool = True, **_: Any) -> list[dict[str, Any]]:
-        entries = []
-        async with self._session() as sftp:
-            scan = sftp.scandir(path)
-            while entry := await self._answer(anext(scan, None)):
-                if entry.filename not in (".", ".."):
-                    entries.append(_described(posixpath.join(path, entry.filename), entry.attrs))
+    def ls(self, path: str, detail: bool = True) -> list[dict[str, Any]]:
+        link, entries = self._current(), list[dict[str, Any]]()
+        [opened] = self._ask([(sftp.OPENDIR, string(path))], link)
+        opened.has_data()
+        handle, more = string(opened.string()), True
+        while more:  # an answer holds about 100 names
+            for reply in self._ask([(sftp.READDIR, handle)] * 8, link):
+                more = reply.has_data() and more
+                for _ in range(reply.number() if reply.has_data() else 0):
+                    name, _long_form = os.fsdecode(reply.string()), reply.string()
+                    entry = _described(posixpath.join(path, name), reply.attributes())
+                    entries += [entry] * (name not in (".", ".."))
+        self._ask([(sftp.CLOSE, handle)], link)
         return entries
 
-    async def _cat_ranges(
+    def cat_ranges(
         self, paths: list[str], starts: list[int], ends: list[int], **_: Any
-    ) -> list[bytes | BaseException]:
+    ) -> list[bytes | OSError]:
         """Each file is opened once, and many reads are under way together."""
-        spans: defaultdict[str, list[tuple[int, int]]] = defaultdict(list)
-        for path, start, end in zip(paths, starts, ends, strict=True):
-            spans[path].append((start, end))
-        reads = (self._read(path, own) for path, own in spans.items())
-        found = dict(zip(spans, await asyncio.gather(*reads, return_exceptions=True), strict=True))
-        return [own if isinstance(own := found[p], BaseException) else own.pop(0) for p in paths]
-
-    async def _read(self, path: str, spans: list[tuple[int, int]]) -> list[bytes]:
-        found: list[bytes] = []
-        async with self._session() as sftp:
-            file = await self._answer(sftp.open(path, "rb"))
-
-            async def span(start: int, end: int) -> bytes:
-                pieces = [(min(_PIECE, end - at), at) for at in range(start, end, _PIECE)]
-                return b"".join([await self._answer(file.read(*piece)) for piece in pieces])
-
-            for first in range(0, len(spans), _AT_ONCE):
-                found += await asyncio.gather(*(span(*s) for s in spans[first : first + _AT_ONCE]))
-            await self._answer(file.close())
+        link, files = self._current(), list(dict.fromkeys(paths))
+        opened = self._ask([(sftp.OPEN, string(path) + _FOR_READING) for path in files], link)
+        handles: dict[str, bytes] = {}
+        failed: dict[str, OSError] = {}
+        for path, reply in zip(files, opened, strict=True):
+            try:
+                reply.has_data()
+                handles[path] = string(reply.string())
+            except OSError as error:
+                failed[path] = error
+        spans = list(zip(paths, starts, ends, strict=True))
+        reads = [list(_reads(handles[p], *span)) if p in handles else [] for p, *span in spans]
+        closes = [(sftp.CLOSE, handle) for handle in handles.values()]
+        replies = iter(self._ask([*(read for own in reads for read in own), *closes], link))
+        found: list[bytes | OSError] = []
+        for path, own in zip(paths, reads, strict=True):
+            pieces = [next(replies) for _ in own]
+            found.append(failed.get(path) or b"".join(p.string() for p in pieces if p.has_data()))
         return found
 
 
-def _hang_up(link: _Link) -> None:
-    if not link.exception():
-        link.result()[0].abort()
+shared_system = cache(SshFileSystem)  # one connection for each host
 
 
-def _described(path: str, attrs: asyncssh.SFTPAttrs) -> dict[str, Any]:
+def _reads(handle: bytes, start: int, end: int) -> Iterator[Request]:
+    for at in range(start, end, _PIECE):
+        yield sftp.READ, handle + struct.pack(">QI", at, min(_PIECE, end - at))
+
+
+def _described(path: str, attributes: sftp.Attributes) -> dict[str, Any]:
     kinds = {stat.S_IFREG: "file", stat.S_IFDIR: "directory", stat.S_IFLNK: "link"}
-    kind = kinds.get(stat.S_IFMT(attrs.permissions or 0), "other")
-    return {"name": path, "type": kind, "size": attrs.size, "mtime": attrs.mtime}
+    kind = kinds.get(stat.S_IFMT(attributes.mode), "other")
+    return {"name": path, "type": kind, "size": attributes.size, "mtime": attributes.modified}

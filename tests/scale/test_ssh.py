@@ -17,13 +17,13 @@ import pytest
 import tensortui
 from tensortui.core.errors import ReadError
 from tensortui.core.settings import Settings
+from tensortui.storage import ssh
 from tensortui.tui.app import Explorer
 from tensortui.tui.commands.opening import Start
 from tensortui.tui.session import Request
 from tests.helpers import SAMPLE_DUMPS, normal, write_run
 from tests.tui.driving import User, in_loop
 
-ssh = pytest.importorskip("tensortui.storage.ssh", reason="needs the remote extra")
 SSHD = shutil.which("sshd", path=f"{os.environ['PATH']}:/usr/sbin")
 pytestmark = pytest.mark.skipif(not SSHD, reason="needs sshd")
 
@@ -91,7 +91,7 @@ def server(tmp_path, monkeypatch):
         )
         monkeypatch.setenv("HOME", str(tmp_path))
         monkeypatch.delenv("SSH_AUTH_SOCK", raising=False)
-        ssh.SshFileSystem.clear_instance_cache()
+        ssh.shared_system.cache_clear()
         yield server
         server.drop()
         server.shutdown()
@@ -122,12 +122,18 @@ def test_only_what_is_shown_crosses_the_link(server, remote):
         np.testing.assert_array_equal(np.concatenate(list(parts)), array)
 
 
+def test_a_large_folder(server, tmp_path):
+    folder = write_run(tmp_path / "run", {f"x{n}": [n] for n in range(900)})
+    assert [tensor[0] for tensor in tensortui.load(f"Box:{folder}").values()] == list(range(900))
+
+
 def test_a_jump_host_and_links(server, tmp_path):
     folder = write_run(tmp_path / "run", {"x": normal(4)})
     (folder / "y.bin").symlink_to("x.bin")
     (folder / "loop").symlink_to(".")
-    dump = tensortui.load(f"ssh://behind{folder}")
-    assert (list(dump), [file.path for file in dump.skipped]) == (["x", "y"], ["loop"])
+    (folder / "up").symlink_to("..")
+    dump = tensortui.load(f"behind:{folder}")
+    assert (list(dump), [file.path for file in dump.skipped]) == (["x", "y"], ["loop", "up"])
     assert len(server.clients) == 2
     with pytest.raises(ReadError, match="no such file"):
         tensortui.load(f"ssh://behind{folder}/nothing")
@@ -147,6 +153,23 @@ def test_a_url_is_taken_apart(url, path):
     system, found = ssh.open_ssh(f"ssh://me:p%40ss@Box:2222{url}")
     assert (system.user, system.password, system.host, system.port) == ("me", "p@ss", "Box", 2222)
     assert found == path
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        "IdentityFile ~/.ssh/absent",
+        "UserKnownHostsFile ~/.ssh/absent ~/.ssh/known_hosts",
+        "UserKnownHostsFile /dev/null\nStrictHostKeyChecking no",
+        "Compression yes  # for the train",
+        "RequestTTY force\nRemoteCommand tmux attach",
+    ],
+)
+def test_a_config_that_openssh_accepts(server, tmp_path, lines):
+    config = tmp_path / ".ssh/config"
+    config.write_text(f"{lines}\n{config.read_text()}")
+    folder = write_run(tmp_path / "run", {"x": normal(4)})
+    assert list(tensortui.load(f"Box:{folder}")) == list(tensortui.load(folder))
 
 
 def test_a_refused_login_says_so(server, tmp_path):
