@@ -7,7 +7,7 @@ from tensortui.judge.conventions import settle_layouts
 from tensortui.judge.judge import judge
 from tensortui.judge.outcome import Outcome
 from tensortui.match.pair import Pair
-from tensortui.match.ranks.fitting import fitted_plan
+from tensortui.match.ranks import fitted_plan
 from tensortui.measure.measured import Measured, measure_pair
 from tensortui.measure.stream import Executor
 
@@ -30,6 +30,8 @@ class Comparison:
 
     def _identity(self, pair: Pair) -> tuple[object, ...]:
         stamps = self.ref.stamps.get(pair.ref.path), self.test.stamps.get(pair.test.path)
+        if pair.recipe:  # it may be another slice, or be made of more files than these
+            return None, None
         return *stamps, pair.names, pair.layout, pair.ref.shape, pair.test.shape
 
     def measure(

@@ -7,6 +7,7 @@ import numpy as np
 from tensortui.api.sides import open_sides
 from tensortui.comparison import Comparison
 from tensortui.core.arrays import from_array
+from tensortui.core.dump import Dump
 from tensortui.core.settings import Settings
 from tensortui.core.source import ArraySource, Block
 from tensortui.core.strided import Elements
@@ -17,6 +18,10 @@ def analysed(ref, test, **settings):
     run = Comparison(*open_sides(ref, test, Settings(**settings)))
     run.measure_all()
     return Analysis(run.outcome())
+
+
+def as_dump(arrays, **fields):
+    return Dump("run", {name: from_array(name, array) for name, array in arrays.items()}, **fields)
 
 
 def judged(ref, test, **settings):

@@ -5,7 +5,7 @@ from typing import Any
 
 from tensortui.core.dump import Problem
 from tensortui.explain.analysis import Analysis
-from tensortui.judge.outcome import Divergence
+from tensortui.judge.coverage import Divergence
 from tensortui.render.json_report import comparison_json
 from tensortui.render.report import report_text
 
@@ -56,6 +56,8 @@ class Report:
     skipped: list[str] = field(repr=False)
     notes: list[str] = field(repr=False)
     _text: str = field(repr=False)
+    unpaired: dict[str, dict[str, str]] = field(default_factory=dict, repr=False)
+    unchecked: list[str] = field(default_factory=list, repr=False)
 
     def __str__(self) -> str:
         return self._text
@@ -76,6 +78,8 @@ def make_report(analysis: Analysis) -> Report:
         data["skipped"],
         data["notes"],
         report_text(analysis),
+        unpaired=data["unpaired"],
+        unchecked=data["unchecked"],
     )
 
 

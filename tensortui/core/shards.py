@@ -1,19 +1,17 @@
 """One lazy tensor out of the shares of several ranks."""
 
-from bisect import bisect_left
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
 from tensortui.core.boxes import Box, Shape
-from tensortui.core.dtypes import DType, is_integer, widen
+from tensortui.core.dtypes import widen
 from tensortui.core.errors import ReadError, UsageError
 from tensortui.core.joins import REPLICATED, STACK, SUM, Join
-from tensortui.core.source import Block, NoValues, Source, joined, known_on_both
+from tensortui.core.source import Block, NoValues, Source, known_on_both
 from tensortui.core.tensor import Rounding, Tensor
 from tensortui.core.text import counted
-from tensortui.core.views import reshape
+from tensortui.core.views import common_dtype, concatenate, read_as, reshape
 
 Shares = dict[str, Tensor]  # by the rank's folder, in the order of the ranks
 
@@ -86,7 +84,7 @@ class Joined(Source):
         self.parts = list(shares.values())
         self.shape = self.parts[0].shape
         sources = [part.source for part in self.parts]
-        self.dtype = _common_dtype([source.dtype for source in sources], wide=join == SUM)
+        self.dtype = common_dtype([source.dtype for source in sources], wide=join == SUM)
         self.complete = all(source.complete for source in sources)
         self.scattered = any(source.scattered for source in sources)
         self.sequential = any(source.sequential for source in sources)
@@ -110,15 +108,7 @@ class Joined(Source):
         return f"{what} ({self.why})" if self.why else what
 
     def _read(self, part: Tensor, box: Box) -> Block:
-        values, known = part.read(box)
-        with np.errstate(invalid="ignore"):  # signalling NaNs
-            return Block(values.astype(self.dtype, copy=False), known)
-
-
-def _common_dtype(dtypes: list[DType], wide: bool) -> DType:
-    if len(set(dtypes)) == 1 and not wide:
-        return dtypes[0]
-    return np.dtype(np.int64 if all(map(is_integer, dtypes)) else np.float64)
+        return read_as(part, box, self.dtype)
 
 
 class _Replicated(Joined):
@@ -149,34 +139,19 @@ class _Summed(Joined):
         return all(part.source.may_know(box) for part in self.parts)
 
 
-class _Piece(NamedTuple):
-    part: Tensor
-    box: Box
-
-
 class _Concatenated(Joined):
     def __init__(self, shares: Shares, join: Join, why: str, replica: str | None) -> None:
         super().__init__(shares, join, why, replica)
         if join == STACK:
             self.parts = [reshape(part, (1, *part.shape)) for part in self.parts]
-        shape, axis = self.parts[0].shape, join.axis
-        self.shape = (*shape[:axis], sum(p.shape[axis] for p in self.parts), *shape[axis + 1 :])
-
-    def _pieces(self, box: Box) -> list[_Piece]:
-        pieces, start, axis = [], 0, self.join.axis
-        for part in self.parts:
-            stop, wanted = start + part.shape[axis], box[axis]
-            if inside := wanted[bisect_left(wanted, start) : bisect_left(wanted, stop)]:
-                own = range(inside[0] - start, inside[-1] - start + 1, inside.step)
-                pieces.append(_Piece(part, (*box[:axis], own, *box[axis + 1 :])))
-            start = stop
-        return pieces
+        self._whole = concatenate(self.parts, join.axis)
+        self.shape = self._whole.shape
 
     def read(self, box: Box) -> Block:
-        return joined([self._read(*piece) for piece in self._pieces(box)], self.join.axis)
+        return self._whole.read(box)
 
     def may_know(self, box: Box) -> bool:
-        return any(piece.part.source.may_know(piece.box) for piece in self._pieces(box))
+        return self._whole.source.may_know(box)
 
 
 _SOURCES: dict[str, type[_Replicated | _Summed | _Concatenated]] = {

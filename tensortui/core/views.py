@@ -1,14 +1,17 @@
 """Lazy views: each is a tensor whose source reads from another."""
 
+from bisect import bisect_left
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from tensortui.core.boxes import Box, Shape, row_major_strides, span_boxes
+from tensortui.core.dtypes import DType, is_integer
 from tensortui.core.selection import Selected, Selection, selected_shape
 from tensortui.core.source import Block, Source, View, joined
 from tensortui.core.strided import Elements, Strided
-from tensortui.core.tensor import Tensor
+from tensortui.core.tensor import Rounding, Tensor
 
 
 def select(tensor: Tensor, selection: Selection) -> Tensor:
@@ -53,6 +56,34 @@ def reshape(tensor: Tensor, shape: Shape) -> Tensor:
     return replace(tensor, shape=shape, source=source, layout=None)
 
 
+def repeat(matrix: Tensor, times: int) -> Tensor:
+    """Each row so many times, along a new middle axis."""
+    rows, width = matrix.shape
+    source = Strided(_Flattened(matrix), (width, 0, 1))
+    return replace(matrix, shape=(rows, times, width), source=source, layout=None, printed_sum=None)
+
+
+def concatenate(parts: Sequence[Tensor], axis: int) -> Tensor:
+    """Under the name of the first part."""
+    first, source = parts[0], _Concatenated(parts, axis)
+    shape = (*first.shape[:axis], sum(part.shape[axis] for part in parts), *first.shape[axis + 1 :])
+    rounding = Rounding(*map(max, zip(*(part.rounding for part in parts), strict=True)))
+    view = replace(first, shape=shape, source=source, layout=None, offset=0)
+    return replace(view, rounding=rounding, printed_sum=None)
+
+
+def common_dtype(dtypes: list[DType], wide: bool = False) -> DType:
+    if len(set(dtypes)) == 1 and not wide:
+        return dtypes[0]
+    return np.dtype(np.int64 if all(map(is_integer, dtypes)) else np.float64)
+
+
+def read_as(tensor: Tensor, box: Box, dtype: DType) -> Block:
+    values, known = tensor.read(box)
+    with np.errstate(invalid="ignore"):  # signalling NaNs
+        return Block(values.astype(dtype, copy=False), known)
+
+
 def squeezed(shape: Shape) -> Shape:
     return tuple(extent for extent in shape if extent != 1)
 
@@ -86,6 +117,31 @@ class _Transposed(View):
 
     def may_know(self, box: Box) -> bool:
         return self.base.may_know(tuple(box[axis] for axis in self.inverse))
+
+
+class _Concatenated(Source):
+    def __init__(self, parts: Sequence[Tensor], axis: int) -> None:
+        self.parts, self.axis = parts, axis
+        sources = [part.source for part in parts]
+        self.dtype = common_dtype([source.dtype for source in sources])
+        self.complete = all(source.complete for source in sources)
+        self.scattered = any(source.scattered for source in sources)
+        self.sequential = any(source.sequential for source in sources)
+
+    def _pieces(self, box: Box) -> Iterator[tuple[Tensor, Box]]:
+        start, axis = 0, self.axis
+        for part in self.parts:
+            stop, wanted = start + part.shape[axis], box[axis]
+            if inside := wanted[bisect_left(wanted, start) : bisect_left(wanted, stop)]:
+                own = range(inside[0] - start, inside[-1] - start + 1, inside.step)
+                yield part, (*box[:axis], own, *box[axis + 1 :])
+            start = stop
+
+    def read(self, box: Box) -> Block:
+        return joined([read_as(*piece, self.dtype) for piece in self._pieces(box)], self.axis)
+
+    def may_know(self, box: Box) -> bool:
+        return any(part.source.may_know(own) for part, own in self._pieces(box))
 
 
 class _Flattened(Elements):

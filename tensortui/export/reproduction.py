@@ -14,7 +14,8 @@ from tensortui.core.settings import Settings, Tolerance
 from tensortui.export import excerpts
 from tensortui.export.excerpts import Excerpt
 from tensortui.export.paths import suggested_name
-from tensortui.judge.outcome import Divergence, Outcome
+from tensortui.judge.coverage import Divergence
+from tensortui.judge.outcome import Outcome
 from tensortui.judge.verdict import Judged
 
 

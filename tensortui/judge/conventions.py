@@ -25,7 +25,7 @@ def settle_layouts(measured: MeasuredPairs, ref: Run) -> list[Settled]:
     """One entry for each pair, in order. Reads nothing."""
     if not any(found.reordered for _, found in measured):
         return [Settled(pair, found, None) for pair, found in measured]
-    kinds = [ref[pair.ref.name].template.pattern for pair, _ in measured]
+    kinds = [ref[pair.ref.name].kind for pair, _ in measured]
     evidence = _Evidence(measured, ref)
     ballots = [(kind, *evidence.ballot(at)) for at, kind in enumerate(kinds)]
     usual = vote(sorted(ballots, key=lambda ballot: not ballot[1]))  # a tie goes to the layout

@@ -1,15 +1,25 @@
-"""What stands in the way of calling a run a match, though nothing in it differs."""
+"""What stands in the way of calling a run a match, though none of its pairs differs."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 from tensortui.core.dump import Dump, Problem
 from tensortui.core.joins import without_rank
-from tensortui.core.settings import Settings, name_matches
+from tensortui.core.settings import Settings
+from tensortui.core.text import counted
 from tensortui.judge.verdict import Judged, Verdict, described_only
 from tensortui.match.plan import Plan
 
-_STOPPED_EARLY = 0.25  # of the reference's tensors come after its last pair
+_STOPPED_EARLY = 0.25  # more of the reference than this, after its last pair, is not just a head
+
+
+class Divergence(NamedTuple):
+    """The names of a pair, or None and the name of a tensor that diverges without a pair."""
+
+    ref: str | None
+    test: str | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,6 +28,20 @@ class Coverage:
     test: Dump
     settings: Settings
     plan: Plan
+
+    def missing(self) -> dict[Divergence, str]:
+        """The unpaired tensors that count as a divergence, and why."""
+        plan, why = self.plan, "it has no counterpart"
+        if self.settings.require_all:
+            found = {Divergence(name, None): why for name in plan.only_ref}
+            found |= {Divergence(None, name): why for name in plan.only_test}
+        else:
+            converted = any(pair.test.weight for pair in plan.pairs) and not self.test.problems
+            mapped = self.settings.pairs if converted else {}
+            found = {Divergence(name, None): why for name in plan.only_ref if name in mapped}
+        if name := plan.leftovers[1].nan:
+            found[Divergence(None, name)] = "it holds NaN, and no pair comes after it"
+        return found
 
     def problems(self, pairs: list[Judged]) -> list[Problem]:
         problems = [
@@ -34,6 +58,8 @@ class Coverage:
             if judged.measured.replicas and judged.agrees
             if not self.settings.tolerance_for(*judged.pair.names)
         ]
+        if self.test.broke_off and not self.ref.broke_off:
+            problems.append(Problem(self.test.label, self.test.broke_off))
         checked = any(
             judged.verdict is not Verdict.UNKNOWN or described_only(judged.pair) for judged in pairs
         )
@@ -66,25 +92,21 @@ class Coverage:
             cause = "the filters leave no tensor"
         return [] if explained else [Problem(self.test.label, f"nothing was compared: {cause}")]
 
-    def _stopped_early(self) -> list[Problem]:
-        paired = {pair.ref.name for pair in self.plan.pairs}
-        unpaired = {
-            name
-            for name in self.plan.only_ref
-            if not any(name_matches(name, glob) for glob in self.settings.unpaired)
-        }
-        wanted = [name for name in self.ref if name in paired or name in unpaired]
-        last = max((at for at, name in enumerate(wanted) if name in paired), default=None)
-        if (
-            last is None
-            or self.test.single
-            or len(wanted) - last - 1 <= _STOPPED_EARLY * len(wanted)
-        ):
-            return []
-        went_on = self.plan.only_test[-1:] == list(self.test)[-1:]
-        message = (
-            f"stopped early{', or went wholly wrong' if went_on else ''}: {len(wanted) - last - 1} "
-            f"of the reference's {len(wanted)} tensors come after the last pair, {wanted[last]}. "
-            "If that is meant, use --include"
-        )
-        return [Problem(self.test.label, message)]
+    def _stopped_early(self) -> Iterator[Problem]:
+        """A port may leave out the head, but not the rest of a layer, nor much of the run."""
+        run, trailing = self.plan.runs[0], self.plan.leftovers[0].trailing
+        if self.test.single or not (trailing and self.plan.pairs):
+            return
+        paired = [run[pair.ref.name] for pair in self.plan.pairs]
+        kinds = {node.kind for node in paired}
+        due = [name for name in trailing if run[name].kind in kinds]
+        last = max(paired, key=lambda node: node.place).name
+        if due:
+            lack = f"it lacks {due[0]}, though it has that tensor in an earlier layer"
+        elif len(trailing) > _STOPPED_EARLY * (len(paired) + len(self.plan.only_ref)):
+            lack = f"the reference has {counted(len(trailing), 'tensor')} more"
+        else:
+            return
+        or_wrong = ", or went wholly wrong," if self.plan.leftovers[1].trailing else ""
+        message = f"stopped early{or_wrong} after {last}: {lack}. If that is meant, use --include"
+        yield Problem(self.test.label, message)

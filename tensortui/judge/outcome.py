@@ -3,21 +3,14 @@
 from collections import defaultdict
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from tensortui.core.dump import Dump, Problem
 from tensortui.core.settings import Settings
-from tensortui.judge.coverage import Coverage
+from tensortui.judge.coverage import Coverage, Divergence
 from tensortui.judge.verdict import Judged, Role
 from tensortui.match.pair import Pair
 from tensortui.match.plan import Plan
-
-
-class Divergence(NamedTuple):
-    """The names of a pair; one is None for a tensor whose counterpart is required but missing."""
-
-    ref: str | None
-    test: str | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,25 +64,22 @@ class Outcome:
         return None
 
     @cached_property
-    def missing(self) -> list[Divergence]:
-        """Unpaired tensors that count as a divergence."""
-        if self.settings.require_all:
-            return [
-                *(Divergence(name, None) for name in self.plan.only_ref),
-                *(Divergence(None, name) for name in self.plan.only_test),
-            ]
-        converted = any(pair.test.weight for pair in self.plan.pairs) and not self.test.problems
-        mapped = self.settings.pairs if converted else {}
-        return [Divergence(name, None) for name in self.plan.only_ref if name in mapped]
+    def missing(self) -> dict[Divergence, str]:
+        """Unpaired tensors that count as a divergence, and why."""
+        return Coverage(self.ref, self.test, self.settings, self.plan).missing()
+
+    @property
+    def unchecked(self) -> list[str]:
+        """The outputs of either run that have no pair."""
+        return [name for side in self.plan.leftovers for name in side.outputs]
 
     @cached_property
     def first_divergence(self) -> Divergence | None:
         found = [Divergence(*self.first.pair.names)] if self.first else []
         side = self.plan.leader is not self.ref
         place = {name: at for at, name in enumerate(self.plan.leader)} if self.missing else {}
-        return min(
-            found + self.missing, key=lambda d: place.get(d[side] or "", len(place)), default=None
-        )
+        found += self.missing
+        return min(found, key=lambda d: place.get(d[side] or "", len(place)), default=None)
 
     @cached_property
     def noise(self) -> float:

@@ -1,105 +1,209 @@
-"""Pairs between tensors whose names have nothing in common. When unsure, it makes none."""
+"""Pairs by values. Tensors that are each other's nearest vote, and the winner holds in all layers.
 
-from tensortui.core.dump import Problem
+So a faulty tensor keeps its true partner, and two that are swapped in one layer stay a bug.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from tensortui.core.dtypes import Array
 from tensortui.core.progress import Progress
 from tensortui.core.text import counted
-from tensortui.match.families import Family, crossed, elect
-from tensortui.match.gaps import Free, fill_gaps
-from tensortui.match.likeness import ALIKE, Edge, derived, mutual_nearest
-from tensortui.match.lineup import Lineup
-from tensortui.match.lookalikes import drop_lookalikes
-from tensortui.match.pair import Pool
-from tensortui.match.probes import fit, probe_sides
-from tensortui.match.sequences import Places, longest_chain
-from tensortui.run.names import Template
+from tensortui.match import rotary
+from tensortui.match.alignment import align, sample_distance
+from tensortui.match.likeness import ALIKE, RELATED
+from tensortui.match.pair import Pair, Pool
+from tensortui.match.probes import FAR, Probes, fit
+from tensortui.match.sequences import longest_chain
+from tensortui.match.vote import vote
+from tensortui.run.names import crosswise, lies_within
+from tensortui.run.nodes import Node
 
-_CLEAR_WINNER = 0.9  # of the runner-up's distance
-_SUSPECT = 0.06  # a sampled error from which a fault may lie just before a pair
-_SAME_PLACE = "the same size and place in the run"
-
-
-def pair_by_content(pool: Pool, progress: Progress) -> list[str]:
-    """Returns notes on the likenesses that it did not trust."""
-    if not (pool.free_ref and pool.free_test):
-        return []
-    lineup, by_name = Lineup(pool), len(pool.pairs)
-    refs, tests = probe_sides([*pool.free_ref.values()], [*pool.free_test.values()], progress)
-    for probes, free in (refs, pool.free_ref), (tests, pool.free_test):
-        for name, error in probes.unread.items():
-            pool.problems.append(Problem(error.path, error.cause))
-            del free[name]
-    if not (refs.tensors and tests.tensors):
-        return []
-    edges = mutual_nearest(refs, tests, lineup.ref_templates, lineup.in_order, progress)
-    _take_families(lineup, _uncrossed(elect(edges, lineup.ref_templates, lineup.test_templates)))
-    _take_singles(lineup, edges)
-    # Where names pair most tensors, a name that is on one side only is meant to be.
-    if len(pool.pairs) > max(1, 2 * by_name) and lineup.in_order:
-        _take_gaps(
-            lineup,
-            {lineup.ref_place[t.name]: t for t in refs.tensors if t.name in pool.free_ref},
-            {lineup.test_place[t.name]: t for t in tests.tensors if t.name in pool.free_test},
-        )
-    if mirrored := not by_name and _mirrored(lineup):
-        for ref, test in zip(lineup.refs, lineup.tests, strict=True):
-            pool.take(ref.name, test.name, "position", _SAME_PLACE)
-    return drop_lookalikes(lineup, mirrored, progress)
+_BATCH = 256  # references whose distances are held at once
+_WINDOW = 1536  # test tensors that each is held against; it keeps the cost linear
+_RIVALS = 4  # the most candidates of one tensor that are looked at more closely
+_LAYERS_TRIED = 3  # in so many layers, other layouts are tried for a tensor without a match
+_TIED, _CLEAR = 0.02, 0.3  # the least and the most that a margin adds to a ballot's weight
+_SHARE = 1 / 3  # of its kinds' ballots, for a winner to count
+_SIBLINGS = 8  # two tensors that were swapped lie within so many pairs
 
 
-def _uncrossed(families: dict[Family, int]) -> dict[Family, str]:
-    """With the reason for each."""
-    reasons = {
-        family: f"{family.test} has the nearest values in {counted(votes, 'layer')}"
-        for family, votes in families.items()
-    }
-    for a, b in crossed(families):
-        if a in reasons and b in reasons:
-            for ours, theirs in (a, b), (b, a):
-                del reasons[ours]
-                why = f"the names match, though the values are those of {theirs.ref}"
-                reasons[ours._replace(test=theirs.test)] = why
-    return reasons
+class Match(NamedTuple):
+    ref: Node
+    test: Node
+    distance: float
+    margin: float  # over the runner-up: 0 for a tie, 1 if there is none
 
 
-def _take_families(lineup: Lineup, families: dict[Family, str]) -> None:
-    pool, by_pattern = lineup.pool, {family.ref: family for family in families}
-    tests = {template: name for name, template in lineup.test_templates.items()}
-    for name, (pattern, layer) in lineup.ref_templates.items():
-        if (family := by_pattern.get(pattern)) and layer is not None:
-            other = tests.get(Template(family.test, layer + family.offset))
-            if other is not None and fit(pool.ref[name], pool.test[other]):
-                pool.take(name, other, "content", families[family])
+class _Family(NamedTuple):
+    ref: str
+    test: str
+    offset: int  # the test's layer number minus the reference's
 
 
-def _take_singles(lineup: Lineup, edges: list[Edge]) -> None:
-    """A distant likeness counts only if it is in step with the other pairs."""
-    edges = [edge for edge in edges if edge.distance <= _CLEAR_WINNER * edge.runner_up]
-    places = [lineup.places(edge) for edge in edges]
-    chain = set(longest_chain([*{*map(lineup.places, lineup.pool.pairs), *places}]))
-    for edge, place in zip(edges, places, strict=True):
-        if edge.distance < ALIKE or (place in chain and lineup.in_order):
-            lineup.pool.take(
-                edge.ref.name, edge.test.name, "content", "each is the other's nearest"
-            )
+def mutual_nearest(pool: Pool, refs: Probes, tests: Probes, progress: Progress) -> list[Match]:
+    """Probes give a shortlist, and the error of a larger sample decides among near ties.
+
+    That tells a Linear's Add from its MatMul, and leaves nothing to how a machine rounds.
+    """
+    found = list(_shortlist(pool, refs, tests, progress))
+    least: dict[int, float] = {}
+    for match in found:
+        least[match.test.place] = min(match.distance, least.get(match.test.place, FAR))
+    found = [match for match in found if match.distance <= _tie(least[match.test.place])]
+    rivals: defaultdict[tuple[int, int], list[Match]] = defaultdict(list)
+    for match in found:
+        rivals[0, match.ref.place].append(match)
+        rivals[1, match.test.place].append(match)
+
+    def error(match: Match) -> float:
+        progress.advance(0)
+        ref, test = match.ref.tensor, match.test.tensor
+        return float(f"{pool.error(ref, test):.3g}") + match.distance * (ref.size != test.size)
+
+    def winners() -> Iterator[Match]:
+        for match in found:
+            groups = rivals[0, match.ref.place], rivals[1, match.test.place]
+            others = [other for group in groups for other in group if other is not match]
+            if not others:
+                yield match
+            elif all(min(group, key=error) is match for group in groups):
+                yield match._replace(margin=_margin(error(match), min(map(error, others))))
+
+    return list(winners())
 
 
-def _take_gaps(lineup: Lineup, free_refs: Free, free_tests: Free) -> None:
-    pool, refs, tests = lineup.pool, lineup.refs, lineup.tests
-    chain = longest_chain([lineup.places(pair) for pair in pool.pairs])
-
-    def disagrees(at: Places) -> bool:
-        return lineup.error(refs[at[0]], tests[at[1]]) > _SUSPECT
-
-    for ours, theirs in fill_gaps(chain, free_refs, free_tests, disagrees):
-        pool.take(refs[ours].name, tests[theirs].name, "position", _SAME_PLACE)
-    if fit(refs[-1], tests[-1]) and len(refs) - 1 in free_refs:
-        pool.take(refs[-1].name, tests[-1].name, "position", "the last tensor of each run")
+def _tie(distance: float) -> float:
+    """The distance up to which probes cannot tell which of two tensors is nearer."""
+    return 1.1 * distance + 0.01
 
 
-def _mirrored(lineup: Lineup) -> bool:
-    """Both runs have the same sizes in the same order, and values bear that order out."""
-    if [tensor.size for tensor in lineup.refs] != [tensor.size for tensor in lineup.tests]:
-        return False
-    if not lineup.pool.pairs:
-        return derived(lineup.refs[0], lineup.tests[0], or_blank=False)
-    return all(ours == theirs for ours, theirs in map(lineup.places, lineup.pool.pairs))
+def _margin(best: float, runner_up: float) -> float:
+    return 1 - best / runner_up if runner_up else 0.0
+
+
+def _shortlist(pool: Pool, refs: Probes, tests: Probes, progress: Progress) -> Iterator[Match]:
+    # Without an order of execution, the size of the values puts both runs in much the same order.
+    ref_order, test_order = (
+        np.arange(len(side)) if pool.in_order else np.argsort(side.log_rms, kind="stable")
+        for side in (refs, tests)
+    )
+    tried: Counter[str] = Counter()
+    centre, pace = 0, _BATCH * len(tests) // max(1, len(refs))
+    for start in range(0, len(refs) if len(tests) else 0, _BATCH):
+        progress.advance(0)
+        first = max(0, min(centre + pace - _WINDOW // 2, len(tests) - _WINDOW))
+        ours = refs[ref_order[start : start + _BATCH]]
+        theirs = tests[test_order[first : first + max(_WINDOW, 2 * pace)]]
+        table = ours.distances(theirs)
+        for at, row in enumerate(table):
+            ref = pool.ref.run.nodes[ours.place[at]]
+            if row.min() > ALIKE / 3 and tried[ref.kind] < _LAYERS_TRIED:
+                tried[ref.kind] += 1
+                for column in _nearest(ours.distances_in_any_order(at, theirs), 2 * ALIKE):
+                    test = pool.test.run.nodes[theirs.place[column]]
+                    row[column] = min(row[column], _in_another_layout(ref, test))
+            best, second = np.partition(np.append(row, FAR), 1)[:2].tolist()
+            for column in sorted(_nearest(row, min(RELATED, _tie(best)))):
+                test = pool.test.run.nodes[theirs.place[column]]
+                yield Match(ref, test, float(row[column]), _margin(best, second))
+        sure = table.argmin(1)[table.min(1) < ALIKE]
+        centre = first + int(np.median(sure)) if len(sure) else centre + pace
+
+
+def _nearest(distances: Array, bound: float) -> list[int]:
+    near = np.flatnonzero(distances < bound)
+    return list(near[np.argsort(distances[near].round(2), kind="stable")[:_RIVALS]])
+
+
+def _in_another_layout(ref: Node, test: Node) -> float:
+    """The distance after a transpose or the other rotary layout, if one of those fits."""
+    aligned = align(ref.tensor, test.tensor)
+    aligned = rotary.detected(aligned) or aligned
+    return sample_distance(aligned) if {"transpose", rotary.STEP} & set(aligned.steps) else FAR
+
+
+def pair_by_content(pool: Pool, matches: list[Match]) -> None:
+    usual: dict[str, float] = {}
+    for family, voters in _elected(pool, matches).items():
+        usual[family.ref] = max(match.distance for match in voters)
+        why = f"{family.test} has the nearest values in {counted(len(voters), 'layer')}"
+        for ref, test in pool.in_each_layer(voters[0].ref, voters[0].test):
+            if fit(ref.tensor, test.tensor):
+                pool.take(ref.name, test.name, "content", why)
+    # Where a layer lacks the usual partner, a neighbour that is merely alike must not stand in.
+    matches = [m for m in matches if m.distance <= 2 * _tie(usual.get(m.ref.kind, FAR))]
+    places = [(match.ref.place, match.test.place) for match in matches]
+    chain = set(longest_chain([*{*map(pool.places, pool.pairs), *places}]))
+    for match, place in zip(matches, places, strict=True):
+        in_step = pool.in_order and place in chain and match.margin > _CLEAR / 3
+        if match.distance < ALIKE or in_step:
+            pool.take(match.ref.name, match.test.name, "content", "each is the other's nearest")
+
+
+def _elected(pool: Pool, matches: list[Match]) -> dict[_Family, list[Match]]:
+    def weight(match: Match) -> float:
+        """A distant or narrow match counts for less, but no one match outvotes all others."""
+        return (RELATED - match.distance / 2) * min(_CLEAR, match.margin + _TIED)
+
+    voters: defaultdict[_Family, list[Match]] = defaultdict(list)
+    cast: defaultdict[tuple[int, str], float] = defaultdict(float)
+    for match in matches:
+        ref, test = match.ref, match.test
+        cast[0, ref.kind] += weight(match)
+        cast[1, test.kind] += weight(match)
+        if ref.layer is not None and test.layer is not None:
+            voters[_Family(ref.kind, test.kind, test.layer - ref.layer)].append(match)
+
+    def credible(family: _Family, votes: list[Match]) -> bool:
+        """After a fault in the first layer, that layer's word is all there is."""
+        starts = pool.ref.kinds[family.ref][0], pool.test.kinds[family.test][0]
+        in_step = not family.offset or (votes[0].ref, votes[0].test) == starts
+        enough = sum(map(weight, votes)) > _SHARE * max(cast[0, family.ref], cast[1, family.test])
+        return enough and (len(votes) > 1 or (in_step and votes[0].distance < 2 * ALIKE))
+
+    standing = {family: votes for family, votes in voters.items() if credible(family, votes)}
+    winners = vote(
+        ((side, family[side]), family, weight(match))
+        for family, votes in standing.items()
+        for match in votes
+        for side in (0, 1)
+    )
+    return {f: standing[f] for f in standing if winners[0, f.ref] == winners[1, f.test] == f}
+
+
+def follow_names(pool: Pool) -> None:
+    """Where values send `gate` to `up` and `up` to `gate`, the two are swapped: that is a bug."""
+    pairs = [_namesake(pool, pair) or pair for pair in sorted(pool.pairs, key=pool.places)]
+    for at in range(len(pairs)):
+        for other in range(at + 1, min(len(pairs), at + _SIBLINGS)):
+            a, b = pairs[at], pairs[other]
+            if _swapped(a, b):
+                pairs[at], pairs[other] = _by_name(a, b), _by_name(b, a)
+    pool.keep(pairs)
+
+
+def _namesake(pool: Pool, pair: Pair) -> Pair | None:
+    """A tensor that is wrongly transposed must not be excused by a transposed copy of it."""
+    if not pair.guessed or pair.recipe or pair.ref.shape == pair.test.shape:
+        return None
+    place = pool.places(pair)[1]
+    for node in pool.test.candidates(max(0, place - _SIBLINGS), place):
+        named = node.tensor.shape == pair.ref.shape and lies_within(node.name, pair.ref.name)
+        if named and not pool.error(node.tensor, pair.test):
+            return Pair(pair.ref, node.tensor, "content", "the names and the shapes match")
+    return None
+
+
+def _swapped(a: Pair, b: Pair) -> bool:
+    alike = a.ref.size == b.ref.size and a.test.size == b.test.size
+    guessed = a.guessed and b.guessed and not (a.recipe or b.recipe)
+    return alike and guessed and crosswise(a.names, b.names)
+
+
+def _by_name(ours: Pair, theirs: Pair) -> Pair:
+    why = f"the names match, though the values are those of {theirs.ref.name}"
+    return Pair(ours.ref, theirs.test, "content", why)

@@ -3,33 +3,66 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from functools import partial
 
+from tensortui.core.dump import Dump
+from tensortui.core.errors import UsageError
 from tensortui.core.names import suggestion
-from tensortui.match.pair import Pool
+from tensortui.core.selection import SelectionError, parse_selection
+from tensortui.core.tensor import Tensor
+from tensortui.core.views import select
+from tensortui.match.pair import Pair, Pool, Side
+from tensortui.run.names import spelling, templates
 
 _PLACEHOLDER = re.compile(r"\{([a-z])\}")
-_WORDS = re.compile(r"[^\W\d_]+|\d+")
+_SLICED = re.compile(r"(.+?)\s*(\[[^\[\]]*\])")
+
+_Numbers = frozenset[tuple[str, int]]  # what stands in a rule's placeholders
 
 
-def pair_by_rules(pool: Pool, rules: Mapping[str, str]) -> list[str]:
-    """Returns a note for each rule that paired nothing. Rules for one name go first."""
-    notes = []
+def pair_by_rules(pool: Pool, rules: Mapping[str, str]) -> None:
+    """Rules for one name go first. A tensor may give a slice to each of several rules."""
     for ref_rule in sorted(rules, key=lambda rule: bool(_PLACEHOLDER.search(rule))):
         test_rule, before = rules[ref_rule], len(pool.pairs)
-        tests = _matches(test_rule, pool.free_test)
-        for numbers, name in _matches(ref_rule, pool.free_ref).items():
-            if numbers in tests:
-                pool.take(name, tests[numbers], "rule", f'the rule "{ref_rule}" = "{test_rule}"')
-        if len(pool.pairs) == before:
-            hint = _hint(ref_rule, pool.ref.tensors) or _hint(test_rule, pool.test.tensors)
-            unpaired = f'the rule "{ref_rule}" = "{test_rule}" paired nothing{hint}'
-            skipped = ref_rule in pool.ref and any(t.weight for t in pool.test.values())
-            notes.append(f"the conversion lacks {test_rule}" if skipped else unpaired)
-    return notes
+        why = f'the rule "{ref_rule}" = "{test_rule}"'
+        refs, ref_slice = _named_by(ref_rule, pool.ref)
+        tests, test_slice = _named_by(test_rule, pool.test)
+        for names in [(refs[numbers], tests[numbers]) for numbers in refs if numbers in tests]:
+            if ref_slice or test_slice:
+                recipe = partial(_sliced, names, (ref_slice, test_slice), why)
+                pool.add(Pair(*recipe(pool.ref.dump, pool.test.dump), "rule", why, recipe=recipe))
+            else:
+                pool.take(*names, "rule", why)
+        if len(pool.pairs) > before:
+            continue
+        if ref_rule in pool.ref.dump and any(t.weight for t in pool.test.dump.values()):
+            pool.notes.append(f"the conversion lacks {test_rule}")
+        else:
+            hint = _hint(ref_rule, pool.ref.dump) or _hint(test_rule, pool.test.dump)
+            pool.notes.append(f"{why} paired nothing{hint}")
 
 
-def _matches(rule: str, names: Mapping[str, object]) -> dict[frozenset[tuple[str, int]], str]:
-    """The names that fit a rule, by the numbers that stand in its placeholders."""
+def _named_by(rule: str, side: Side) -> tuple[dict[_Numbers, str], str]:
+    """The tensors that one half of a rule can take, and the slice that it asks for."""
+    sliced = _SLICED.fullmatch(rule)
+    if sliced and not _matches(rule, side.dump):  # a name may have brackets of its own
+        return _matches(sliced[1], side.dump), sliced[2]
+    return _matches(rule, side.free), ""
+
+
+def _sliced(
+    names: tuple[str, str], slices: tuple[str, str], rule: str, ref: Dump, test: Dump
+) -> tuple[Tensor, Tensor]:
+    def part(tensor: Tensor, text: str) -> Tensor:
+        try:
+            return select(tensor, parse_selection(text, tensor.shape)) if text else tensor
+        except SelectionError as error:
+            raise UsageError(f"{rule} does not fit {tensor.name}: {error}") from None
+
+    return part(ref[names[0]], slices[0]), part(test[names[1]], slices[1])
+
+
+def _matches(rule: str, names: Mapping[str, object]) -> dict[_Numbers, str]:
     parts = _PLACEHOLDER.split(rule)
     if len(parts) == 1:
         return {frozenset(): rule} if rule in names else {}
@@ -46,22 +79,39 @@ def _hint(rule: str, names: Mapping[str, object]) -> str:
 
 
 def pair_by_names(pool: Pool) -> None:
-    for name, tensor in list(pool.free_ref.items()):
-        if name in pool.free_test and not (tensor.nameless and pool.free_test[name].nameless):
+    for name, node in list(pool.ref.free.items()):
+        if name in pool.test.free and not (node.tensor.nameless and pool.test.dump[name].nameless):
             pool.take(name, name, "name", "the same name")
-    refs, tests = (
-        _by_words(name for name, tensor in side.items() if not tensor.nameless)
-        for side in (pool.free_ref, pool.free_test)
-    )
-    for words, names in refs.items():
-        if len(names) == 1 and len(tests.get(words, ())) == 1:
-            pool.take(names[0], tests[words][0], "name", "the same but for case and separators")
+    refs, tests = map(_by_spelling, pool.sides)
+    for key, names in refs.items():
+        if len(names) == 1 and len(tests.get(key, ())) == 1:
+            pool.take(names[0], tests[key][0], "name", "the same but for case and separators")
 
 
-def _by_words(names: Iterable[str]) -> dict[str, list[str]]:
+def _by_spelling(side: Side) -> dict[str, list[str]]:
     grouped = defaultdict(list)
-    for name in names:
-        # Numbers keep their bounds, or 1.10 would be 11.0.
-        words = _WORDS.findall(name.casefold())
-        grouped["".join(f"<{w.lstrip('0')}>" if w.isdigit() else w for w in words)].append(name)
+    for name, node in side.free.items():
+        if not node.tensor.nameless:
+            grouped[spelling(name)].append(name)
     return grouped
+
+
+def rules_of(pairs: Iterable[Pair], ref: Dump, test: Dump) -> dict[str, str]:
+    """The guessed pairs of whole tensors as rules, with `{n}` wherever that gives the same."""
+    ours, theirs = templates(ref), templates(test)
+    families: defaultdict[tuple[str, str], list[tuple[str, str]]] = defaultdict(list)
+    for pair in pairs:
+        if pair.guessed and not pair.recipe:
+            a, b = ours[pair.ref.name], theirs[pair.test.name]
+            key = (a.pattern, b.pattern) if a.layer == b.layer else pair.names
+            families[key].append(pair.names)
+
+    layers: list[defaultdict[str, set[int | None]]] = [defaultdict(set), defaultdict(set)]
+    for side, found in zip(layers, (ours, theirs), strict=True):
+        for pattern, layer in found.values():
+            side[pattern].add(layer)
+    rules: dict[str, str] = {}
+    for (ref_rule, test_rule), members in families.items():
+        whole = 1 < len(members) == len(layers[0][ref_rule] & layers[1][test_rule])
+        rules.update([(ref_rule, test_rule)] if whole else members)
+    return rules

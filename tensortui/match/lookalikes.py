@@ -1,6 +1,7 @@
 """Two tensors that never agree, while those after them do, are not the same tensor.
 
-One may be before a bias, a scale or a rotation, and the other after it.
+One may be before a bias, a scale or a rotation, and the other after it. This is the only place
+where a pair is undone for disagreeing, and it takes the word of later pairs to do so.
 """
 
 from collections import defaultdict
@@ -9,96 +10,119 @@ from itertools import islice, takewhile
 from statistics import median
 
 from tensortui.core.progress import Progress
-from tensortui.core.tensor import Tensor
-from tensortui.match.likeness import ALIKE, RELATED, derived
-from tensortui.match.lineup import Lineup
-from tensortui.match.pair import Pair
+from tensortui.match.by_content import Match
+from tensortui.match.likeness import derived
+from tensortui.match.pair import Pair, Pool, Side
+from tensortui.run.nodes import Node
 
 _NEIGHBOURS = 7  # most of so many depend on a tensor, even where branches run side by side
+_INPUTS = 4  # the last pairs, among which the inputs of a tensor are
 _STANDS_OUT = 3  # times the errors before it
 _HEALED = 10  # times the errors after it
 _NEGLIGIBLE = 1e-3
+_NOISE = 0.05  # 8-bit noise may begin just after a lookalike, but a fault leaves more
 
 
-def drop_lookalikes(lineup: Lineup, mirrored: bool, progress: Progress) -> list[str]:
-    """Takes them out of the pool's pairs, and returns notes on them.
+def follow_exceptions(pool: Pool, matches: list[Match]) -> None:
+    """An exporter may number one layer's nodes differently, so that the vote is wrong for it.
 
-    Runs that are `mirrored` were dumped to match, so only their two ends can be in doubt.
+    A tensor goes back to its own nearest if the elected partner's error goes nowhere.
     """
-    search, notes = _Search(lineup), []
-    for first, *others in search.kin():
+    nearest = {match.ref.name: match.test.tensor for match in matches}
+    errors = _Errors(pool)
+    doubted = [
+        at
+        for at, pair in enumerate(errors.pairs)
+        if pair.guessed and pair not in pool.outputs
+        if nearest.get(pair.ref.name, pair.test) is not pair.test and errors.heals(at)
+        if _STANDS_OUT * pool.error(pair.ref, nearest[pair.ref.name]) < errors[at]
+    ]
+    while at := [at for at in doubted if nearest[errors.pairs[at].ref.name].name in pool.test.free]:
+        ref = errors.pairs[at[0]].ref
+        errors.pairs[at[0]] = Pair(ref, nearest[ref.name], "content", "each is the other's nearest")
+        pool.keep(errors.pairs)
+
+
+def drop_lookalikes(pool: Pool, mirrored: bool, progress: Progress) -> None:
+    """Runs that are `mirrored` were dumped to match, so only their first pair can be in doubt."""
+    errors = _Errors(pool)
+    families: defaultdict[tuple[str, ...], list[int]] = defaultdict(list)
+    for at, pair in enumerate(errors.pairs):
+        if pair.guessed and not (pair in pool.outputs or pair.ref.output or pair.test.output):
+            families[tuple(node.kind for node in pool.nodes(pair))].append(at)
+    for first, *others in families.values():
         progress.advance(0)
-        pair = search.pairs[first]
-        at_an_end = not others and first in (0, len(search.pairs) - 1)
-        if (mirrored and not at_an_end) or not search.heals(first, others):
+        pair = errors.pairs[first]
+        if (mirrored and (first or others)) or not errors.heals(first):
             continue
-        alone = not others and search.without_rival(pair)
+        if any(errors[at] < errors[first] / _STANDS_OUT for at in others):
+            continue  # they agree in another layer
+        alone = not others and not _has_rival(pool, pair)
         if alone and derived(pair.ref, pair.test):
             continue  # no other layer shows a convention, and nothing else could be meant
-        search.dropped.update([first, *others])
-        if pair.paired_by == "content":
-            why = "are alike but do not agree, and the pairs just after them show no fault"
-        elif alone:
-            why = "have the same size and place, but unrelated values"
-        else:
-            continue
-        notes.append(f"{pair.ref.name} and {pair.test.name} {why}; they are left unpaired")
-    lineup.pool.pairs = [pair for at, pair in enumerate(search.pairs) if at not in search.dropped]
-    return notes
+        errors.dropped.update([first, *others])
+        if pair.paired_by == "content" or alone:
+            how = "are alike" if pair.paired_by == "content" else "have the same size and place"
+            pool.notes.append(
+                f"{pair.ref.name} and {pair.test.name} {how} but do not agree, and the pairs just "
+                "after them show no fault; they are left unpaired"
+            )
+    pool.keep([pair for at, pair in enumerate(errors.pairs) if at not in errors.dropped])
+    for at in errors.dropped:
+        names = errors.pairs[at].names
+        for side, ours, theirs in zip(pool.sides, names, names[::-1], strict=True):
+            side.set_aside(ours, f"it does not agree with {theirs}, but what follows them does")
 
 
-class _Search:
-    def __init__(self, lineup: Lineup) -> None:
-        self.lineup = lineup
-        self.pairs = sorted(lineup.pool.pairs, key=lineup.places)
+class _Errors:
+    """The sampled errors of the pairs, in the order of execution."""
+
+    def __init__(self, pool: Pool) -> None:
+        self._pool = pool
+        self.pairs = sorted(pool.pairs, key=pool.places)
         self.dropped: set[int] = set()
-        self._paired = [{pair.names[side] for pair in self.pairs} for side in (0, 1)]
 
-    def kin(self) -> Iterable[list[int]]:
-        """The guessed pairs that are the same tensor in each layer."""
-        found: defaultdict[tuple[str, str], list[int]] = defaultdict(list)
-        for at, pair in enumerate(self.pairs):
-            if pair.paired_by in ("content", "position"):
-                ours = self.lineup.ref_templates[pair.ref.name]
-                found[ours.pattern, self.lineup.test_templates[pair.test.name].pattern].append(at)
-        return found.values()
+    def __getitem__(self, at: int) -> float:
+        return self._pool.error(self.pairs[at].ref, self.pairs[at].test)
 
-    def heals(self, at: int, kin: list[int]) -> bool:
-        """Whether the pair's error is new, is gone after it, and is there in every layer."""
-        [error] = self._errors([at])
-        before = max(self._errors(range(max(0, at - _NEIGHBOURS), at)), default=0.0)
-        if error < max(_NEGLIGIBLE, _STANDS_OUT * before):
+    def heals(self, at: int) -> bool:
+        """Whether a pair's error is new, and is gone after it."""
+        if self[at] < _NEGLIGIBLE:
             return False
-        if after := self._errors(islice(self._later(at), _NEIGHBOURS)):
-            # One of them may be a lookalike too: K after Q.
-            healed = median(after) < error / _HEALED or sorted(after)[-2:][0] < 2 * before
-        else:  # nothing can tell: trust a close likeness, or the outputs of both runs
-            outputs = len(self.lineup.refs) - 1, len(self.lineup.tests) - 1
-            healed = error > (RELATED if self.lineup.places(self.pairs[at]) == outputs else ALIKE)
-        return healed and min(self._errors(kin), default=error) > error / _STANDS_OUT
-
-    def without_rival(self, pair: Pair) -> bool:
-        """None of the unpaired tensors around either side is like the other side too."""
-        ours, theirs = self.lineup.places(pair)
-        rivals = [(ref, pair.test) for ref in _around(self.lineup.refs, ours, self._paired[0])]
-        rivals += [(pair.ref, test) for test in _around(self.lineup.tests, theirs, self._paired[1])]
-        return not any(a.size == b.size and derived(a, b) for a, b in rivals)
+        earlier = [0.0, *self._of(range(max(0, at - _NEIGHBOURS), at))]
+        if self[at] < _STANDS_OUT * max(earlier):
+            return False
+        before = max(earlier[-_INPUTS:])
+        after = sorted(islice(self._of(self._later(at)), _NEIGHBOURS))
+        gone = min(self[at] / _HEALED, max(_NOISE, _STANDS_OUT * before))
+        # One of them may be a lookalike too: K after Q.
+        return bool(after) and (median(after) < gone or after[-2:][0] < 2 * before)
 
     def _later(self, at: int) -> Iterable[int]:
-        """Without an execution order, only another layer is known to come later."""
+        """Without an order of execution, only another layer is known to come later."""
         following, layer = range(at + 1, len(self.pairs)), self._layer(at)
-        if self.lineup.in_order or layer is None:
+        if self._pool.in_order or layer is None:
             return following
         return (other for other in following if self._layer(other) != layer)
 
     def _layer(self, at: int) -> int | None:
-        return self.lineup.ref_templates[self.pairs[at].ref.name].layer
+        return self._pool.nodes(self.pairs[at])[0].layer
 
-    def _errors(self, places: Iterable[int]) -> list[float]:
-        pairs = (self.pairs[at] for at in places if at not in self.dropped)
-        return [self.lineup.error(pair.ref, pair.test) for pair in pairs]
+    def _of(self, places: Iterable[int]) -> Iterator[float]:
+        kept = (at for at in places if at not in self.dropped)
+        return (self[at] for at in kept if not self._pool.is_summary(self.pairs[at]))
 
 
-def _around(run: list[Tensor], at: int, paired: set[str]) -> Iterator[Tensor]:
-    for way in reversed(run[max(0, at - _NEIGHBOURS) : at]), run[at + 1 : at + 1 + _NEIGHBOURS]:
-        yield from takewhile(lambda tensor: tensor.name not in paired, way)
+def _has_rival(pool: Pool, pair: Pair) -> bool:
+    """Whether an unpaired neighbour of one tensor is like the other tensor too."""
+    ours, theirs = pool.nodes(pair)
+    rivals = [(ref.tensor, pair.test) for ref in _around(pool.ref, ours)]
+    rivals += [(pair.ref, test.tensor) for test in _around(pool.test, theirs)]
+    return any(a.size == b.size and derived(a, b) for a, b in rivals)
+
+
+def _around(side: Side, node: Node) -> Iterator[Node]:
+    nodes, at = side.run.nodes, node.place
+    for way in nodes[max(0, at - _NEIGHBOURS) : at][::-1], nodes[at + 1 : at + 1 + _NEIGHBOURS]:
+        free = takewhile(lambda other: other.name in side.free, way)
+        yield from (other for other in free if other.name not in side.copies)

@@ -1,74 +1,172 @@
-"""All the pairs of a run, in execution order, and the tensors that have none."""
+"""All the pairs of two runs, in execution order, and why the other tensors have none."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from tensortui.core.dump import BY_NAME, BY_TIME, Dump, Problem
 from tensortui.core.errors import ReadError
 from tensortui.core.names import suggestion
 from tensortui.core.progress import SILENT, Progress
 from tensortui.core.settings import Settings, name_matches
-from tensortui.match.by_content import pair_by_content
+from tensortui.match.by_content import follow_names, mutual_nearest, pair_by_content
 from tensortui.match.by_name import pair_by_names, pair_by_rules
-from tensortui.match.by_position import pair_by_position
-from tensortui.match.pair import Pair, Pool
-from tensortui.run.nodes import Run
+from tensortui.match.by_place import Gaps, pair_mirrored, pair_prints
+from tensortui.match.lookalikes import drop_lookalikes, follow_exceptions
+from tensortui.match.outputs import (
+    after_last_pair,
+    holds_nan,
+    outputs_of,
+    pair_outputs,
+    pair_recorded_outputs,
+)
+from tensortui.match.pair import Pair, Pool, Side
+from tensortui.match.parts import pair_fused, pair_repeated
+from tensortui.match.probes import probe
+from tensortui.run.nodes import Node, Run
+
+_END = 64  # among so many last tensors are a run's output, its aliases and summaries
+
+
+@dataclass(frozen=True)
+class Leftovers:
+    """What one side has without a pair."""
+
+    reasons: dict[str, str]  # by name, in order
+    outputs: list[str]  # the run's outputs among them
+    trailing: list[str]  # those after the last pair, without aliases and what the user set aside
+    nan: str | None = None  # the first of the outputs and the trailing ones that holds NaN
 
 
 @dataclass(frozen=True)
 class Plan:
     pairs: list[Pair]
-    only_ref: list[str]
-    only_test: list[str]
+    leftovers: tuple[Leftovers, Leftovers]  # the reference's and the test's
     leader: Dump  # the side whose order the pairs follow
     notes: list[str]
     problems: list[Problem]
-    runs: tuple[Run, Run]  # the reference's and the test's
+    runs: tuple[Run, Run]
+
+    @cached_property
+    def only_ref(self) -> list[str]:
+        return list(self.leftovers[0].reasons)
+
+    @cached_property
+    def only_test(self) -> list[str]:
+        return list(self.leftovers[1].reasons)
 
 
 def make_plan(ref: Dump, test: Dump, settings: Settings, progress: Progress = SILENT) -> Plan:
     pool = Pool(ref, test)
-    notes = pair_by_rules(pool, settings.pairs)
-    _set_aside(pool, settings.unpaired)
+    pair_by_rules(pool, settings.pairs)
+    _set_aside(pool, settings.unpaired, "it is listed under `unpaired`")
     if ref.single and test.single:
         pool.take(next(iter(ref)), next(iter(test)), "only", "each side has one tensor")
     pair_by_names(pool)
-    _set_aside(pool, settings.exclude)
-    notes += _pair_by_values(pool, progress)
-
-    def chosen(*names: str) -> bool:
-        return settings.includes(*names) and not settings.excludes(*names)
+    _set_aside(pool, settings.exclude, "it is excluded")
+    certain = list(pool.pairs)
+    try:
+        _guess(pool, progress)
+    except ReadError as error:  # guesses that were not checked to the end are worth nothing
+        pool.keep(certain)
+        pool.problems.append(Problem(error.path, f"{error.cause} (while pairing by values)"))
 
     trust = {BY_NAME: 0, BY_TIME: 1}
-    leader = test if trust.get(test.order, 2) > trust.get(ref.order, 2) else ref
-    place = {name: at for at, name in enumerate(leader)}
-    pairs = sorted(pool.pairs, key=lambda pair: place[pair.names[leader is not ref]])
-    paired_ref, paired_test = ({pair.names[side] for pair in pairs} for side in (0, 1))
+    test_leads = trust.get(test.order, 2) > trust.get(ref.order, 2)
+    pairs = sorted(pool.pairs, key=lambda pair: pool.places(pair)[test_leads])
     return Plan(
-        [_with_layout(pair, settings) for pair in pairs if chosen(*pair.names)],
-        [name for name in ref if name not in paired_ref and chosen(name)],
-        [name for name in test if name not in paired_test and chosen(name)],
-        leader,
-        notes + _unused_globs(settings, [*ref, *test]),
+        [_with_layout(pair, settings) for pair in pairs if _chosen(settings, *pair.names)],
+        _leftovers(pool, settings, progress),
+        test if test_leads else ref,
+        pool.notes + _unused_globs(settings, [*ref, *test]),
         pool.problems,
-        (Run(ref), Run(test)),
+        (pool.ref.run, pool.test.run),
     )
 
 
-def _pair_by_values(pool: Pool, progress: Progress) -> list[str]:
-    certain = list(pool.pairs)
-    try:
-        pair_by_position(pool, progress)
-        return pair_by_content(pool, progress)
-    except ReadError as error:  # guesses that were not checked to the end are worth nothing
-        pool.pairs = certain
-        pool.problems.append(Problem(error.path, f"{error.cause} (while pairing by values)"))
-        return []
+def _guess(pool: Pool, progress: Progress) -> None:
+    """Each step takes what the ones before have left."""
+    pair_prints(pool, progress)
+    known = len(pool.pairs)
+    if not (pool.ref.free or pool.test.free):
+        return pair_repeated(pool, progress)
+    refs, tests = probe(pool, [_to_probe(pool, side) for side in pool.sides], progress)
+    matches = mutual_nearest(pool, refs, tests, progress)
+    del refs, tests
+    pair_recorded_outputs(pool)
+    pair_by_content(pool, matches)
+    follow_exceptions(pool, matches)
+    pair_fused(pool, progress)
+    pair_repeated(pool, progress)
+    gaps = Gaps(pool)
+    # Where names pair most tensors, a name that is on one side only is meant to be.
+    if pool.in_order and len(pool.pairs) > max(1, 2 * known):
+        gaps.fill_all(progress)
+    mirrored = not known and pair_mirrored(pool)
+    pair_outputs(pool, gaps)
+    follow_names(pool)
+    return drop_lookalikes(pool, mirrored, progress)
 
 
-def _set_aside(pool: Pool, globs: tuple[str, ...]) -> None:
-    for free in pool.free_ref, pool.free_test:
-        for name in [name for glob in globs for name in free if name_matches(name, glob)]:
-            free.pop(name, None)
+def _to_probe(pool: Pool, side: Side) -> list[Node]:
+    """The free tensors, those that they may be aliases of, and the run's end."""
+    nodes = side.run.nodes
+    wanted = {*range(len(nodes))[-_END:], *(node.place for node in nodes if node.tensor.output)}
+    latest: dict[int, int] = {}  # the last paired tensor of each size
+    for node in nodes if pool.ref.free and pool.test.free else []:
+        if node.name in side.free:
+            wanted |= {node.place, latest.get(node.tensor.size, node.place)}
+        else:
+            latest[node.tensor.size] = node.place
+    return [nodes[place] for place in sorted(wanted) if nodes[place].name not in side.reasons]
+
+
+def _leftovers(pool: Pool, settings: Settings, progress: Progress) -> tuple[Leftovers, Leftovers]:
+    starts = after_last_pair(pool) if pool.ref.free or pool.test.free else (0, 0)
+    found = []
+    for side, other, start in zip(pool.sides, pool.sides[::-1], starts, strict=True):
+        sizes = {node.tensor.size for node in other.free.values()}
+        reasons = {
+            node.name: side.reasons.get(node.name) or _reason(side, node, start, sizes)
+            for node in side.run.nodes
+            if node.name in side.free or node.name in side.reasons
+            if _chosen(settings, node.name)
+        }
+        outputs = [n.name for n in outputs_of(side) if n.name in reasons] if reasons else []
+        trailing = [node.name for node in side.candidates(start) if node.name in reasons]
+        found.append(Leftovers(reasons, outputs, trailing))
+    if pool.pairs and not (settings.equal_nan or pool.ref.dump.single):
+        found[1] = replace(found[1], nan=_first_nan(pool, found[1], progress))
+    return found[0], found[1]
+
+
+def _reason(side: Side, node: Node, end: int, sizes: set[int]) -> str:
+    if node.name in side.copies:
+        return f"it is an alias of {side.copies[node.name]}"
+    if end and node.place >= end and side.run.in_order:
+        return "it comes after the last pair"
+    if node.tensor.size not in sizes:
+        return "the other side has nothing of its size left"
+    return "the other side has nothing with its name, values or place"
+
+
+def _first_nan(pool: Pool, left: Leftovers, progress: Progress) -> str | None:
+    for name in dict.fromkeys([*(left.trailing if pool.test.run.in_order else []), *left.outputs]):
+        try:
+            if name in pool.test.free and holds_nan(pool.test.dump[name], progress):
+                return name
+        except ReadError as error:
+            pool.problems.append(Problem(error.path, error.cause))
+    return None
+
+
+def _chosen(settings: Settings, *names: str) -> bool:
+    return settings.includes(*names) and not settings.excludes(*names)
+
+
+def _set_aside(pool: Pool, globs: tuple[str, ...], reason: str) -> None:
+    for side in pool.sides:
+        for name in [name for glob in globs for name in side.free if name_matches(name, glob)]:
+            side.set_aside(name, reason)
 
 
 def _with_layout(pair: Pair, settings: Settings) -> Pair:

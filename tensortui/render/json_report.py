@@ -59,6 +59,11 @@ def comparison_json(analysis: Analysis) -> Json:
         "pairs": [_pair_json(judged, analysis) for judged in outcome.judged],
         "only_ref": outcome.plan.only_ref,
         "only_test": outcome.plan.only_test,
+        "unpaired": {
+            "ref": outcome.plan.leftovers[0].reasons,
+            "test": outcome.plan.leftovers[1].reasons,
+        },
+        "unchecked": outcome.unchecked,
         "problems": _problems_json(outcome.problems),
         "skipped": [file.path for dump in (outcome.ref, outcome.test) for file in dump.skipped],
         "notes": outcome.notes,

@@ -44,7 +44,7 @@ def _cases(analysis: Analysis) -> Iterator[_Case]:
             yield _Case(name, "failure", [f"{role}: {why}", *more])
         else:
             yield _Case(name) if judged.agrees else _Case(name, "skipped", [judged.reason])
-    for names in outcome.missing:
-        yield _Case(summary.pair_name(*names), "failure", ["it has no counterpart"])
+    for names, why in outcome.missing.items():
+        yield _Case(summary.pair_name(*names), "failure", [why])
     for problem in outcome.problems:
         yield _Case(problem.path, "error", [problem.message])

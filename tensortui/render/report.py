@@ -22,6 +22,8 @@ class Line(NamedTuple):
 def report_lines(analysis: Analysis) -> list[Line]:
     outcome = analysis.outcome
     lines = [Line(summary.answer(outcome), f"bold {summary.RESULT_STYLES[outcome.result]}")]
+    if outcome.first_divergence in outcome.missing:
+        lines.append(Line(f"  {outcome.missing[outcome.first_divergence]}"))
     if outcome.first:
         if outcome.first_divergence != outcome.first.pair.names:
             lines.append(Line(f"then: {summary.pair_name(*outcome.first.pair.names)}", "bold red"))
@@ -131,16 +133,17 @@ def problems(analysis: Analysis) -> list[str]:
 
 def not_compared(analysis: Analysis) -> list[str]:
     outcome = analysis.outcome
-    lists = {
-        f"only in {outcome.ref.label}": outcome.plan.only_ref,
-        f"only in {outcome.test.label}": outcome.plan.only_test,
-        "skipped": [file.path for dump in (outcome.ref, outcome.test) for file in dump.skipped],
-    }
-    lines = [
-        f"{title} ({len(names):,}): {', '.join(_shortened(names, analysis.every))}"
-        for title, names in lists.items()
-        if names
-    ]
+    lines = []
+    for dump, left in zip((outcome.ref, outcome.test), outcome.plan.leftovers, strict=True):
+        title = f"only in {dump.label} ({len(left.reasons):,}):"
+        if left.reasons and analysis.every:
+            lines += [title, *(f"  {name}: {why}" for name, why in left.reasons.items())]
+        elif left.reasons:
+            why = "--all says why" if len(left.reasons) > 1 else min(left.reasons.values())
+            lines.append(f"{title} {', '.join(_shortened(list(left.reasons), False))}; {why}")
+    if skipped := [file.path for dump in (outcome.ref, outcome.test) for file in dump.skipped]:
+        names = ", ".join(_shortened(skipped, analysis.every))
+        lines.append(f"skipped ({len(skipped):,}): {names}")
     return lines + _shortened([f"note: {note}" for note in outcome.notes], analysis.every)
 
 

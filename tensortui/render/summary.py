@@ -66,6 +66,9 @@ def answer(outcome: Outcome) -> str:
         return f"first divergence: {pair_name(*outcome.first_divergence)}"
     unpaired = len(outcome.plan.only_ref) + len(outcome.plan.only_test)
     rest = f"; {unpaired:,} unpaired" if unpaired else ""
+    if outputs := outcome.unchecked:
+        more = f" and {len(outputs) - 2:,} more" if outputs[2:] else ""
+        rest += f"; output not checked: {', '.join(outputs[:2])}{more}"
     rest += f"; {counted(len(outcome.problems), 'problem')}" if outcome.problems else ""
     agreeing = sum(judged.agrees for judged in outcome.judged)
     if agreeing:

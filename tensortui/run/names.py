@@ -1,13 +1,17 @@
-"""The layer number in a tensor's name. No model's names are built in."""
+"""The layer number and the words in a tensor's name. No model's names are built in."""
 
 import re
+import sys
 from collections import Counter, defaultdict
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import NamedTuple
 
 from tensortui.core.names import base_name
 
 _NUMBER = re.compile(r"([0-9]{1,18})")
+_WORD = re.compile(r"[^\W\d_]+")
+_WORD_OR_NUMBER = re.compile(r"[^\W\d_]+|\d+")
 
 
 class Template(NamedTuple):
@@ -18,19 +22,26 @@ class Template(NamedTuple):
 
 
 def templates(names: Iterable[str]) -> dict[str, Template]:
-    """The layer number of each name is the one that takes most values after the same prefix."""
-    slots = {name: list(_NUMBER.finditer(base_name(name))) for name in names}
+    """The layer number is the one under which names recur, and of several the one with most values.
+
+    So it is the first in `block.1.layer.2.wo`, where each `layer` has other names below it.
+    """
+    slots = {name: [n.span() for n in _NUMBER.finditer(base_name(name))] for name in names}
     values: defaultdict[str, set[str]] = defaultdict(set)
-    for name, numbers in slots.items():
-        for number in numbers:
-            values[name[: number.start()]].add(number[0])
+    endings: defaultdict[str, Counter[str]] = defaultdict(Counter)
+    for name, spans in slots.items():
+        for start, end in spans:
+            values[name[:start]].add(name[start:end])
+            if len(spans) > 1:
+                endings[name[:start]][name[end:]] += 1
+    recur = {prefix for prefix, ends in endings.items() if 2 * ends.total() >= 3 * len(ends)}
 
     def template(name: str) -> Template:
-        counts = [len(values[name[: number.start()]]) for number in slots[name]]
-        if max(counts, default=0) < 2:
+        varying = [span for span in slots[name] if len(values[name[: span[0]]]) > 1]
+        if not varying:
             return Template(name, None)
-        number = slots[name][counts.index(max(counts))]
-        return Template(f"{name[: number.start()]}{{n}}{name[number.end() :]}", int(number[0]))
+        start, end = max(varying, key=lambda s: (name[: s[0]] in recur, len(values[name[: s[0]]])))
+        return Template(sys.intern(f"{name[:start]}{{n}}{name[end:]}"), int(name[start:end]))
 
     return {name: template(name) for name in slots}
 
@@ -59,3 +70,46 @@ def layer_templates(names: Iterable[str]) -> dict[str, Template]:
         else:
             found[name] = Template(f"{named.pattern} + {steps}", named.layer)
     return found
+
+
+def spelling(name: str) -> str:
+    """Without case and separators. Numbers keep their bounds, or 1.10 would be 11.0."""
+    parts = _WORD_OR_NUMBER.findall(name.casefold())
+    return "".join(f"<{part.lstrip('0')}>" if part.isdigit() else part for part in parts)
+
+
+@lru_cache(1024)
+def words(name: str) -> frozenset[str]:
+    return frozenset(_WORD.findall(name.replace("{n}", " ").casefold()))
+
+
+def lies_within(name: str, module: str) -> bool:
+    """Whether a name goes on from another, as an exporter names the nodes of a module."""
+    ours, theirs = (_WORD_OR_NUMBER.findall(base_name(n).casefold()) for n in (name, module))
+    return ours[: len(theirs)] == theirs
+
+
+def crosswise(a: tuple[str, str], b: tuple[str, str]) -> bool:
+    """Whether two pairs have each other's test names, as in `k_proj` with `Vcur`."""
+    (ref_a, ref_b), (test_a, test_b) = _telling(a[0], b[0]), _telling(a[1], b[1])
+
+    def alike(ours: frozenset[str], theirs: frozenset[str]) -> bool:
+        initial = len(ours) == len(theirs) == 1 and bool(ours & {min(theirs)[:1]})
+        return initial or bool(ours & theirs)
+
+    def related(ours: frozenset[str], theirs: frozenset[str]) -> bool:
+        return alike(ours, theirs) or alike(theirs, ours)
+
+    crossed = related(ref_a, test_b) and related(ref_b, test_a)
+    return crossed and not (related(ref_a, test_a) or related(ref_b, test_b))
+
+
+def _telling(a: str, b: str) -> tuple[frozenset[str], frozenset[str]]:
+    """The words that tell two names apart. Of `Kcur` and `Vcur` these are `k` and `v`."""
+    ours, theirs = words(a) - words(b), words(b) - words(a)
+    if len(ours) == len(theirs) == 1:
+        [x], [y] = ours, theirs
+        letters = [(c, d) for c, d in zip(x, y, strict=False) if c != d]
+        if len(x) == len(y) and len(letters) == 1:
+            return frozenset(letters[0][0]), frozenset(letters[0][1])
+    return ours, theirs

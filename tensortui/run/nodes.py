@@ -26,6 +26,11 @@ class Node(NamedTuple):
         return self.tensor.name
 
     @property
+    def kind(self) -> str:
+        """The same for its likes in the other layers."""
+        return self.template.pattern
+
+    @property
     def layer(self) -> int | None:
         return self.template.layer
 

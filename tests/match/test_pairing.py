@@ -2,9 +2,13 @@ import numpy as np
 import pytest
 
 import tensortui
+from tensortui.core.dump import BY_NAME
 from tensortui.core.errors import ReadError
+from tensortui.core.settings import Settings
+from tensortui.match.plan import make_plan
 from tensortui.storage.files import LocalFile
 from tests.helpers import SAMPLE_DUMPS, noisy, normal
+from tests.pairs import as_dump
 from tests.toy_model import as_port, in_pairs, port_name, run_model
 
 REF = run_model()
@@ -24,7 +28,9 @@ def inserted(dumps, after, extra):
 def test_names_pair_but_for_case_and_separators_and_never_by_substring():
     ref = {name: normal(64, seed=n) for n, name in enumerate(["Layer_1.Out", "a.1.10", "x.1"])}
     test = {name: normal(64, seed=9) for name in ["layer1-out", "a.11.0", "x.10"]}
-    assert pairs(ref, test) == {"Layer_1.Out": "layer1-out"}
+    report = tensortui.compare(ref, test)
+    named = [(pair.ref, pair.test) for pair in report.pairs if pair.paired_by == "name"]
+    assert named == [("Layer_1.Out", "layer1-out")]
 
 
 def test_rules_go_before_names(tmp_path):
@@ -126,12 +132,14 @@ def test_such_a_fault_beside_tensors_without_a_counterpart():
     assert (report.only_ref, report.only_test) == (["extra"], ["junk"])
 
 
-def test_unrelated_values_pair_between_two_pairs_but_not_at_an_end():
+def test_unrelated_values_pair_by_place_unless_they_come_first_and_all_after_them_agree():
     garbage = normal(4, 16, seed=9)
-    assert tensortui.compare(CHAIN, renamed(CHAIN | {"b": garbage})).first_divergence.ref == "b"
-    report = tensortui.compare(CHAIN, renamed(CHAIN | {"d": garbage}))
-    assert (report.first_divergence, report.only_ref) == (None, ["d"])
-    assert "d and port_d have the same size and place" in report.notes[0]
+    for name in "bd":
+        test = renamed(CHAIN | {name: garbage})
+        assert tensortui.compare(CHAIN, test).first_divergence.ref == name
+    report = tensortui.compare(CHAIN, renamed(CHAIN | {"a": garbage}))
+    assert (report.first_divergence, report.only_ref) == (None, ["a"])
+    assert "a and port_a have the same size and place" in report.notes[0]
 
 
 def test_tensors_that_a_bug_made_zero_are_no_aliases():
@@ -225,3 +233,51 @@ def test_reads_that_fail_while_pairing_never_give_a_match(monkeypatch, reads):
     report = tensortui.compare(*sides)
     assert report.result == "error"
     assert "the connection dropped" in report.problems[0].message
+
+
+def exported(run):
+    """As an ONNX export names its nodes."""
+    return {f"{name}.MatMul_output_0": values for name, values in run.items()}
+
+
+@pytest.mark.parametrize("bias", [5e-4, 1e-5])
+def test_a_linear_with_a_tiny_bias_pairs_with_its_add_and_not_its_matmul(bias):
+    test = {}
+    for seed, (name, values) in enumerate(REF.items()):
+        test[f"{name}.MatMul"] = values - bias * normal(values.shape[-1], seed=seed + 500)
+        test[f"{name}.Add"] = noisy(values, 2e-7)
+    assert pairs(REF, test) == {name: f"{name}.Add" for name in REF}
+
+
+@pytest.mark.parametrize("rename", [as_port, exported])
+@pytest.mark.parametrize("layer", [0, 1])
+def test_names_settle_a_swap_that_two_layers_cannot_outvote(rename, layer):
+    ref = run_model(layers=2)
+    k, v = (f"layers.{layer}.{part}_proj" for part in "kv")
+    test = run_model(layers=2, noise=0.006, bugs={k: lambda _: ref[v], v: lambda _: ref[k]})
+    assert tensortui.compare(ref, {"cache": normal(5, 5)} | rename(test)).first_divergence.ref == k
+
+
+def test_a_layer_whose_nodes_are_numbered_otherwise_keeps_its_own_partners():
+    test = as_port(run_model(noise=0.003))
+    test = inserted(test, "attn_out-0", {"attn_out_2-0": test["attn_out-0"]})
+    test["attn_out-0"] = normal(8, 128, seed=99)
+    assert pairs(REF, test) == TRUE_PAIRS | {"layers.0.attn_proj": "attn_out_2-0"}
+
+
+def test_a_transposed_copy_does_not_excuse_a_transposed_tensor():
+    ref = REF | {"bias": normal(6, 6, 8, seed=99), "sum": normal(6, 6, seed=98)}
+    test = exported(ref | {"bias": ref["bias"].swapaxes(0, 1)})
+    copy = {"Transpose": test["bias.MatMul_output_0"].transpose(2, 0, 1)}
+    test = inserted(test, "bias.MatMul_output_0", copy) | {"sum.MatMul_output_0": -ref["sum"]}
+    assert tensortui.compare(ref, test).first_divergence.ref == "bias"
+
+
+def test_long_runs_without_an_order_or_layers_pair_through_the_window():
+    rng = np.random.default_rng(0)
+    values = rng.standard_normal((1800, 2, 48))
+    ref = {f"a{at}": tensor for at, tensor in enumerate(values)}
+    test = {f"b{at}": values[at] for at in rng.permutation(len(values))}
+    sides = (as_dump(side, order=BY_NAME) for side in (ref, test))
+    found = [pair.names for pair in make_plan(*sides, Settings()).pairs]
+    assert found == [(name, f"b{name[1:]}") for name in ref]

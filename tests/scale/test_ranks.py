@@ -310,6 +310,7 @@ def test_a_tensor_that_only_one_rank_dumps_may_be_declared(tmp_path):
     run = model(layers=1)
     folder = write_ranks(tmp_path / "run", sharded(run, 2))
     (folder / "rank1/norm-0.bin").unlink()
+    (folder / "rank1/order.txt").write_text("up-0\ndown-0\nseq-0\n")
     declared = config(tmp_path, '[join]\n"norm-*" = "replicated"')
     assert tensortui.compare(run, folder, config=declared).result == "match"
 

@@ -10,7 +10,7 @@ from tensortui.core.tensor import Tensor
 from tensortui.core.views import squeezed
 from tensortui.match.alignment import CLEARLY_BETTER, align, sample_distance
 from tensortui.match.layouts import same_axes
-from tensortui.match.ranks.evidence import (
+from tensortui.match.replicas import (
     has_signal,
     look_replicated,
     only_sums_agree,

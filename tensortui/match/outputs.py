@@ -1,0 +1,154 @@
+"""The results of the two runs. They are paired even if they have nothing in common."""
+
+from collections import defaultdict
+from functools import partial
+
+import numpy as np
+
+from tensortui.core.dtypes import is_integer, widen
+from tensortui.core.dump import Dump
+from tensortui.core.names import natural_key
+from tensortui.core.progress import Progress
+from tensortui.core.source import NoValues
+from tensortui.core.tensor import Tensor
+from tensortui.core.views import squeezed
+from tensortui.match.by_place import Gaps
+from tensortui.match.pair import Pair, Pool, Side
+from tensortui.match.parts import columns
+from tensortui.match.probes import fit
+from tensortui.run.nodes import Node
+
+_PADDING = 1.25  # a padded vocabulary is at most so many times as long
+_MOST = 8  # candidates whose values are read
+_LAST = "each is what its run ends with"
+
+
+def outputs_of(side: Side) -> list[Node]:
+    """As recorded, or else the last tensor. An alias stands for its original."""
+    nodes = side.run.nodes
+    recorded = [side.run[side.copies.get(n.name, n.name)] for n in nodes if n.tensor.output]
+    if found := {node.name: node for node in recorded if not side.is_summary(node)}:
+        return list(found.values())
+    if not side.run.in_order or any(node.tensor.weight for node in nodes):
+        return []
+    real = (n for n in reversed(nodes) if n.name not in side.copies and not side.is_summary(n))
+    return [last] if (last := next(real, None)) else []
+
+
+def after_last_pair(pool: Pool) -> list[int]:
+    """For each side, the first place after the last pair that is no summary."""
+    anchors = pool.anchors()
+    return [place + 1 for place in pool.places(anchors[-1])] if anchors else [0, 0]
+
+
+def pair_recorded_outputs(pool: Pool) -> None:
+    if all(any(node.tensor.output for node in side.run.nodes) for side in pool.sides):
+        refs, tests = map(outputs_of, pool.sides)
+        _pair_by_size(pool, refs, tests, "each is recorded as its run's output")
+
+
+def pair_outputs(pool: Pool, gaps: Gaps) -> None:
+    if not pool.pairs or any(pair.of_weights for pair in pool.pairs):
+        return
+    if not pool.in_order or _listed_by_name(pool):
+        rest = ([n for n in side.candidates() if n.layer is None] for side in pool.sides)
+        refs, tests = ([n for n in nodes if n.tensor.size > 1] for nodes in rest)
+        _pair_by_size(pool, refs, tests, "the only tensor of its size that each run has left")
+    if not pool.in_order:
+        return
+    anchors = pool.anchors()
+    while pair := _last_pair(pool, gaps):
+        pool.outputs.add(pair)
+        gaps.fill(anchors[-1] if anchors else None, pair, [pair])
+        if not pool.is_summary(pair):  # or else the output lies before it
+            break
+    recorded = [[n for n in outputs_of(side) if n.tensor.output] for side in pool.sides]
+    if any(recorded):  # these need not come last
+        refs, tests = (outputs_of(side) for side in pool.sides)
+        _pair_by_size(pool, refs, tests, "each is its run's output")
+
+
+def _listed_by_name(pool: Pool) -> bool:
+    """A kernel's inputs and its result, in a file that sorts them."""
+    sides = (list(side.dump) for side in pool.sides)
+    in_turn = all(names == sorted(names, key=natural_key) for names in sides)
+    return in_turn and not pool.ref.layered and not any(pair.guessed for pair in pool.pairs)
+
+
+def _pair_by_size(pool: Pool, refs: list[Node], tests: list[Node], why: str) -> None:
+    groups: defaultdict[int, tuple[list[Node], list[Node]]] = defaultdict(lambda: ([], []))
+    for at, nodes in enumerate((refs, tests)):
+        for node in filter(_has_values, nodes):
+            groups[node.tensor.size][at].append(node)
+    for ours, theirs in groups.values():
+        alone = len(ours) == len(theirs) == 1
+        if alone and (pair := pool.take(ours[0].name, theirs[0].name, "position", why)):
+            pool.outputs.add(pair)
+
+
+def _has_values(node: Node) -> bool:
+    return not isinstance(node.tensor.source, NoValues)
+
+
+def _last_pair(pool: Pool, gaps: Gaps) -> Pair | None:
+    """Pairs what one run ends with and the likeliest of what the other has after the last pair.
+
+    An alias in the test may be an operation that was skipped. One in the reference is nothing new.
+    """
+    starts = after_last_pair(pool)
+    refs, tests = (
+        [
+            node
+            for node in side.run.nodes[start:]
+            if node.name in side.free and node.kind not in spare and _has_values(node)
+            if not (side.layered and side.holds_ids(node))
+        ]
+        for side, start, spare in zip(pool.sides, starts, gaps.spare, strict=True)
+    )
+    refs = [node for node in refs if node.name not in pool.ref.copies]
+    new = [node for node in tests if node.name not in pool.test.copies]
+    ours, theirs = (max(reversed(side), key=_is_array, default=None) for side in (refs, new))
+    for couples in (
+        [(ours, test) for test in new if ours],
+        [(ref, theirs) for ref in refs if theirs],
+        [(ours, test) for test in tests if ours and ours.tensor.size == test.tensor.size],
+    ):
+        if pairs := [pair for a, b in reversed(couples) if (pair := _as_outputs(pool, a, b))]:
+            return pool.add(min(pairs[:_MOST], key=lambda p: min(1.0, pool.error(p.ref, p.test))))
+    return None
+
+
+def _is_array(node: Node) -> bool:
+    return node.tensor.size > 1
+
+
+def _as_outputs(pool: Pool, ref: Node, test: Node) -> Pair | None:
+    """If their shapes allow it. A loss and a sampled token have one shape, but are not alike."""
+    if not (_is_array(ref) and _is_array(test)):
+        alike = pool.ref.holds_ids(ref) == pool.test.holds_ids(test)
+        if not alike or ref.tensor.size != test.tensor.size:
+            return None
+    if fit(ref.tensor, test.tensor):
+        return Pair(ref.tensor, test.tensor, "position", _LAST)
+    (*rows, ours), (*other_rows, theirs) = (squeezed(n.tensor.shape) or (1,) for n in (ref, test))
+    width = min(ours, theirs)
+    if max(ours, theirs) > _PADDING * width or (rows and other_rows and rows != other_rows):
+        return None
+    recipe = partial(_unpadded, (ref.name, test.name), width)
+    why = f"{_LAST}; the first {width:,} columns are compared"
+    return Pair(*recipe(pool.ref.dump, pool.test.dump), "position", why, recipe=recipe)
+
+
+def _unpadded(names: tuple[str, str], width: int, ref: Dump, test: Dump) -> tuple[Tensor, Tensor]:
+    return columns(ref[names[0]], 0, width), columns(test[names[1]], 0, width)
+
+
+def holds_nan(tensor: Tensor, progress: Progress) -> bool:
+    if is_integer(tensor.source.dtype):
+        return False
+    for box in tensor.known_boxes():
+        progress.advance(0)
+        block = tensor.read(box)
+        if (np.isnan(widen(block.values)) & block.known_mask()).any():
+            return True
+    return False

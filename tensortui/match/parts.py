@@ -1,0 +1,260 @@
+"""Tensors that one side has in pieces: a fused QKV and its parts, or KV heads and their repeats."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from functools import cache, partial
+from itertools import accumulate, permutations
+from math import prod
+from typing import NamedTuple
+
+from tensortui.core.boxes import Shape
+from tensortui.core.dump import Dump
+from tensortui.core.progress import Progress
+from tensortui.core.shards import join_of
+from tensortui.core.tensor import Tensor
+from tensortui.core.views import concatenate, repeat, reshape, select, squeezed
+from tensortui.match import rotary
+from tensortui.match.alignment import align, all_layouts
+from tensortui.match.likeness import ALIKE, derived, disagreement
+from tensortui.match.pair import Pair, Pool
+from tensortui.match.vote import vote
+from tensortui.run.nodes import Node
+
+_LAYERS_TRIED = 3  # so many layers vote for a kind
+_TRIES = 200  # tensors that are searched in all
+_NEIGHBOURS = 10  # candidates for the parts of one tensor
+_SMALLEST_HEAD = 8
+_HEAD_SIZES = (16, 32, 48, 64, 80, 96, 128, 256)  # where a flat row does not show it
+
+
+def columns(tensor: Tensor, start: int, stop: int) -> Tensor:
+    """A range of the last axis that is longer than 1."""
+    axis = max((at for at, extent in enumerate(tensor.shape) if extent > 1), default=0)
+    ranges = [range(extent) for extent in tensor.shape]
+    return select(tensor, (*ranges[:axis], range(start, stop), *ranges[axis + 1 :]))
+
+
+class _Part(NamedTuple):
+    kind: str
+    layers: int  # its layer number minus the fused tensor's
+    start: int
+    stop: int
+    layout: str
+
+
+def pair_fused(pool: Pool, progress: Progress) -> None:
+    """Two or three free tensors whose rows, side by side, are those of one on the other side."""
+    for at, side in enumerate(pool.sides):
+        other = pool.sides[1 - at]
+        ballots = [
+            (whole.kind, parts, 1.0)
+            for whole, near in _searched(pool, at, _has_parts, progress)
+            if (parts := _parts_of(whole, near))
+        ]
+        for kind, parts in vote(ballots).items():
+            for whole in side.kinds[kind]:
+                nodes = [_like(other.kinds[part.kind], whole, part.layers) for part in parts]
+                found = [node for node in nodes if node and node.name in other.free]
+                sizes = [_rows(whole.tensor) * (part.stop - part.start) for part in parts]
+                if whole.name in side.free and [node.tensor.size for node in found] == sizes:
+                    take = _take_slices if at else _take_joined
+                    take(pool, whole.name, dict(zip((n.name for n in found), parts, strict=True)))
+
+
+def _searched(
+    pool: Pool, at: int, possible: Callable[[Tensor, list[Node]], bool], progress: Progress
+) -> Iterator[tuple[Node, list[Node]]]:
+    """Free tensors of one side, each with the other side's free ones from about its place."""
+    side, other = pool.sides[at], pool.sides[1 - at]
+    if not other.free:
+        return
+    anchors = [pool.places(pair) for pair in pool.anchors()]
+    tried: Counter[str] = Counter()
+    passed = 0
+    for node in side.candidates():
+        while passed < len(anchors) and anchors[passed][at] < node.place:
+            passed += 1
+        if tried[node.kind] == _LAYERS_TRIED or node.name in side.blank:
+            continue
+        if pool.in_order:
+            start = anchors[passed - 1][1 - at] if passed else 0
+            stop = anchors[passed][1 - at] if passed < len(anchors) else len(other.dump)
+            near = other.candidates(start, min(stop, start + 8 * _NEIGHBOURS))
+        else:
+            near = [n for n in other.layers.get(node.layer, [])[:200] if n.name in other.free]
+        near = [n for n in near if n.tensor.size < node.tensor.size][:_NEIGHBOURS]
+        tried[node.kind] += node.layer is not None
+        if possible(node.tensor, near):
+            progress.advance(0)
+            yield node, near
+            tried[""] += 1
+            if tried[""] == _TRIES:
+                return
+
+
+def _like(nodes: list[Node], whole: Node, layers: int) -> Node | None:
+    if whole.layer is None or nodes[0].layer is None:
+        return nodes[0]
+    return next((node for node in nodes if node.layer == whole.layer + layers), None)
+
+
+def _rows(tensor: Tensor) -> int:
+    return prod(squeezed(tensor.shape)[:-1])
+
+
+def _tilings(whole: Tensor, near: list[Node]) -> Iterator[tuple[Node, ...]]:
+    rows = _rows(whole)
+    near = [n for n in near if not n.tensor.size % rows and n.tensor.size >= rows * _SMALLEST_HEAD]
+    for count in 2, 3:
+        for nodes in permutations(near, count):
+            if sum(node.tensor.size for node in nodes) == whole.size:
+                yield nodes
+
+
+def _has_parts(whole: Tensor, near: list[Node]) -> bool:
+    return any(_tilings(whole, near))
+
+
+def _parts_of(whole: Node, near: list[Node]) -> tuple[_Part, ...] | None:
+    """One of the parts may be wrong: the others, and its size, then show where it belongs."""
+    rows = _rows(whole.tensor)
+
+    def piece(node: Node, stop: int) -> Tensor:
+        return columns(whole.tensor, stop - node.tensor.size // rows, stop)
+
+    @cache
+    def error(node: Node, stop: int) -> float:
+        return min(1.0, disagreement(piece(node, stop), node.tensor))
+
+    def placed(nodes: tuple[Node, ...]) -> list[tuple[Node, int]]:
+        return list(zip(nodes, accumulate(n.tensor.size // rows for n in nodes), strict=True))
+
+    def part(node: Node, stop: int) -> _Part:
+        aligned = align(piece(node, stop), node.tensor)
+        layout = (rotary.detected(aligned) or aligned).layout
+        layers = 0 if whole.layer is None or node.layer is None else node.layer - whole.layer
+        return _Part(node.kind, layers, stop - node.tensor.size // rows, stop, layout)
+
+    tilings = map(placed, _tilings(whole.tensor, near))
+    best = min(tilings, key=lambda tiling: sum(error(*each) for each in tiling) / len(tiling))
+    if sum(error(*each) > ALIKE for each in best) > 1:
+        return None
+    return tuple(part(*each) for each in best)
+
+
+def _take_slices(pool: Pool, whole: str, parts: dict[str, _Part]) -> None:
+    for name, part in parts.items():
+        recipe = partial(_sliced, name, whole, part)
+        why = f"its values are columns {part.start}:{part.stop} of {whole}"
+        pool.add(Pair(*recipe(pool.ref.dump, pool.test.dump), "content", why, recipe=recipe))
+
+
+def _sliced(name: str, whole: str, part: _Part, ref: Dump, test: Dump) -> tuple[Tensor, Tensor]:
+    return ref[name], columns(test[whole], part.start, part.stop)
+
+
+def _take_joined(pool: Pool, whole: str, parts: dict[str, _Part]) -> None:
+    recipe = partial(_joined, whole, parts)
+    why = f"its values are those of {', '.join(parts)}, side by side"
+    ref, test = recipe(pool.ref.dump, pool.test.dump)
+    pool.add(Pair(ref, test, "content", why, recipe=recipe, joined=tuple(parts)[1:]))
+
+
+def _joined(whole: str, parts: dict[str, _Part], ref: Dump, test: Dump) -> tuple[Tensor, Tensor]:
+    def laid_over(piece: Tensor, tensor: Tensor, layout: str) -> Tensor:
+        aligned = all_layouts(piece, tensor).get(layout) or align(piece, tensor)
+        return reshape(aligned.test, squeezed(piece.shape))
+
+    pieces = [
+        laid_over(columns(ref[whole], part.start, part.stop), test[name], part.layout)
+        for name, part in parts.items()
+    ]
+    return ref[whole], concatenate(pieces, pieces[0].ndim - 1)
+
+
+class _Repeat(NamedTuple):
+    side: int  # the one that has the repeats
+    times: int
+    axis: int  # of the heads, counted from the end
+    head: int  # their length along it
+
+
+def pair_repeated(pool: Pool, progress: Progress) -> None:
+    """Under grouped-query attention one side may dump K and V with each head repeated."""
+    found: list[tuple[tuple[Node, Node], _Repeat]] = []
+    named = [p for p in pool.pairs if p.ref.size != p.test.size and not (p.recipe or p.layout)]
+    misfits = {pool.nodes(pair): pair for pair in named if align(pair.ref, pair.test).misfit}
+    tried: Counter[str] = Counter()
+    for ref, test in misfits:
+        tried[ref.kind] += 1
+        if tried[ref.kind] <= _LAYERS_TRIED and (how := _repeat_of(ref.tensor, test.tensor)):
+            found.append(((ref, test), how))
+    for at in 0, 1:
+        for large, near in _searched(pool, at, _has_divisor, progress):
+            couples = [(small, large) if at else (large, small) for small in near]
+            repeats = ((c, _repeat_of(c[0].tensor, c[1].tensor)) for c in couples)
+            found += [(couple, how) for couple, how in repeats if how][-1:]
+    examples = {(ref.kind, test.kind): (ref, test) for (ref, test), _ in found}
+    replaced = set()
+    for kinds, how in vote(((a.kind, b.kind), how, 1.0) for (a, b), how in found).items():
+        sizes = [node.tensor.shape for node in examples[kinds]]
+        for ref, test in pool.in_each_layer(*examples[kinds]):
+            old = misfits.get((ref, test))
+            free = ref.name in pool.ref.free and test.name in pool.test.free
+            if (old or free) and [ref.tensor.shape, test.tensor.shape] == sizes:
+                recipe = partial(_repeated, (ref.name, test.name), how)
+                why = f"the {('reference', 'test')[how.side]} repeats each head {how.times} times"
+                views = recipe(pool.ref.dump, pool.test.dump)
+                pool.add(Pair(*views, old.paired_by if old else "content", why, recipe=recipe))
+                replaced.add(old)
+    pool.pairs = [pair for pair in pool.pairs if pair not in replaced]
+
+
+def _has_divisor(large: Tensor, near: list[Node]) -> bool:
+    return any(not large.size % node.tensor.size for node in near)
+
+
+def _repeat_of(ref: Tensor, test: Tensor) -> _Repeat | None:
+    if join_of(ref) or join_of(test):  # replicas on several ranks are no heads
+        return None
+    side = int(test.size > ref.size)
+    large, small = (test, ref) if side else (ref, test)
+    if not small.size or large.size % small.size or not large.ndim:
+        return None
+    times, shape = large.size // small.size, large.shape
+    heads = [(axis, 1) for axis in range(-2, -large.ndim - 1, -1) if len(squeezed(shape)) > 2]
+    for axis, head in heads + [(-1, head) for head in _HEAD_SIZES]:
+        if shape[axis] % (times * head) or shape[-1] < _SMALLEST_HEAD:
+            continue
+        how = _Repeat(side, times, axis, head)
+        first, others = _one_of_each(large, how, 0), range(1, times)
+        if any(disagreement(first, _one_of_each(large, how, at)) for at in others):
+            continue
+        if disagreement(first, small) > ALIKE:
+            continue
+        if derived(first, small, or_blank=False):  # zeros are repeats of any other zeros
+            return how
+    return None
+
+
+def _grouped(shape: Shape, how: _Repeat) -> tuple[int, int]:
+    """How many groups of equal heads there are, and the elements of one head."""
+    inner = how.head * prod(shape[len(shape) + how.axis + 1 :])
+    return prod(shape) // (how.times * inner), inner
+
+
+def _one_of_each(large: Tensor, how: _Repeat, at: int) -> Tensor:
+    groups, inner = _grouped(large.shape, how)
+    shape = list(large.shape)
+    shape[how.axis] //= how.times
+    heads = select(reshape(large, (groups, how.times, inner)), (range(groups), at, range(inner)))
+    return reshape(heads, tuple(shape))
+
+
+def _repeated(names: tuple[str, str], how: _Repeat, ref: Dump, test: Dump) -> tuple[Tensor, Tensor]:
+    """The side without repeats gets them, so that every element of the other is checked."""
+    sides = ref[names[0]], test[names[1]]
+    large, small = sides[how.side], sides[1 - how.side]
+    heads = align(_one_of_each(large, how, 0), small).test
+    full = reshape(repeat(reshape(heads, _grouped(large.shape, how)), how.times), large.shape)
+    return (full, large) if how.side else (large, full)

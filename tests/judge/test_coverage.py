@@ -1,0 +1,160 @@
+"""Exit status 0 is a claim: the outputs are accounted for, and so is whatever has no pair."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import tensortui
+from tensortui.core.arrays import from_array
+from tensortui.core.dump import BY_NAME
+from tests.helpers import normal
+from tests.pairs import analysed, as_dump
+from tests.toy_model import WIDTH, as_port, run_model
+
+HEAD = normal(WIDTH, 500, seed=77)
+TOKEN, LOSS = np.float32([17]), np.float32([2.5])
+FAULTS = {
+    "nan": lambda right, seed=0: right * np.nan,
+    "zeros": lambda right, seed=0: right * 0,
+    "noise": lambda right, seed=0: normal(*right.shape, seed=900 + seed) * right.std(),
+}
+
+
+def with_head(run):
+    return run | {"head": run["final"] @ HEAD}
+
+
+REF = with_head(run_model())
+PORT = as_port(with_head(run_model(noise=0.003)))
+BODY = {name: values for name, values in PORT.items() if name != "hea_out"}
+
+
+def cluttered(run, rng, tag):
+    """With aliases and tensors that the other side lacks, at the same places in each layer."""
+    kinds = dict.fromkeys(name.translate(dict.fromkeys(range(48, 58))) for name in run)
+    habits = {kind: rng.choice(["", "alias", "extra"], p=[0.6, 0.2, 0.2]) for kind in kinds}
+    found = {}
+    for name, values in run.items():
+        habit = habits[name.translate(dict.fromkeys(range(48, 58)))]
+        if habit == "extra":
+            found[f"{tag}{name}"] = normal(*values.shape, seed=rng.integers(10**6, 10**7))
+        found[name] = values
+        if habit == "alias":
+            found[f"{name} {tag}"] = values
+    return found
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_a_run_that_is_spoilt_or_cut_off_from_any_pair_on_never_passes(seed):
+    rng = np.random.default_rng(seed)
+    shape = {"layers": 2 + seed % 2, "tokens": 4}
+    ref = cluttered(with_head(run_model(**shape)), rng, "x")
+    test = cluttered(as_port(with_head(run_model(**shape, noise=0.003))), rng, "y")
+    ref |= {"loss": LOSS} if rng.random() < 0.5 else {}
+    test |= {"token": TOKEN} if rng.random() < 0.5 else {}
+    report = tensortui.compare(ref, test)
+    assert report.result == "match"
+    names, paired = list(test), [pair.test for pair in report.pairs]
+    for first in [paired[-1], *rng.choice(paired[:-1], 3, replace=False)]:
+        at = names.index(first)
+        for kind, fault in FAULTS.items():
+            spoilt = {name: fault(test[name], n) for n, name in enumerate(names[at:])}
+            assert analysed(ref, test | spoilt).outcome.result != "match", (first, kind)
+        if "-" in first:  # within a layer
+            cut = {name: test[name] for name in names[:at]}
+            assert analysed(ref, cut).outcome.result != "match", first
+
+
+@pytest.mark.parametrize("fault", [*FAULTS.values(), np.negative])
+@pytest.mark.parametrize("rows", [np.s_[:], np.s_[-1]])
+def test_a_wrong_output_is_named_whatever_follows_it(fault, rows):
+    ref = REF | {"output.logits": REF["head"], "loss": LOSS, "token": TOKEN}
+    test = PORT | {"hea_out": fault(PORT["hea_out"])[rows], "token": TOKEN}
+    first = tensortui.compare(ref, test).first_divergence
+    assert (first.ref, first.test) == ("head", "hea_out")
+
+
+def test_a_skipped_last_operation_is_no_alias():
+    test = BODY | {"fin_out": BODY["l_out-3"]}
+    assert tensortui.compare(run_model(), test).first_divergence.ref == "final"
+
+
+def test_a_padded_vocabulary_is_compared_without_its_padding():
+    padded = np.pad(PORT["hea_out"], [(0, 0), (0, 12)])
+    report = tensortui.compare(REF, PORT | {"hea_out": padded})
+    assert (report.result, report.pairs[-1].compared) == ("match", 8 * 500)
+    assert tensortui.compare(REF, PORT | {"hea_out": padded[::-1]}).first_divergence.ref == "head"
+
+
+def test_recorded_outputs_pair_wherever_they_stand():
+    def recorded(run, name, values):
+        cache = {f"cache.{n}": normal(8, 32, seed=50 + n) for n in range(4)}
+        return run | {name: replace(from_array(name, values), output=True)} | cache
+
+    ref = recorded(REF, "head", REF["head"])
+    test = recorded(PORT, "hea_out", FAULTS["noise"](REF["head"]))
+    assert tensortui.compare(ref, test).first_divergence.ref == "head"
+
+
+def test_an_output_is_found_in_runs_without_an_order():
+    inputs = {"lhs": normal(8, 16), "rhs": normal(16, 4, seed=1)}
+    ref = {"expected": inputs["lhs"] @ inputs["rhs"]} | inputs
+    test = {"actual": normal(8, 4, seed=2)} | inputs
+    assert tensortui.compare(ref, test).first_divergence.test == "actual"
+    sides = REF, PORT | {"hea_out": PORT["hea_out"] * 0}
+    ref, test = (as_dump(dict(sorted(side.items())), order=BY_NAME) for side in sides)
+    assert tensortui.compare(ref, test).first_divergence.ref == "head"
+
+
+def test_nan_diverges_after_the_last_pair_but_not_before_it():
+    cache = normal(300, 300)
+    cache[200, 123] = np.nan
+    assert tensortui.compare(REF, {"cache": cache} | PORT).result == "match"
+    report = tensortui.compare(REF, PORT | {"cache": cache})
+    assert tuple(report.first_divergence) == (None, "cache")
+    assert "holds NaN" in str(report).splitlines()[1]
+    assert tensortui.compare(REF, PORT | {"cache": cache}, exclude="cache").result == "match"
+
+
+@pytest.mark.parametrize(
+    ("ref", "test", "unchecked"),
+    [
+        (REF, BODY, ["head"]),
+        (REF, BODY | {"returned": BODY["fin_out"]}, ["head"]),
+        (run_model(), PORT, ["hea_out"]),
+        (REF | {"logits": REF["head"]}, PORT | {"probs": np.exp(PORT["hea_out"] / 9)}, ["probs"]),
+        (REF | {"loss": LOSS}, PORT | {"token": TOKEN}, []),
+    ],
+)
+def test_a_port_may_dump_less_or_more_and_the_headline_says_so(ref, test, unchecked):
+    report = tensortui.compare(ref, test)
+    assert (report.result, report.unchecked) == ("match", unchecked)
+    headline = str(report).splitlines()[0]
+    assert headline.partition("output not checked: ")[2].split(";")[0] == ", ".join(unchecked)
+
+
+def test_a_run_that_ends_within_its_last_layer_stopped_early():
+    test = dict(list(PORT.items())[:-3])
+    report = tensortui.compare(REF, test)
+    assert report.result == "error"
+    assert "it lacks layers.3.output" in report.problems[0].message
+
+
+def test_a_log_that_breaks_off_is_a_problem_unless_the_reference_does_too():
+    whole = as_dump(REF)
+    broken = replace(whole, broke_off="run.log ends in a crash")
+    assert [p.message for p in tensortui.compare(whole, broken).problems] == [broken.broke_off]
+    assert tensortui.compare(broken, broken).result == "match"
+
+
+def test_every_unpaired_tensor_has_a_reason():
+    ref = {"mask": normal(3, 3)} | REF | {"logits": REF["head"]}
+    report = tensortui.compare(ref, PORT | {"token": TOKEN})
+    assert report.unpaired == {
+        "ref": {
+            "mask": "the other side has nothing of its size left",
+            "logits": "it is an alias of head",
+        },
+        "test": {"token": "it comes after the last pair"},
+    }

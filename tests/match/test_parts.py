@@ -1,0 +1,82 @@
+"""Fused tensors against their parts, repeated heads against single ones, and slices in rules."""
+
+import numpy as np
+import pytest
+
+import tensortui
+from tensortui.core.errors import UsageError
+from tests.helpers import normal
+from tests.toy_model import as_port, in_pairs, run_model
+
+REF = run_model()
+GROUPS = {"qkv": ["q_proj", "k_proj", "v_proj"], "mlp_in": ["gate_proj", "up_proj"]}
+
+
+def fused(run, port=False):
+    found = {}
+    for name, values in run.items():
+        prefix, _, kind = name.rpartition(".")
+        group = next((group for group, kinds in GROUPS.items() if kind in kinds), None)
+        if group:
+            joined = np.hstack([run[f"{prefix}.{part}"] for part in GROUPS[group]])
+            found[f"{group}-{prefix[-1]}" if port else f"{prefix}.{group}"] = joined
+        else:
+            found |= as_port({name: values}) if port else {name: values}
+    return found
+
+
+def test_each_part_pairs_with_its_columns_of_a_fused_test_tensor():
+    report = tensortui.compare(REF, fused(run_model(noise=0.003), port=True))
+    assert (report.result, report.only_ref, report.only_test) == ("match", [], [])
+    assert [pair.test for pair in report.pairs[2:5]] == ["qkv-0"] * 3
+
+
+def test_the_parts_are_joined_to_match_a_fused_reference():
+    test = as_port(run_model(noise=0.003))
+    test |= {name: in_pairs(test[name]).reshape(8, 4, 32) for name in test if name[0] in "QK"}
+    report = tensortui.compare(fused(REF), test)
+    assert (report.result, report.only_ref, report.only_test) == ("match", [], [])
+    assert (report.pairs[2].test, report.pairs[2].compared) == ("Qcur-0", 8 * 384)
+
+
+@pytest.mark.parametrize("layers", [[0], [2], [0, 1, 2, 3]])
+def test_a_wrong_part_is_named(layers):
+    test = run_model(bugs={f"layers.{n}.v_proj": lambda right: right[:, ::-1] for n in layers})
+    first = tensortui.compare(REF, fused(test, port=True)).first_divergence
+    assert first.ref == f"layers.{layers[0]}.v_proj"
+    first = tensortui.compare(fused(REF), as_port(test)).first_divergence
+    assert (first.ref, first.max_abs_index[1] >= 256) == (f"layers.{layers[0]}.qkv", True)
+
+
+def repeated(values, flat):
+    heads = np.repeat(values.reshape(8, 4, 32), 3, axis=1)
+    return heads.reshape(8, -1) if flat else heads.transpose(1, 0, 2)[None].copy()
+
+
+@pytest.mark.parametrize("flat", [True, False])
+@pytest.mark.parametrize("rename", [as_port, dict])
+def test_repeated_heads_pair_with_single_ones_and_every_repeat_is_checked(flat, rename):
+    run = REF | {name: repeated(REF[name], flat) for name in REF if name[-6:] == "v_proj"}
+    for ref, test in (REF, rename(run)), (run, rename(REF)):
+        report = tensortui.compare(ref, test)
+        assert (report.result, len(report.pairs)) == ("match", len(REF))
+    run["layers.2.v_proj"].reshape(-1)[-32:] = 0
+    assert tensortui.compare(REF, rename(run)).first_divergence.ref == "layers.2.v_proj"
+
+
+def test_a_longer_tensor_of_zeros_is_no_repeat():
+    report = tensortui.compare({"x": np.zeros((2, 8, 32))}, {"x": np.zeros((4, 8, 32))})
+    assert report.result == "diverged"
+
+
+def test_rules_may_slice_either_side(tmp_path):
+    (config := tmp_path / "c.toml").write_text(
+        '[pairs]\n"a.{n}" = "ab{n}[:, :3]"\n"b.{n}" = "ab{n}[..., 3:]"\n"c[0]" = "d[1]"\n'
+    )
+    whole, c = normal(4, 5), normal(2, 6, seed=1)
+    ref = {"a.7": whole[:, :3], "b.7": -whole[:, 3:], "c": c}
+    report = tensortui.compare(ref, {"ab7": whole, "d[1]": c[0]}, config=config)
+    verdicts = [(pair.test, pair.verdict) for pair in report.pairs]
+    assert verdicts == [("ab7", "equal"), ("ab7", "differs"), ("d[1]", "equal")]
+    with pytest.raises(UsageError, match=r"does not fit ab7: 2 indices are too many"):
+        tensortui.compare(ref, {"ab7": whole[0]}, config=config)
