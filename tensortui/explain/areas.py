@@ -46,7 +46,8 @@ def solid_areas(case: Case, wrong: Mismatches) -> list[Area]:
     """The smallest first, but a plainer one wins even if a little of it happens to agree."""
     areas = [(area.size, area) for area in _slices(case, wrong)]
     areas += [(0.85 * area.size, area) for area in (*_boxes(case, wrong), *_border(case, wrong))]
-    if wrong.estimate < _FILLED * min((size for size, _ in areas), default=case.size):
+    smallest = min((size for size, area in areas if area.exact), default=case.size)
+    if wrong.estimate < _FILLED * smallest:
         areas += [(1.2 * area.size, area) for area in (*_lanes(case, wrong), *_tiles(case, wrong))]
     return [area for _, area in sorted(areas, key=lambda entry: entry[0])]
 
@@ -186,7 +187,7 @@ def _lanes(case: Case, wrong: Mismatches) -> Iterator[Area]:
     """The same places in every stretch of memory, or in every tile: the smallest period."""
     flat, (height, width) = _thinned(wrong.flat), _matrix(case)
     periods = [(0, n) for n in sorted({*range(2, 17), *_POWERS[1:]})]  # 0 rows: along memory
-    periods += [(h, w) for h, w in product(_POWERS[1:7], repeat=2) if h <= height and w <= width]
+    periods += [(h, w) for h, w in product(_POWERS[1:], _POWERS) if h <= height and w <= width]
 
     def lane(at: Array) -> Array:
         return np.asarray(at // width % height % h * w + at % width % w if h else at % w)
@@ -195,12 +196,13 @@ def _lanes(case: Case, wrong: Mismatches) -> Iterator[Area]:
         return np.isin(lane(at), lanes)
 
     for h, w in sorted(periods, key=lambda period: max(1, period[0]) * period[1]):
-        area = max(1, h) * w
+        if (area := max(1, h) * w) > _LOOKED_AT // 4:
+            return  # the sample would miss some of its lanes
         lanes = np.flatnonzero(np.bincount(lane(flat)))
         size = case.size * len(lanes) / area
         if case.size >= 4 * area and wrong.estimate >= _FILLED * size and len(lanes) < 0.8 * area:
-            place = f"{_runs(lanes)} of every {w} elements in memory"
-            if h:
+            place = f"{_runs(lanes)} of every {area} {'rows' if h else 'elements in memory'}"
+            if h and w > 1:
                 cells = listed(([*divmod(at, w)] for at in lanes.tolist()), len(lanes), 4)
                 place = f"the same {counted(len(lanes), 'place')} of every {h}×{w} tile: {cells}"
             yield _sampled(case, _LANES, place, size, holds)

@@ -11,7 +11,7 @@ import numpy as np
 
 from tensortui.core.boxes import Box, Index, Shape, box_size, unravel, whole
 from tensortui.core.dtypes import Array, Floats
-from tensortui.core.precision import FLOORS
+from tensortui.core.precision import FLOORS, storage_floor
 from tensortui.core.progress import Progress
 from tensortui.core.tensor import Rounding, Tensor
 from tensortui.explain.corrections import held, positions, values_at
@@ -138,6 +138,7 @@ class Case:
         """The most error that may remain for a fault to count as explained."""
         judged, precision = self.judged, self.outcome.settings.precision
         levels = [FLOORS[precision], GROWTH * judged.noise, judged.tolerated]
+        levels += map(storage_floor, (judged.pair.ref, judged.pair.test))
         if judged.threshold and judged.threshold.atol:
             levels.append(judged.threshold.atol / (float(np.median(self.metrics.row_scale)) or 1))
         if precision == "auto" and not judged.noise:
@@ -180,7 +181,8 @@ class Case:
         if mended.sum() < 3 or not rms(after) < fall * min(rms(before), at_random):
             return False
         left = rms((after + points.printing / points.scale)[mended])
-        rounded = rms(0.3 / points.scale) if moves and self.metrics.whole_numbers else 0.0
+        # Rounding to whole numbers leaves an RMS of 0.3, which hides as much of a mismatch.
+        rounded = rms(0.3 / points.scale) if moves and self.metrics.whole_numbers else 1e-12
         luck = max(left / rms(before[mended]), max(rms(after), rounded) / at_random)
         return bool(min(1.0, luck) ** (mended.sum() - 1) <= _CHANCE)  # one element sets the claim
 
@@ -248,6 +250,11 @@ def rms(values: Floats) -> float:
     """Leaves NaN out; 0 of nothing."""
     kept = values[~np.isnan(values)]
     return float(np.sqrt(np.mean(kept * kept))) if kept.size else 0.0
+
+
+def distinct(values: Floats) -> int:
+    """Equal values agree or differ together, so only distinct ones are evidence."""
+    return len(np.unique(values[np.isfinite(values)]))
 
 
 def squashed(ref: Floats, test: Floats) -> tuple[Floats, Floats]:

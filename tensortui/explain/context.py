@@ -9,7 +9,7 @@ from tensortui.core.precision import FLOORS, explaining_precision
 from tensortui.core.tensor import Tensor
 from tensortui.core.text import counted
 from tensortui.core.views import reshape
-from tensortui.explain.case import FALL, GROWTH, Case, Points, agreeing, rms
+from tensortui.explain.case import FALL, GROWTH, Case, Points, agreeing, distinct, rms
 from tensortui.explain.corrections import values_at
 from tensortui.explain.finding import Finding
 from tensortui.judge.outcome import Outcome
@@ -134,7 +134,7 @@ def holder_of(case: Case, part: Points) -> str | None:
     """Another tensor of the test's run that has the test's values at these places."""
     flat, values = part.flat[:256], part.test[:256]
     allowed = min(case.noise * rms(values), rms(part.ref[:256] - values) / 10)
-    for other, _, test in _same_size(case) if len(np.unique(values)) >= _FEWEST else ():
+    for other, _, test in _same_size(case) if distinct(values) >= _FEWEST else ():
         gaps = values_at(test, flat) - values
         if other.agrees and not np.isnan(gaps).any() and rms(gaps) <= allowed:
             return other.pair.test.name
@@ -148,7 +148,7 @@ def _copy_error(case: Case, original: Tensor) -> float | None:
         return None
     gaps = (case.sample_of(original) - sample.test) / sample.scale
     near = rms(gaps) <= min(case.noise, FALL * case.metrics.error)
-    return rms(gaps) if near and len(np.unique(sample.test[~np.isnan(gaps)])) >= _FEWEST else None
+    return rms(gaps) if near and distinct(sample.test[~np.isnan(gaps)]) >= _FEWEST else None
 
 
 def _same_size(case: Case) -> Iterator[tuple[Judged, Tensor, Tensor]]:

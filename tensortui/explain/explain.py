@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterable
 import numpy as np
 
 from tensortui.core.progress import SILENT, Progress
-from tensortui.core.views import reshape, select
 from tensortui.explain import (
     axis_orders,
     context,
@@ -20,6 +19,7 @@ from tensortui.explain import (
     tiles,
 )
 from tensortui.explain.case import SMALL, Case, agreeing
+from tensortui.explain.corrections import moved
 from tensortui.explain.finding import Finding
 from tensortui.judge.outcome import Outcome
 from tensortui.judge.verdict import Judged
@@ -49,6 +49,7 @@ _MOVES = ("interleaved", "transposed", "shifted", "pitch", "permuted", "tiled", 
 _MARGIN = 2  # a less specific explanation wins if it leaves this many times less
 _MINOR = 0.03  # share of the error
 _EXACT = 3e-7  # what storing a value as f32 leaves
+_BUFFER = 1 << 22  # elements up to which a pair of unequal sizes is measured a second time
 _LENGTH = "an extra or a missing token (BOS), padding, another prompt"
 _SHAPE = "two tensors that are no counterparts, or another model configuration"
 
@@ -116,11 +117,12 @@ def _length(case: Case) -> Finding:
 
 
 def _of_buffer(judged: Judged, outcome: Outcome, progress: Progress) -> list[Finding]:
-    """A test side with more elements may hold the reference padded, or cut into narrower types."""
+    """A test side of another size may hold the reference padded, or as a type of another width."""
     ref, test = judged.pair.ref, judged.pair.test
-    if not (1 < ref.size < test.size <= 32 * ref.size and ref.source.complete):
+    possible = ref.size < test.size <= 64 * ref.size or ref.size in (2 * test.size, 4 * test.size)
+    if not (possible and 1 < ref.size <= _BUFFER and ref.source.complete and test.source.complete):
         return []
-    start = reshape(select(reshape(test, (test.size,)), (range(ref.size),)), ref.shape)
+    start = moved(ref, lambda flat: flat, lossy=test.size < ref.size, buffer=test)
     case = Case(judged, Aligned(ref, start), measure(ref, start, progress), outcome, progress)
     found = number_types.misread(case, test) or tiles.blocked(case, test)
     fits = judged.aligned.ref.shape == ref.shape  # or the explorer could not show the correction

@@ -9,9 +9,10 @@ import numpy as np
 
 from tensortui.core.boxes import Box
 from tensortui.core.dtypes import Floats
-from tensortui.explain.case import FALL, Case, Points, rms
+from tensortui.explain.case import FALL, Case, Points, distinct, rms
 from tensortui.explain.corrections import computed
 from tensortui.explain.finding import Finding
+from tensortui.explain.gains import slope
 from tensortui.match.samples import sampled
 
 Curve = Callable[[Floats], Floats]
@@ -46,7 +47,10 @@ _PLAIN: dict[str, Curve] = {
 
 def function(case: Case) -> Iterator[Finding]:
     points = case.sample.finite()
-    if len(points.flat) < _FEWEST or not (points.ref.any() and points.test.any()):
+    exponents = np.abs(np.frexp([points.ref, points.test])[1]).max(0)
+    points = points.only(exponents < 300)  # or their squares would not be finite
+    fewer, more = sorted(map(distinct, (points.ref, points.test)))
+    if fewer < 4 or more < _FEWEST:
         return
     # A random part, and the extremes, where a function differs most.
     part = np.random.default_rng(0).permutation(len(points.flat))[:_FITTED]
@@ -86,10 +90,10 @@ def _predicts(guess: Floats, x: Floats, y: Floats) -> bool:
 
 def _linear(case: Case, points: Points) -> list[Finding]:
     """A factor and a constant together. Whole numbers cannot give back what rounding took."""
-    if np.ptp(points.test) == 0:
-        return []
-    weights = 1 / (np.abs(points.ref) + points.scale)
-    factor, constant = np.polyfit(points.test, points.ref, 1, w=weights / weights.max())
+    weight = (np.abs(points.ref) + points.scale) ** -2.0
+    mean_ref, mean_test = (slope(v, 1.0, weight, None)[0] for v in (points.ref, points.test))
+    factor = slope(points.ref - mean_ref, points.test - mean_test, weight, None)[0]
+    constant = mean_ref - factor * mean_test
     codes = (points.test == np.rint(points.test)).all()
     undone = computed(case.test, lambda values, _: factor * values + constant)
     residual = case.residual(undone, noise=codes * 0.4 * rms(factor / points.scale))
@@ -131,8 +135,8 @@ def _named_curves(x: Floats, y: Floats) -> Iterator[tuple[str, Curve]]:
     for name, curve in _PLAIN.items():
         yield f"{name} of {{}}", curve
     if (x < 0).any():
-        slope = np.median(y[x < 0] / x[x < 0])
-        yield f"{{}} with negative values × {slope:.4g}", lambda v: np.where(v < 0, slope * v, v)
+        leak = np.median(y[x < 0] / x[x < 0])
+        yield f"{{}} with negative values × {leak:.4g}", lambda v: np.where(v < 0, leak * v, v)
     cap, some = np.abs(y).max(), np.argsort(x)[np.linspace(0, len(x) - 1, 128).astype(int)]
     for width in 8.0 ** (2 / 8.0 ** np.arange(8)):  # a search in ever finer steps
         caps = cap * np.geomspace(1 / width, width, 17)[:, None]

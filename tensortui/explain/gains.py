@@ -8,7 +8,7 @@ import numpy as np
 
 from tensortui.core.boxes import Box, whole
 from tensortui.core.dtypes import Floats
-from tensortui.explain.case import SMALL, Case, Points, pooled, rms, spread
+from tensortui.explain.case import SMALL, Case, Points, distinct, pooled, rms, spread
 from tensortui.explain.corrections import computed
 from tensortui.explain.finding import Finding
 from tensortui.match.samples import sampled
@@ -32,12 +32,14 @@ _VALUES_PER_FIT = 64  # that are read for each parameter of a large tensor
 _STRICT_FALL = 0.2  # the most that a fit with many parameters may leave, outright and as a share
 _PER_VALUE = 0.004  # and for each value per parameter: among few, the largest sets the fit alone
 _SHORTEST_ROOT = 8  # nobody scales by the root of a batch of four
+_LEAST_GAIN = 1e-40  # integers whose bits are read as f32 are themselves times 1.4e-45
+_FEWEST = 16  # distinct values, for a fit with several parameters
 _LARGEST = 4  # errors that one factor or offset must not rest on alone
 
 
 def scale(case: Case) -> list[Finding]:
     gain = float(_fit(case.sample, True, None)[0])
-    if not (0 < abs(gain) < 1e300 and _helps_broadly(case, case.sample.test / gain)):
+    if not (_LEAST_GAIN < abs(gain) < 1e300 and _helps_broadly(case, case.sample.test / gain)):
         return []
     undone = computed(case.test, lambda values, _: values / gain)
     if (residual := case.residual(undone)) is None:
@@ -57,7 +59,7 @@ def offset(case: Case) -> list[Finding]:
 
 def per_index(case: Case) -> Iterator[Finding]:
     """One factor or one offset for each index of some axes, the fewest parameters first."""
-    for axes in _groupings(case):
+    for axes in _groupings(case) if distinct(case.sample.test) >= _FEWEST else ():
         yield from _per_index(case, axes, gains=True)
         yield from _per_index(case, axes, gains=False)
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from tensortui.core.dtypes import Array, Floats
 from tensortui.explain.areas import Area, scattered, solid_areas
-from tensortui.explain.case import FALL, Case, Points, agreeing, rms
+from tensortui.explain.case import FALL, Case, Points, agreeing, distinct, rms
 from tensortui.explain.context import holder_of
 from tensortui.explain.corrections import without
 from tensortui.explain.finding import Finding
@@ -120,7 +120,7 @@ def _fill(inside: Points, noise: float) -> str:
 
 def _contents(case: Case, inside: Points, noise: float) -> str:
     """Words for an area that is scaled or stale."""
-    if len(np.unique(inside.test)) < _FEWEST:
+    if distinct(inside.test) < _FEWEST:
         return ""
     ref, test = inside.ref / inside.scale, inside.test / inside.scale
     gain = float(ref @ test / (ref @ ref))

@@ -11,7 +11,7 @@ from tensortui.core.boxes import Box
 from tensortui.core.dtypes import Array, DType, Floats, Mask, numpy_dtype, widen
 from tensortui.core.source import Block
 from tensortui.core.tensor import Tensor
-from tensortui.explain.case import Case, Points
+from tensortui.explain.case import Case, Points, distinct
 from tensortui.explain.corrections import computed, derived, excused, gathered, positions
 from tensortui.explain.finding import Finding
 from tensortui.match.samples import sampled
@@ -31,12 +31,6 @@ _STORED = (
     *("f32", "f16", "bf16", "f64", "f8e4m3fn", "f8e5m2", "f8e4m3fnuz", "f8e5m2fnuz"),
     *("u8", "i8", "u16", "i16", "u32", "i32", "i64"),
 )
-_DIRECTIONS: dict[str, Callable[[Floats, Floats], Mask]] = {
-    "toward zero": lambda ref, test: np.abs(test) < np.abs(ref),
-    "away from zero": lambda ref, test: np.abs(test) > np.abs(ref),
-    "down": lambda ref, test: test < ref,
-    "up": lambda ref, test: test > ref,
-}
 _GARBLED = 0.2  # the least error of misread bytes
 _FEWEST_STEPS = 12  # so many go the same way by chance once in a thousand times
 
@@ -79,13 +73,13 @@ def off_by_one_step(case: Case) -> list[Finding]:
     """Both sides are rounded to one grid, and where they differ, it is always the same way."""
     points = case.sample.finite()
     wrong = points.only(points.ref != points.test)
-    if len(wrong.flat) < _FEWEST_STEPS:
+    if len(wrong.flat) < _FEWEST_STEPS or distinct(points.ref) < 4:
         return []
-    way = max(_DIRECTIONS, key=lambda way: _DIRECTIONS[way](wrong.ref, wrong.test).sum())
+    way, goes = max(_directions(wrong), key=lambda entry: entry[1](wrong.ref, wrong.test).sum())
 
     def is_step(step: Callable[[Floats], Floats], ref: Floats, test: Floats) -> Mask:
         steps = np.abs(test - ref) / step(np.minimum(np.abs(ref), np.abs(test)))
-        return np.isclose(steps, 1, 0.01) & _DIRECTIONS[way](ref, test)
+        return np.isclose(steps, 1, 0.01) & goes(ref, test)
 
     for name, step in _shared_grids(points, wrong):
         claim = f"test is one step of {name} off in {len(wrong.flat) / len(points.flat):.1%}"
@@ -101,13 +95,25 @@ def off_by_one_step(case: Case) -> list[Finding]:
     return []
 
 
+def _directions(wrong: Points) -> Iterator[tuple[str, Callable[[Floats, Floats], Mask]]]:
+    yield "toward zero", lambda ref, test: np.abs(test) < np.abs(ref)
+    yield "away from zero", lambda ref, test: np.abs(test) > np.abs(ref)
+    yield "down", np.greater
+    yield "up", np.less
+    raised = np.count_nonzero(wrong.test > wrong.ref)
+    if _FEWEST_STEPS <= raised <= len(wrong.ref) - _FEWEST_STEPS:
+        zero = np.sort(wrong.test)[raised - 1 : raised + 1].mean()
+        words = f"toward about {zero:.3g}, as to a zero point"
+        yield words, lambda ref, test: np.abs(test - zero) < np.abs(ref - zero)
+
+
 def _shared_grids(
     points: Points, wrong: Points
 ) -> Iterator[tuple[str, Callable[[Floats], Floats]]]:
     """Grids that the reference lies on, each with its step: an even one, and those of types."""
     even = float(np.median(np.abs(wrong.test - wrong.ref)))
     steps = points.ref / even
-    if np.allclose(steps, np.rint(steps), rtol=1e-4, atol=0.01) and np.abs(steps).max() < 2**32:
+    if np.allclose(steps, np.rint(steps), 1e-4, 0.01) and distinct(np.rint(steps)) >= 4:
         yield f"{even:.4g}", lambda values: np.full_like(values, even)
     for grid in _grids_of(points.ref):
         yield grid, partial(_step, grid)
@@ -131,7 +137,7 @@ def misread(case: Case, buffer: Tensor | None = None) -> list[Finding]:
         if swapped:
             claim = f"test has ref's values as {really} in the other byte order"
         read = partial(_reinterpreted, case, buffer, old, new)
-        undone = replace(derived(case.test, read, new, complete=reach >= 1), dtype=really)
+        undone = replace(derived(case.test, read, new, complete=False), dtype=really)
         if found := case.tested("bits", claim, _BITS, undone, moves=True):
             return found
     return []
@@ -144,6 +150,9 @@ def _reinterpreted(case: Case, buffer: Tensor, old: DType, new: DType, box: Box)
     wanted = (first_bytes * known).reshape(-1, 1) + np.arange(new.itemsize)
     elements, byte = np.divmod(wanted[:, ::-1] if old == new else wanted, old.itemsize)
     with np.errstate(all="ignore"):
-        stored: Array = gathered(buffer, elements.ravel()).values.astype(old)
+        values = gathered(buffer, elements.ravel()).values
+        stored: Array = values.astype(old)
+    if values.dtype != old:  # a cast may have changed the bits of a NaN
+        known = known & ~np.isnan(widen(values)).reshape(*known.shape, -1).any(-1)
     picked = stored.view(np.uint8).reshape(-1, old.itemsize)[np.arange(byte.size), byte.ravel()]
     return Block(picked.view(new).reshape(known.shape), known)

@@ -12,7 +12,7 @@ from tensortui.core.boxes import Box, ravel, unravel
 from tensortui.core.dtypes import Array, Floats
 from tensortui.core.views import reshape
 from tensortui.explain.axis_orders import divisors, same_values
-from tensortui.explain.case import SMALL, Case, around, listed, rms, spread, squashed
+from tensortui.explain.case import SMALL, Case, around, distinct, listed, rms, spread, squashed
 from tensortui.explain.corrections import computed, moved
 from tensortui.explain.finding import Finding
 from tensortui.match.samples import sampled
@@ -60,7 +60,7 @@ def permuted(case: Case) -> Iterator[Finding]:
 def within_rows(case: Case) -> list[Finding]:
     axis = case.axes[-1]
     length, complete = case.shape[axis], case.ref.source.complete and case.test.source.complete
-    if len(case.axes) < 2 or length > _MAX_SLICES or not (complete and same_values(case)):
+    if length > _MAX_SLICES or not (complete and same_values(case)):
         return []
 
     def undo(_: Floats, box: Box) -> Floats:
@@ -74,12 +74,14 @@ def within_rows(case: Case) -> list[Finding]:
     residual = rms(sample.gaps(case.sample_of(undone), infinities=True))
     before = sample.gaps(infinities=True)
     # Sorting brings any two long rows within about 1/sqrt(length) of each other.
-    if not rms(before) or residual > min(case.noise, rms(before) / 20, 0.15 / length**0.5):
+    if not rms(before) or residual > min(case.noise, rms(before) / 8, 0.15 / length**0.5):
         return []
-    if residual and case.residual(undone, moves=True) is None:  # exactly equal needs no more proof
+    plain_fact = not residual and distinct(sample.ref) >= 4  # even if only two changed places
+    if not plain_fact and case.residual(undone, moves=True) is None:
         return []
     claim = f"test has each row's {length:,} values in an order of its own, along axis {axis}"
-    return [case.finding("permuted", claim, _UNSORTED, residual, undone)]
+    found = case.finding("permuted", claim, _UNSORTED, residual, undone)
+    return [replace(found, vague=len(case.axes) == 1)]
 
 
 def _slicings(case: Case) -> list[_Slices]:

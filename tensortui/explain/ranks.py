@@ -7,7 +7,7 @@ from tensortui.core.dtypes import Floats
 from tensortui.core.joins import REPLICATED, SUM
 from tensortui.core.shards import Joined, join_shares, joined_source
 from tensortui.core.tensor import Tensor
-from tensortui.explain.case import FALL, Case, rms
+from tensortui.explain.case import FALL, Case, distinct, rms
 from tensortui.explain.finding import Finding
 from tensortui.match.alignment import align
 
@@ -71,7 +71,7 @@ def _wrong_term(case: Case, source: Joined) -> list[Finding]:
         term = (values / scale)[usable]
         excess = float(error @ term / (term @ term)) if term.any() else 0.0
         left = rms(error - excess * term)
-        if left <= case.noise and left < FALL * rms(error) and len(np.unique(term)) >= _FEWEST:
+        if left <= case.noise and left < FALL * rms(error) and distinct(term) >= _FEWEST:
             claim = f"the sum is right with {rank}'s term × {1 - excess:.3g}"
             message = f"{claim}, which leaves {left:.2g}{case.basis}"
             found.append(Finding("rank", message, left, _SHARE))

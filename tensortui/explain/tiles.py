@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
-from itertools import pairwise, product
+from itertools import chain, pairwise, product
 from math import prod
 from typing import NamedTuple
 
@@ -44,7 +44,7 @@ def tiled(case: Case) -> list[Finding]:
 def blocked(case: Case, buffer: Tensor) -> list[Finding]:
     """`buffer` is the test side as it is stored, which may be larger than the reference."""
     for padded in _paddings(case, buffer):
-        for digits in _Search(case, buffer, padded).layouts():
+        for digits in chain(_packings(padded), _LayoutSearch(case, buffer, padded).layouts()):
             move = partial(_blocked, case.shape, padded, digits)
             undone = moved(case.test, move, prod(padded) > buffer.size, buffer)
             claim = _claim(case.shape, padded, digits)
@@ -73,7 +73,16 @@ def _paddings(case: Case, buffer: Tensor) -> list[Shape]:
     ]
 
 
-class _Search:
+def _packings(padded: Shape) -> Iterator[tuple[_Digit, ...]]:
+    """A block of one axis moved innermost: so common that it is tried even if values are sparse."""
+    for axis, block in product(range(len(padded) - 1), _BLOCKS):
+        inner, size = prod(padded[axis + 1 :]), prod(padded)
+        if padded[axis] % block == 0 and inner > 1:
+            outer = _Digit(size // (inner * block), inner * block)
+            yield _Digit(inner, block), _Digit(block, 1), outer
+
+
+class _LayoutSearch:
     """Finds a layout from the values, innermost digit first.
 
     In any such layout the first element stays first, and every stride divides the size. So the
@@ -96,7 +105,7 @@ class _Search:
             return
         strides = [n for n in (1, *divisors(self.size)) if _is_free(digits, _Digit(1, n))]
         apart = self._distances(digits, [_Digit(2, stride) for stride in strides])
-        for at in np.argsort(apart, kind="stable")[: min(4, np.count_nonzero(apart <= _ALIKE))]:
+        for at in np.argsort(apart, kind="stable")[: min(8, np.count_nonzero(apart <= _ALIKE))]:
             longest_first = (_Digit(n, strides[at]) for n in (left, *divisors(left)[::-1]))
             options = [
                 digit
@@ -200,7 +209,7 @@ def _pixel_shuffles(case: Case) -> Iterator[tuple[str, str, Move]]:
             index[axis] = at
         return np.asarray(np.ravel_multi_index(index, case.shape))
 
-    for axes, block in product([(-3, -2, -1), (-1, -3, -2)], (2, 3, 4, 8)):
+    for axes, block in product([(-3, -2, -1), (-1, -3, -2)], range(2, 9)):
         if len(case.shape) > 2 and not any(case.shape[axis] % block for axis in axes[1:]):
             for first, theirs, ours in (True, "DCR", "CRD"), (False, "CRD", "DCR"):
                 claim = f"test is depth to space by {block} in {theirs} order, and ref in {ours}"
