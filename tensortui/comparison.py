@@ -10,6 +10,7 @@ from tensortui.match.pair import Pair
 from tensortui.match.ranks import fitted_plan
 from tensortui.measure.measured import Measured, measure_pair
 from tensortui.measure.stream import Executor
+from tensortui.measure.table import fill_table
 
 
 class Comparison:
@@ -53,4 +54,5 @@ class Comparison:
         settings = settings or self.settings
         measured = [(p, self.measured[p]) for p in self.plan.pairs if p in self.measured]
         settled = settle_layouts(measured, self.plan.runs[0])
-        return Outcome(self.ref, self.test, settings, self.plan, judge(settled, settings, progress))
+        table = fill_table(settled, self.plan, settings, progress)
+        return Outcome(self.ref, self.test, settings, self.plan, judge(table, settings))

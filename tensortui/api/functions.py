@@ -1,6 +1,7 @@
 """`load`, `compare` and `assert_close`."""
 
 import os
+import warnings
 from typing import Unpack
 
 from tensortui.api.options import Options, Path, settings_from
@@ -31,10 +32,16 @@ def compare(ref: object, test: object, **options: Unpack[Options]) -> Report:
 
 
 def assert_close(ref: object, test: object, **options: Unpack[Options]) -> None:
-    """Raise an AssertionError, with the report as its text and its `report`, unless they match."""
+    """Raise an AssertionError, with the report as its text and its `report`, unless they match.
+
+    It warns if they match only under a precision that had to be assumed.
+    """
     __tracebackhide__ = True  # pytest points at the caller
     report = compare(ref, test, **options)
     if report.result != "match":
         error = AssertionError(str(report))
         error.report = report  # type: ignore[attr-defined]
         raise error
+    if report.assumed:
+        message = f"the sides agree only if the test computes in {report.assumed}: give precision="
+        warnings.warn(message, stacklevel=2)

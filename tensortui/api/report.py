@@ -40,6 +40,8 @@ class PairReport:
     cosine: float | None
     findings: list[FindingReport]
     notes: list[str]
+    rule: str | None = None
+    expected: float | None = None
 
 
 @dataclass(frozen=True)
@@ -58,6 +60,7 @@ class Report:
     _text: str = field(repr=False)
     unpaired: dict[str, dict[str, str]] = field(default_factory=dict, repr=False)
     unchecked: list[str] = field(default_factory=list, repr=False)
+    assumed: str | None = None
 
     def __str__(self) -> str:
         return self._text
@@ -80,6 +83,7 @@ def make_report(analysis: Analysis) -> Report:
         report_text(analysis),
         unpaired=data["unpaired"],
         unchecked=data["unchecked"],
+        assumed=outcome.assumed,
     )
 
 

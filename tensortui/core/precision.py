@@ -1,12 +1,40 @@
-"""How much error each precision explains."""
+"""How much error each precision explains. All figures are relative."""
 
 import re
+from typing import NamedTuple
 
 from tensortui.core.tensor import Tensor
 
-# Errors below these are noise even with nothing upstream. `auto` never assumes less than 8 bits.
-FLOORS = {"f32": 5e-5, "f16": 2.5e-3, "bf16": 0.02, "q8": 0.03, "auto": 0.03, "q4": 0.25}
-_BITS = re.compile(r"(?:q|fp)(\d)|f8e\dm(\d)")
+
+class Precision(NamedTuple):
+    name: str
+    unit: float  # the most that rounding a result or a constant changes it
+    parameters: float  # the same for a bias or a norm's weight
+    floor: float  # up to this an error is noise, even if the inputs are exact
+    ceiling: float  # noise does not add up to more, however deep the model
+
+    @property
+    def typical(self) -> float:
+        """What one operation usually stays under."""
+        return self.floor / 2
+
+
+F32_UNIT, F16_UNIT, BF16_UNIT = 2.0**-24, 2.0**-11, 2.0**-8
+# From fine to coarse. Quantised ports keep their scales and constants in 16 bits or more.
+_PRECISIONS = (
+    Precision("f32", F32_UNIT, F32_UNIT, 5e-5, 2e-3),
+    Precision("f16", F16_UNIT, F16_UNIT, 2.5e-3, 0.08),
+    Precision("tf32", F16_UNIT, F16_UNIT, 2.5e-3, 0.08),
+    Precision("bf16", BF16_UNIT, BF16_UNIT, 0.02, 0.3),
+    Precision("q8", F16_UNIT, 0.016, 0.03, 0.4),
+    Precision("auto", F32_UNIT, BF16_UNIT, 0.03, 0.4),  # as much as 8 bits, but none assumed
+    Precision("fp8", BF16_UNIT, 0.06, 0.12, 0.7),
+    Precision("q4", F16_UNIT, 0.016, 0.25, 1.2),
+)
+PRECISION = {precision.name: precision for precision in _PRECISIONS}
+FLOORS = {name: precision.floor for name, precision in PRECISION.items()}
+F32 = PRECISION["f32"]
+_BITS = re.compile(r"(?:q|fp)(\d)|f\de\dm(\d)")
 
 
 def explaining_precision(error: float) -> str | None:
@@ -18,4 +46,12 @@ def storage_floor(tensor: Tensor) -> float:
     """What storing a weight in its type may cost: about four steps of the type's grid."""
     if bits := _BITS.search(tensor.dtype.lower()):
         return min(0.9, max(FLOORS["q8"], 4 / 2 ** (int(bits[1]) if bits[1] else int(bits[2]) + 1)))
-    return FLOORS.get(tensor.dtype, FLOORS["f32"])
+    return FLOORS.get(tensor.dtype, F32.floor)
+
+
+def stored_precision(*tensors: Tensor) -> Precision:
+    """That of the coarsest floating-point type in which these are stored."""
+    types = {tensor.dtype for tensor in tensors}
+    if any(name.startswith("f8") for name in types):
+        return PRECISION["fp8"]
+    return PRECISION["bf16" if "bf16" in types else "f16" if "f16" in types else "f32"]

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from tensortui.core.errors import UsageError
 from tensortui.core.joins import Join, parse_join
 
-PRECISIONS = ("auto", "f32", "f16", "bf16", "q8", "q4")
+PRECISIONS = ("auto", "f32", "f16", "tf32", "bf16", "q8", "fp8", "q4")  # fine to coarse
 
 
 def coarsest(precisions: Iterable[str]) -> str:

@@ -11,7 +11,6 @@ from tensortui.explain.context import holder_of
 from tensortui.explain.corrections import without
 from tensortui.explain.finding import Finding
 from tensortui.explain.mismatches import finite_mismatches
-from tensortui.measure.fills import fill_bound
 
 _SPARED = "attention (its scale, rope or mask), which can spare one token; an offset past 2^31"
 _CONSTANT = "a kernel that never ran, or a dump that was taken before it ended"
@@ -133,7 +132,7 @@ def _contents(case: Case, inside: Points, noise: float) -> str:
 
 def ramp(case: Case) -> list[Finding]:
     box = case.boxes[0]
-    points, fill = case.within(box), fill_bound(case.metrics.totals) or -np.inf
+    points, fill = case.within(box), case.metrics.fill or -np.inf
     # What a causal mask hides shrinks with the position, whatever the error does.
     hidden = (points.ref == points.test) & ((points.ref == 0) | (points.ref < fill))
     gaps = np.where(hidden, np.nan, points.gaps())

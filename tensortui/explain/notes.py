@@ -11,7 +11,6 @@ from tensortui.core.progress import Progress
 from tensortui.explain.case import GROWTH, Case
 from tensortui.explain.context import Surroundings, lookalike
 from tensortui.explain.finding import Finding
-from tensortui.judge.conventions import Settled
 from tensortui.judge.judge import judge
 from tensortui.judge.outcome import Outcome
 from tensortui.judge.verdict import Judged
@@ -37,15 +36,14 @@ def notes(
 def _lower_precision(case: Case) -> list[str]:
     """Only for an error that looks like noise. The run is judged again, so the advice works."""
     judged, outcome = case.judged, case.outcome
-    if not (judged.threshold and judged.threshold.level) or judged.pair.of_weights:
+    look = judged.entry.look
+    if not judged.expected or judged.pair.of_weights or (look and look.pattern):
         return []
-    if judged.measured.structure:
-        return []
-    measured = [Settled(other.pair, other.measured, None) for other in outcome.judged]
-    for name, floor in FLOORS.items():
-        lower = floor > FLOORS[outcome.settings.precision] and name != "auto"
-        if lower and judged.error <= max(floor, GROWTH * judged.noise):
-            again = judge(measured, replace(outcome.settings, precision=name), case.progress)
+    table, given = [other.entry for other in outcome.judged], outcome.settings.precision
+    for name in "f16", "bf16", "q8", "q4":
+        lower = given == "auto" or FLOORS[name] > FLOORS[given]
+        if lower and judged.error <= max(FLOORS[name], GROWTH * judged.noise):
+            again = judge(table, replace(outcome.settings, precision=name))
             if not any(other.differs for other in again[: outcome.place[judged] + 1]):
                 later = next((other.pair.test.name for other in again if other.differs), None)
                 note = f"no known pattern; if the test computes in {name}, --precision {name}"

@@ -1,119 +1,179 @@
-"""Verdicts in execution order: each pair is held against the noise that reaches it."""
+"""Verdicts in execution order. Judging reads the table, and never a tensor."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
-from itertools import takewhile
 
 from tensortui.core.dtypes import is_integer
-from tensortui.core.errors import ReadError
-from tensortui.core.precision import FLOORS
-from tensortui.core.progress import SILENT, Progress
+from tensortui.core.precision import FLOORS, PRECISION
 from tensortui.core.settings import Settings
 from tensortui.core.text import counted
 from tensortui.judge import faults
-from tensortui.judge.conventions import Settled
-from tensortui.judge.noise import CEILING, beyond_noise, noise_level
-from tensortui.judge.upstream import GROWTH, STEEPEST, Upstream
-from tensortui.judge.verdict import Judged, Verdict, described_only
-from tensortui.match.pair import Pair
-from tensortui.measure.measured import Measured
-from tensortui.measure.metrics import Metrics
+from tensortui.judge.expected import GROWTH, STEEPEST, Expected, expected_error
+from tensortui.judge.rules import RULES, Breach, Rule, Trial
+from tensortui.judge.upstream import Reach, Upstream, severity
+from tensortui.judge.verdict import Judged, Role, Verdict, described_only
+from tensortui.measure.metrics import VALUES_PER_PARAMETER, Metrics
+from tensortui.measure.table import Entry
 from tensortui.measure.threshold import Threshold
 
-
-def judge(measured: list[Settled], settings: Settings, progress: Progress = SILENT) -> list[Judged]:
-    judged = _in_order(measured, GROWTH, settings, progress)
-    passed = takewhile(lambda pair: not pair.differs, judged)
-    # On a guess, suspicion starts where 4-bit noise does.
-    bound = {"q4": math.inf, "auto": FLOORS["q4"]}.get(settings.precision, CEILING)
-    if any(_noisier(pair, bound) for pair in passed):
-        # Something did go wrong, then, and the margin hid it.
-        return _in_order(measured, STEEPEST, settings, progress)
-    return judged
+_CHANCE = 8  # a few values may be this much smaller than the tensor's others
+_SURELY_WRONG = 1.0
 
 
-def _noisier(judged: Judged, bound: float) -> bool:
-    return judged.error > bound and bool(judged.threshold and judged.threshold.level)
+def judge(
+    table: Sequence[Entry], settings: Settings, rules: Sequence[Rule] = RULES
+) -> list[Judged]:
+    judged = _in_order(table, settings, rules)
+    start = _hidden_start(judged)
+    return judged if start is None else _in_order(table, settings, rules, start)
+
+
+def _hidden_start(judged: list[Judged]) -> Entry | None:
+    """Once a run is known to be wrong, a step that only the safety margin let pass is its start.
+
+    That holds if the error then drifted off, or jumped at the same tensor of a later layer.
+    """
+    fault = next((pair for pair in judged if pair.differs), None)
+    if fault is None or fault.rule not in ("jump", "drift"):
+        return None
+    for pair in judged[: judged.index(fault)]:
+        steep = pair.expected and pair.error > STEEPEST / GROWTH * pair.expected
+        related = fault.rule == "drift" or pair.entry.kind == fault.entry.kind is not None
+        if steep and related and pair.error > STEEPEST * pair.noise > 0 and not pair.tie:
+            return pair.entry
+    return None
 
 
 def _in_order(
-    measured: list[Settled], growth: float, settings: Settings, progress: Progress
+    table: Sequence[Entry], settings: Settings, rules: Sequence[Rule], start: Entry | None = None
 ) -> list[Judged]:
-    upstream = Upstream([entry.pair for entry in measured], growth)
-    for pair, found, fault in measured:
-        judged = _judged(pair, found, upstream, settings, progress)
-        if fault and judged.agrees:
-            judged = replace(judged, verdict=Verdict.DIFFERS, reason=fault)
-        upstream.add(judged)
+    upstream = Upstream()
+    for at, entry in enumerate(table):
+        reach = upstream.reach(entry)
+        judged = _judged(entry, table[at + 1 : at + 3], reach, settings, rules)
+        if entry is start:
+            reason = f"the error goes from {judged.noise:.2g} to {judged.error:.2g}, and grows on"
+            judged = _breached(judged, "drift", Breach(reason, STEEPEST * judged.noise))
+        if judged.differs:
+            earlier = [upstream.judged[place] for place in entry.earlier]
+            origin = _origin(judged, reach.fault, earlier)
+            judged = replace(judged, role=Role.INHERITED if origin else Role.ORIGIN, origin=origin)
+        upstream.add(judged, reach)
     return upstream.judged
 
 
 def _judged(
-    pair: Pair, measured: Measured, upstream: Upstream, settings: Settings, progress: Progress
+    entry: Entry, later: Sequence[Entry], reach: Reach, settings: Settings, rules: Sequence[Rule]
 ) -> Judged:
-    metrics, aligned = measured.metrics, measured.aligned
-    threshold = _threshold(pair, metrics, upstream, settings) if metrics else None
-
-    def verdict(verdict: Verdict, reason: str = "") -> Judged:
-        return Judged(pair, measured, verdict, reason, threshold, upstream.noise)
-
+    pair, measured, metrics = entry.pair, entry.measured, entry.measured.metrics
+    base = Judged(entry, measured, Verdict.UNKNOWN, reach.noise)
     if measured.problem:
-        return verdict(Verdict.UNKNOWN, measured.problem.message)
+        return replace(base, reason=measured.problem.message)
     if pair.ref.op and pair.test.op and described_only(pair):
         if reason := faults.described_ops(pair.ref.op, pair.test.op):
-            return verdict(Verdict.DIFFERS, reason)
-        return verdict(Verdict.UNKNOWN, "op, shapes, types and contiguity agree; no values")
-    if aligned.misfit or metrics is None or threshold is None:
-        return verdict(Verdict.DIFFERS, aligned.description)
-    try:
-        reason = faults.nonfinite(metrics, settings.equal_nan)
-        if not reason and not threshold.level:
-            reason = _beyond_tolerance(measured, threshold, progress)
-        elif not reason and (
-            excess := beyond_noise(pair, measured, metrics, settings.precision, upstream)
-        ):
-            reason = excess.reason
-            threshold = replace(threshold, level=excess.level, rtol=excess.level)
-    except ReadError as error:
-        return verdict(Verdict.UNKNOWN, str(error))
-    if reason:
-        return verdict(Verdict.DIFFERS, reason)
-    if reason := _sums_differ(pair, measured, threshold, upstream, settings):
-        return replace(verdict(Verdict.DIFFERS, reason), by_sum=True)
-    if aligned.ref.size and not metrics.compared:
-        return verdict(Verdict.UNKNOWN, "no element is known on both sides")
-    same_sums = measured.sums is None or measured.sums[0].value == measured.sums[1].value
-    return verdict(Verdict.EQUAL if not metrics.max_abs and same_sums else Verdict.CLOSE)
+            return base.differing("op", reason)
+        return replace(base, reason="op, shapes, types and contiguity agree; no values")
+    if metrics is None:
+        return base.differing("shape", measured.aligned.description)
+
+    expected = expected_error(entry, metrics, reach, PRECISION[settings.precision])
+    exact = metrics.whole_numbers and not _quantised(entry, settings)
+    level = 0.0 if exact else expected.error
+    threshold = entry.tolerance or Threshold(metrics, level, level, 0.0, settings.equal_nan)
+    base = Judged(
+        entry, measured, _agreement(entry, metrics), reach.noise, threshold, threshold.level or None
+    )
+    if measured.aligned.misfit:
+        return base.differing("shape", measured.aligned.description)
+    if reason := faults.nonfinite(metrics, settings.equal_nan):
+        return base.differing("nonfinite", reason)
+    if entry.beyond_tolerance:
+        elements = counted(entry.beyond_tolerance, "element")
+        return base.differing("tolerance", f"{elements} beyond the tolerance: {threshold}")
+    if not entry.tolerance and metrics.max_abs:
+        base = _by_rules(base, Trial(entry, metrics, _error(entry, later), expected, reach), rules)
+    if base.differs:
+        return base
+    if reason := _sums_differ(entry, threshold, expected):
+        return base.differing("sum", reason)
+    if entry.layout_fault:
+        return base.differing("layout", entry.layout_fault)
+    if base.verdict is Verdict.UNKNOWN:
+        return replace(base, reason="no element is known on both sides")
+    return base
 
 
-def _threshold(pair: Pair, metrics: Metrics, upstream: Upstream, settings: Settings) -> Threshold:
-    if tolerance := settings.tolerance_for(*pair.names):
-        return Threshold(metrics, 0.0, *tolerance, settings.equal_nan)
-    exact = metrics.whole_numbers and not _quantised(pair, settings)
-    level = 0.0 if exact else noise_level(pair, settings.precision, upstream)
-    return Threshold(metrics, level, level, 0.0, settings.equal_nan)
+def _by_rules(judged: Judged, trial: Trial, rules: Sequence[Rule]) -> Judged:
+    assert judged.threshold
+    tie, integers = trial.entry.tie, is_integer(judged.pair.ref.source.dtype)
+    if tie and trial.reach.fault is None and tie.error <= trial.expected.error:
+        surprising = judged.threshold.exact or trial.error > trial.expected.error
+        if surprising or trial.entry.measured.outlier:
+            return replace(judged, tie=tie, excused=judged.threshold.exact)
+    wide_integers = integers and judged.pair.ref.source.dtype.itemsize > 1
+    rounds_off = (
+        wide_integers and trial.metrics.totals.fractional and trial.metrics.totals.peak >= 0.5
+    )
+    if judged.threshold.exact or rounds_off:
+        threshold = Threshold(trial.metrics, atol=0.499 * rounds_off)
+        return replace(judged, threshold=threshold).differing(
+            "exact", "whole numbers must be equal"
+        )
+    for rule in rules:
+        if breach := rule(trial):
+            return _breached(judged, rule.__name__.replace("_", "-"), breach)
+    grown = max(trial.expected.precision.floor, GROWTH**2 * trial.reach.noise)
+    return replace(judged, excused=True) if trial.metrics.error > grown else judged
 
 
-def _quantised(pair: Pair, settings: Settings) -> bool:
-    types = [side.source.dtype for side in (pair.ref, pair.test)]
+def _breached(judged: Judged, rule: str, breach: Breach) -> Judged:
+    assert judged.threshold
+    threshold = replace(judged.threshold, level=breach.level, rtol=breach.level)
+    return replace(judged, threshold=threshold).differing(rule, breach.reason)
+
+
+def _error(entry: Entry, later: Sequence[Entry]) -> float:
+    """The error of a few printed values says little, unless it is huge or lasts."""
+    metrics = entry.measured.metrics
+    assert metrics
+    if metrics.compared >= min(VALUES_PER_PARAMETER, metrics.rows.size):
+        return metrics.error
+    lasting = min(other.error for other in (entry, *later)) / 1.5 if later else 0.0
+    return (
+        metrics.error if metrics.error >= _SURELY_WRONG else max(lasting, metrics.error / _CHANCE)
+    )
+
+
+def _origin(judged: Judged, fault: Judged | None, earlier: list[Judged]) -> Judged | None:
+    """The fault whose error it inherits, unless its own is new."""
+    if fault is None:
+        return None
+    ours, theirs = severity(judged), severity(fault)
+    # A small error with a pattern can grow faster than noise, as can one bug in every layer.
+    recurs = any(other.role is Role.ORIGIN for other in earlier) and fault not in earlier
+    jumps = ours > max(GROWTH * theirs, FLOORS["auto"]) and GROWTH * theirs < 1 and not recurs
+    return None if jumps or ours == math.inf > theirs else fault.origin or fault
+
+
+def _agreement(entry: Entry, metrics: Metrics) -> Verdict:
+    if entry.measured.aligned.ref.size and not metrics.compared:
+        return Verdict.UNKNOWN
+    sums = entry.measured.sums
+    same = not (metrics.max_abs or metrics.fill) and (
+        sums is None or sums[0].value == sums[1].value
+    )
+    return Verdict.EQUAL if same else Verdict.CLOSE
+
+
+def _quantised(entry: Entry, settings: Settings) -> bool:
+    types = [side.source.dtype for side in (entry.pair.ref, entry.pair.test)]
     in_bytes = any(dtype.kind in "iu" and dtype.itemsize == 1 for dtype in types)
     return in_bytes and settings.precision in ("q8", "q4")
 
 
-def _beyond_tolerance(measured: Measured, threshold: Threshold, progress: Progress) -> str | None:
-    if threshold.metrics.whole_numbers and threshold.exact:
-        return "whole numbers must be equal" if threshold.metrics.max_abs else None
-    count = measured.search(threshold).count(progress)
-    return f"{counted(count, 'element')} beyond the tolerance: {threshold}" if count else None
-
-
-def _sums_differ(
-    pair: Pair, measured: Measured, threshold: Threshold, upstream: Upstream, settings: Settings
-) -> str | None:
-    if measured.sums is None:
-        return None
-    level = threshold.rtol
+def _sums_differ(entry: Entry, threshold: Threshold, expected: Expected) -> str | None:
     # A few whole floats do not show that the unprinted ones are whole too.
-    if not (settings.tolerance_for(*pair.names) or is_integer(pair.test.source.dtype)):
-        level = noise_level(pair, settings.precision, upstream)
-    return faults.printed_sums(measured, level, threshold.atol, threshold.equal_nan)
+    as_given = entry.tolerance or is_integer(entry.pair.test.source.dtype)
+    level = threshold.rtol if as_given else expected.from_inputs
+    return faults.printed_sums(entry.measured, level, threshold.atol, threshold.equal_nan)

@@ -3,14 +3,21 @@
 from collections import defaultdict
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import takewhile
 from typing import Literal
 
 from tensortui.core.dump import Dump, Problem
 from tensortui.core.settings import Settings
+from tensortui.core.text import counted
 from tensortui.judge.coverage import Coverage, Divergence
+from tensortui.judge.expected import assumed_precision
+from tensortui.judge.upstream import severity
 from tensortui.judge.verdict import Judged, Role
 from tensortui.match.pair import Pair
 from tensortui.match.plan import Plan
+from tensortui.measure.table import SIBLINGS
+
+_HEALED = 50  # times smaller than its error: more than a residual sum would dilute it
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,11 +64,34 @@ class Outcome:
 
     @cached_property
     def first(self) -> Judged | None:
-        """The first pair that differs, once every pair before it has been measured."""
-        for pair, judged in zip(self.plan.pairs, self.judged, strict=False):
-            if judged.pair is not pair or judged.differs:
-                return judged if judged.pair is pair else None
-        return None
+        """The first fault that lasts, once every pair before it has been measured."""
+        measured = zip(self.plan.pairs, self.judged, strict=False)
+        known = sum(1 for _ in takewhile(lambda both: both[0] is both[1].pair, measured))
+        faults = [fault for fault in self.origins if self.place[fault] < known]
+        return next((fault for fault in faults if not self._heals(fault)), next(iter(faults), None))
+
+    def _heals(self, fault: Judged) -> bool:
+        """Whether nothing is left of it right after, as when only its dump is wrong."""
+        wrong = self._heirs[fault]
+        end = self.place[wrong[-1]] + 1
+        after = self.judged[end : end + SIBLINGS]
+        bound = min(1.0, severity(fault)) / _HEALED
+        gone = len(after) == SIBLINGS and all(j.agrees and j.error < bound for j in after)
+        return gone and len(wrong) <= SIBLINGS and not fault.pair.of_weights
+
+    @cached_property
+    def _heirs(self) -> dict[Judged, list[Judged]]:
+        """Each fault, and the pairs that inherit its error."""
+        found = defaultdict(list)
+        for judged in self.judged:
+            if judged.differs:
+                found[judged.origin or judged].append(judged)
+        return found
+
+    @cached_property
+    def assumed(self) -> str | None:
+        """The precision that `auto` had to assume, as the stored types do not explain the noise."""
+        return assumed_precision(self.judged) if self.settings.precision == "auto" else None
 
     @cached_property
     def missing(self) -> dict[Divergence, str]:
@@ -84,8 +114,8 @@ class Outcome:
     @cached_property
     def noise(self) -> float:
         """The largest error of the pairs that agree, up to the first that does not."""
-        before = self.judged[: self.judged.index(self.first)] if self.first else self.judged
-        return max((judged.error for judged in before if judged.agrees), default=0.0)
+        before = takewhile(lambda judged: not judged.differs, self.judged)
+        return max((j.error for j in before if j.agrees and not j.excused), default=0.0)
 
     @cached_property
     def problems(self) -> list[Problem]:
@@ -105,7 +135,14 @@ class Outcome:
             for note, paths in guesses.items()
             if note not in said
         ]
-        return [*dict.fromkeys([*self.ref.notes, *self.test.notes, *of_tensors, *self.plan.notes])]
+        of_ties = [
+            f"{judged.pair.ref.name} differs only in {counted(len(tie.rows), 'row')}"
+            f" with a near tie in {tie.scores}; what follows is held against that error"
+            for judged in self.judged
+            if (tie := judged.tie)
+        ]
+        of_dumps = *self.ref.notes, *self.test.notes
+        return [*dict.fromkeys([*of_dumps, *of_tensors, *self.plan.notes, *of_ties])]
 
     @property
     def result(self) -> Literal["match", "diverged", "error"]:

@@ -1,100 +1,88 @@
-"""What the pairs so far say about the next: the noise that reaches it, and whose error it has."""
+"""What reaches a pair from those before it: noise, and faults."""
 
 import math
-from collections import defaultdict, deque
-from dataclasses import replace
-from functools import cached_property
+from bisect import bisect_left
+from typing import NamedTuple
 
-from tensortui.core.precision import FLOORS
-from tensortui.judge.verdict import Judged, Role
-from tensortui.match.pair import Pair
-from tensortui.run.names import Template, templates
+from tensortui.judge.verdict import Judged
+from tensortui.measure.metrics import Metrics
+from tensortui.measure.table import NEW, Entry
 
-STEEPEST = 3  # no step of a correct run multiplied the largest error so far by this much
-GROWTH = 4  # the same, with a margin
-REACH = 24  # pairs that an error may skip on its way, over a residual connection
-_INPUTS = 4  # the last pairs, among which a tensor's inputs are
-_LAYERS = 2  # earlier layers that a tensor is held against
-BRANCH = 3  # so many agreeing pairs are more than a branch beside the wrong one (K and V)
+
+class Reach(NamedTuple):
+    noise: float  # of its inputs, and of the same tensor in earlier layers
+    far_noise: float  # of anything that may feed it
+    detail: float  # the largest error of a detail among the first
+    source: Metrics | None  # of its last input
+    fault: Judged | None  # the worst pair that differs, of those that may feed it
+    after_tie: bool
+
+
+class _Maxima:
+    """The largest of a growing list from any place to its end."""
+
+    def __init__(self) -> None:
+        self._places: list[int] = []
+        self._values: list[float] = []
+
+    def add(self, place: int, value: float) -> None:
+        while self._values and self._values[-1] <= value:
+            del self._places[-1], self._values[-1]
+        self._places.append(place)
+        self._values.append(value)
+
+    def since(self, start: int) -> list[int]:
+        """Its place, if there is one."""
+        at = bisect_left(self._places, start)
+        return self._places[at : at + 1]
 
 
 class Upstream:
-    def __init__(self, pairs: list[Pair], growth: float) -> None:
-        self.growth = growth
-        self.pairs = pairs
+    def __init__(self) -> None:
         self.judged: list[Judged] = []
-        self.noise = 0.0  # the largest error of a pair that agrees
-        self.layouts: set[str] = set()  # that an agreeing pair has shown to be the port's own
-        self._last_wrong = -REACH - 1
-        self._kin: defaultdict[str, deque[Judged]] = defaultdict(lambda: deque(maxlen=_LAYERS))
-        self._kin_seen = 0
+        self._noise: list[float] = []  # that each pair hands on, without any fault's error
+        self._noisiest = _Maxima()
+        self._worst = _Maxima()
+        self._after_tie = False
 
-    @property
-    def spoiled(self) -> bool:
-        """A wrong tensor may still reach this far."""
-        return len(self.judged) - self._last_wrong <= REACH
+    def reach(self, entry: Entry) -> Reach:
+        near = [*entry.inputs, *entry.earlier]
+        far = self._noisiest.since(entry.further.start) if entry.further else []
+        # Without layers nothing bounds a fault's reach, so it ends once the inputs agree.
+        worst = self._worst.since(entry.further.start) if entry.layered else []
+        wrong = [self.judged[at] for at in (*entry.inputs, *worst) if self.judged[at].differs]
+        details = [self.judged[at].measured.detail for at in near if self.judged[at].agrees]
+        return Reach(
+            max((self._noise[at] for at in near), default=0.0),
+            max((self._noise[at] for at in far), default=0.0),
+            max((detail.error for detail in details if detail), default=0.0),
+            self.judged[entry.inputs[-1]].metrics if entry.inputs else None,
+            max(wrong, key=severity, default=None),
+            self._after_tie,
+        )
 
-    def may_be_echo(self, error: float) -> bool:
-        """Whether an error is large enough to be what is left of the last wrong tensor's."""
-        return self.spoiled and GROWTH * error > self.judged[self._last_wrong].error
-
-    def add(self, judged: Judged) -> None:
-        if judged.differs:
-            inherited = self.spoiled and not judged.pair.of_weights and self._inherits(judged)
-            judged = replace(judged, role=Role.INHERITED if inherited else Role.ORIGIN)
-            self._last_wrong = len(self.judged)
-        elif judged.agrees:
-            self.layouts.add(judged.aligned.layout)
-            # What a bug leaves behind must not raise the level.
-            slight = judged.error < judged.tolerated / 2 and not self.may_be_echo(judged.error)
-            if slight or not self.spoiled:
-                self.noise = max(self.noise, judged.error)
+    def add(self, judged: Judged, reach: Reach) -> None:
+        noise = judged.error
+        # Neither a fault nor what is left of one may raise the level for later pairs.
+        tainted = reach.fault is not None and noise > NEW * reach.noise
+        if judged.pair.of_weights:
+            noise = 0.0
+        elif not judged.agrees or tainted or judged.excused:
+            noise = reach.noise
+        if judged.differs and not judged.pair.of_weights:
+            self._worst.add(len(self.judged), severity(judged))
+        self._noisiest.add(len(self.judged), noise)
+        self._noise.append(noise)
+        self._after_tie |= judged.tie is not None
         self.judged.append(judged)
 
-    def usual_error(self, pair: Pair) -> float | None:
-        """The largest of the same tensor in the layers before, and of the pairs just before."""
-        kin = self._earlier_layers(pair)
-        if len(kin) < _LAYERS:
-            return None
-        return max(judged.error for judged in [*kin, *self.judged[-_INPUTS:]])
 
-    def _earlier_layers(self, pair: Pair) -> deque[Judged]:
-        for judged in self.judged[self._kin_seen :]:
-            self._kin[self._template(judged.pair).pattern].append(judged)
-        self._kin_seen = len(self.judged)
-        return self._kin[self._template(pair).pattern]
-
-    def _template(self, pair: Pair) -> Template:
-        return self._templates[pair.ref.name]
-
-    @cached_property
-    def _templates(self) -> dict[str, Template]:
-        return templates(pair.ref.name for pair in self.pairs)
-
-    def _inherits(self, judged: Judged) -> bool:
-        wrong, *since = self.judged[self._last_wrong :]
-        layer = self._template(wrong.pair).layer
-        next_layer = any(self._template(j.pair).layer not in (layer, None) for j in since)
-        distinct = {j.metrics.totals.ref_sum for j in since if j.metrics}  # aliases count once
-        healed = len(distinct) >= BRANCH or next_layer
-        sources = since if healed else self.judged[-REACH:]
-        if any(source.differs and _spoils_all(source) for source in sources):
-            return True
-        if _spoils_all(judged):
-            return False
-        reach = max(source.error for source in sources)
-        if judged.error <= GROWTH * reach or reach > 1 / GROWTH:
-            return True
-        # A small error with structure can grow faster than noise, as can one bug in every layer.
-        kin = self._earlier_layers(judged.pair)
-        recurs = bool(kin) and kin[-1].role is Role.ORIGIN and kin[-1] is not wrong
-        return not healed and (judged.error < FLOORS["auto"] or recurs)
-
-
-def _spoils_all(judged: Judged) -> bool:
-    """After a NaN, wrong ids or another length, no error says anything new."""
-    metrics, sums = judged.metrics, judged.measured.sums
+def severity(judged: Judged) -> float:
+    """Its error. After a NaN, wrong ids or another length, no error says anything new."""
+    metrics, sums, detail = judged.metrics, judged.measured.sums, judged.measured.detail
     if metrics is None or judged.aligned.misfit or metrics.whole_numbers:
-        return True
+        return math.inf
     unprinted_nan = sums is not None and any(math.isnan(total.value) for total in sums)
-    return unprinted_nan or bool(metrics.nonfinite_mismatches(equal_nan=False))
+    if unprinted_nan or metrics.nonfinite_mismatches(equal_nan=False):
+        return math.inf
+    return max(metrics.error, detail.error if detail else 0.0)

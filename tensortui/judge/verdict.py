@@ -1,6 +1,6 @@
 """The verdict on one pair."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 
 from tensortui.core.source import NoValues
@@ -9,7 +9,9 @@ from tensortui.match.pair import Pair
 from tensortui.measure.measured import Measured
 from tensortui.measure.metrics import Metrics
 from tensortui.measure.search import Search
+from tensortui.measure.table import Entry
 from tensortui.measure.threshold import Threshold
+from tensortui.measure.ties import Tie
 
 
 class Verdict(StrEnum):
@@ -28,14 +30,30 @@ class Role(StrEnum):
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Judged:
-    pair: Pair
-    measured: Measured
+    entry: Entry
+    measured: Measured  # the entry's, unless the explorer shows a corrected test side
     verdict: Verdict
-    reason: str  # why it differs or is unknown; empty if it agrees
-    threshold: Threshold | None  # None without metrics
-    noise: float  # the largest error among the agreeing pairs upstream
+    noise: float  # the error that reaches it from the pairs that agree
+    threshold: Threshold | None = None  # None without metrics
+    expected: float | None = None  # the error that noise explains; None for other tolerances
+    rule: str | None = None  # by which it differs
+    reason: str = ""  # why it differs or is unknown; empty if it agrees
     role: Role | None = None
-    by_sum: bool = False  # it differs in its printed sum alone
+    origin: "Judged | None" = None  # whose error it inherits
+    tie: Tie | None = None  # the near tie that explains its error
+    excused: bool = False  # its error is large only beside its own small values
+
+    def differing(self, rule: str, reason: str) -> "Judged":
+        return replace(self, verdict=Verdict.DIFFERS, rule=rule, reason=reason)
+
+    @property
+    def pair(self) -> Pair:
+        return self.entry.pair
+
+    @property
+    def by_sum(self) -> bool:
+        """It differs in its printed sum alone."""
+        return self.rule == "sum"
 
     @property
     def aligned(self) -> Aligned:

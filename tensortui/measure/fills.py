@@ -8,14 +8,25 @@ from tensortui.core.source import Block, Source, View
 from tensortui.measure.sums import Totals
 
 MILDEST_FILL = -9e3  # -1e4, plus a score
-_DWARFS = 100  # times the largest value
+_FEWEST = 3
+_DWARFS = 30  # times the largest value
 
 
-def fill_bound(totals: Totals) -> float | None:
-    """The value below which an element is a mask's fill, if both sides seem to have one."""
-    fill = -max(totals.ref_min, totals.test_min)
-    largest = max(totals.ref_max, totals.test_max)
-    return -fill / 2 if fill > max(-MILDEST_FILL, _DWARFS * largest) else None
+def may_have_fill(totals: Totals) -> bool:
+    if max(totals.ref_inf, totals.test_inf) > totals.same_inf:
+        return True  # one side may fill with -inf, and then the sums leave out the other's fill
+    mildest, largest = max(totals.ref_min, totals.test_min), max(totals.ref_max, totals.test_max)
+    return mildest < min(MILDEST_FILL, -_DWARFS * largest)
+
+
+def fill_bound(least: float) -> float:
+    """Below this lies a side's fill, given its least finite value. Two masks may add up."""
+    return 0.45 * min(least, MILDEST_FILL)
+
+
+def is_fill(bound: float, rest: Totals) -> bool:
+    """A fill is repeated, and stands apart from the other values. An overflow is not."""
+    return rest.same_inf >= _FEWEST and _DWARFS * rest.magnitude < -2 * bound
 
 
 class WithoutFill(View):

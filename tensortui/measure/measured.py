@@ -11,14 +11,16 @@ from tensortui.match import rotary
 from tensortui.match.alignment import align, sample_distance
 from tensortui.match.layouts import Aligned, plain_layouts, transposes
 from tensortui.match.pair import Pair
+from tensortui.measure.detail import Detail, detail_of
 from tensortui.measure.metrics import Metrics, measure
 from tensortui.measure.outliers import Outlier, outlier
+from tensortui.measure.patterns import CloseLook, close_look
 from tensortui.measure.replicas import worst_replica
 from tensortui.measure.search import Search
 from tensortui.measure.statistics import statistics
 from tensortui.measure.stream import Executor
-from tensortui.measure.structure import mostly_exact, structure
 from tensortui.measure.threshold import Threshold
+from tensortui.measure.ties import Tie, tie
 
 _FAR_APART = 0.3  # an error that another layout could explain
 
@@ -28,21 +30,23 @@ class Measured:
     aligned: Aligned
     metrics: Metrics | None = None  # None if the shapes do not fit, or reading failed
     outlier: Outlier | None = None
+    detail: Detail | None = None
     sums: tuple[PrintedSum, PrintedSum] | None = None  # where they cover more than the metrics
     reordered: "Measured | None" = None  # the same pair in another layout that fits far better
     problem: Problem | None = None
     replicas: str | None = None  # how a side's replicas disagree, if they do
     _searches: dict[Threshold, Search] = field(default_factory=dict)
+    _ties: dict[Aligned, Tie | None] = field(default_factory=dict)
 
     @cached_property
-    def structure(self) -> str | None:
+    def close_look(self) -> CloseLook | None:
         """Reads a sample, so it is asked only where an error is new."""
-        return structure(self.aligned, self.metrics) if self.metrics else None
+        return close_look(self.aligned, self.metrics) if self.metrics else None
 
-    @cached_property
-    def mostly_exact(self) -> bool:
-        """Reads a sample too."""
-        return mostly_exact(self.aligned)
+    def tie(self, scores: Aligned) -> Tie | None:
+        if scores not in self._ties and self.metrics:
+            self._ties[scores] = tie(scores, self.aligned, self.metrics.whole_numbers)
+        return self._ties.get(scores)
 
     def search(self, threshold: Threshold) -> Search:
         """The same object for the same threshold, so that nothing is counted twice."""
@@ -80,7 +84,9 @@ def _measured(aligned: Aligned, progress: Progress, executor: Executor | None) -
         return Measured(aligned)
     metrics = measure(aligned.ref, aligned.test, progress, executor)
     sums = _sums(aligned, progress) if metrics.compared < aligned.ref.size else None
-    return Measured(aligned, metrics, outlier(aligned, metrics, progress), sums)
+    return Measured(
+        aligned, metrics, outlier(aligned, metrics, progress), detail_of(aligned, metrics), sums
+    )
 
 
 def _transposed(pair: Pair, aligned: Aligned) -> Aligned | None:

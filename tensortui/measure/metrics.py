@@ -1,7 +1,7 @@
 """What is measured of a pair. Nothing here depends on a precision or a tolerance."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from operator import add
 
 import numpy as np
@@ -11,7 +11,7 @@ from tensortui.core.dtypes import Floats, Mask, is_integer, significant_bits
 from tensortui.core.progress import SILENT, Progress
 from tensortui.core.tensor import Rounding, Tensor
 from tensortui.measure import sums
-from tensortui.measure.fills import WithoutFill, fill_bound
+from tensortui.measure.fills import WithoutFill, fill_bound, is_fill, may_have_fill
 from tensortui.measure.rows import Rows
 from tensortui.measure.stream import Executor, sum_pair
 from tensortui.measure.sums import Totals
@@ -38,10 +38,17 @@ class Metrics:
     row_scale: Floats
     row_peak: Floats
     row_nonfinite: Mask | None
+    scale: float  # the least of the rows' scales
+    fill: float | None = None  # both sides hold a mask's fill below this; the rest is measured
 
     @property
     def compared(self) -> int:
         return self.totals.known
+
+    @property
+    def peak(self) -> float:
+        """The largest difference, over its row's scale."""
+        return float(np.max(self.row_peak / self.row_scale)) if self.max_abs else 0.0
 
     def nonfinite_mismatches(self, equal_nan: bool) -> int:
         agreeing = self.totals.same_inf + (self.totals.both_nan if equal_nan else 0)
@@ -51,7 +58,28 @@ class Metrics:
 def measure(
     ref: Tensor, test: Tensor, progress: Progress = SILENT, executor: Executor | None = None
 ) -> Metrics:
-    """One pass over two tensors of the same shape."""
+    """One pass over two tensors of the same shape, and more if they hold a mask's fill."""
+    plain = _measure(ref, test, progress, executor)
+    differ = plain.max_abs or plain.nonfinite_mismatches(equal_nan=True)
+    if not differ or not may_have_fill(plain.totals):
+        return plain
+    alone = (_measure(side, side, progress, executor).totals for side in (ref, test))
+    ours, theirs = (fill_bound(totals.ref_min) for totals in alone)
+    ref = replace(ref, source=WithoutFill(ref.source, ours))
+    test = replace(test, source=WithoutFill(test.source, theirs))
+    rest, fill = _measure(ref, test, progress, executor), max(ours, theirs)
+    if not is_fill(fill, rest.totals):
+        return plain
+    if not rest.nonfinite_mismatches(equal_nan=True):
+        return replace(rest, fill=fill, whole_numbers=rest.whole_numbers and not rest.max_abs)
+    # The masks differ, which is one more difference beside that of the scores.
+    if not rest.scale or plain.nonfinite_mismatches(equal_nan=True):
+        return replace(plain, fill=fill)
+    error = max(plain.error, rest.error, 1.0)
+    return replace(plain, error=error, row_scale=rest.row_scale, scale=rest.scale, fill=fill)
+
+
+def _measure(ref: Tensor, test: Tensor, progress: Progress, executor: Executor | None) -> Metrics:
     rows = Rows.of(ref.shape)
     row_sums, totals = sum_pair(ref.source, test.source, rows, progress, executor)
     row_peak, unit, scaled = row_sums[:, sums.PEAK].copy(), totals.unit, totals
@@ -64,12 +92,6 @@ def measure(
     rounding = Rounding(*map(add, ref.rounding, test.rounding))
     scale = _row_scale(row_sums, _VANISHING * scaled.magnitude)
     error, after_row_gain = _error(row_sums, scale, rounding, unit) if diff_squares else (0.0, 1.0)
-    if diff_squares and unit == 1 and (bound := fill_bound(totals)) is not None:
-        sides = WithoutFill(ref.source, bound), WithoutFill(test.source, bound)
-        unmasked, rest = sum_pair(*sides, rows, progress, executor)
-        if rest.magnitude:
-            scale = _row_scale(unmasked, _VANISHING * rest.magnitude)
-            error = max(error, _error(unmasked, scale, rounding, unit)[0])
     return Metrics(
         totals,
         int(finite),
@@ -86,6 +108,7 @@ def measure(
         row_scale=scale if unit == 1 else scale * unit,
         row_peak=row_peak,
         row_nonfinite=row_sums[:, sums.NONFINITE] > 0 if finite < totals.known else None,
+        scale=float(scale.min()) * unit if len(scale) else 0.0,
     )
 
 

@@ -41,6 +41,10 @@ class Rows(NamedTuple):
         length *= max(1, -(-size // (length * MAX_ROWS)))
         return cls(shape, length, -(-size // length))
 
+    @property
+    def size(self) -> int:
+        return prod(self.shape)
+
     def touched_by(self, box: Box) -> slice:
         span = flat_span(box, self.shape)
         return slice(span[0] // self.length, span[-1] // self.length + 1)

@@ -11,7 +11,7 @@ from tensortui.core.tensor import Rounding
 from tensortui.measure.metrics import Metrics
 
 _NOISE_TAIL = 3  # noise passes this many times its own level in about one element of 500
-_MOSTLY_GAIN = 0.5  # the share of an error that one gain per row leaves
+MOSTLY_GAIN = 0.5  # the share of an error that one gain per row leaves
 _LONE_PEAK = 50  # times the error: the fault is in a few elements, and the rest is noise
 
 
@@ -49,9 +49,9 @@ class Threshold:
         only_nonfinite = error <= self.level and metrics.nonfinite_mismatches(self.equal_nan)
         if not (self.level and error) or only_nonfinite:
             return self
-        peak = float(np.max(metrics.row_peak / metrics.row_scale))
+        peak = metrics.peak
         least = min(error, 1) / 16  # the first tensor has noise too, though none reached it
-        if metrics.after_row_gain < _MOSTLY_GAIN:  # every element is wrong, so none is spared
+        if metrics.after_row_gain < MOSTLY_GAIN:  # every element is wrong, so none is spared
             level = min(max(noise, least), error / 4)
         elif peak > _LONE_PEAK * error:
             level = _NOISE_TAIL * max(noise, error)
@@ -84,6 +84,9 @@ class Threshold:
                 if self.equal_nan:
                     agree |= np.isnan(r) & np.isnan(t)
                 excess = np.where(undefined, np.where(agree, 0.0, np.inf), excess)
+            if (fill := self.metrics.fill) is not None:
+                masked = (widen(ref.values) < fill) & (widen(test.values) < fill)
+                excess = np.where(masked, 0.0, excess)
         known = known_on_both(ref, test)
         return excess if known is None else np.where(known, excess, 0.0)
 

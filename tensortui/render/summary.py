@@ -75,10 +75,20 @@ def answer(outcome: Outcome) -> str:
         noise = f" above noise of {brief(outcome.noise)}" if outcome.noise else ""
         explicit = outcome.settings.tolerance_for() is not None
         bound = " beyond the tolerance" if explicit else noise
-        return f"no divergence{bound} in {counted(agreeing, 'pair')}{rest}"
+        return f"no divergence{bound} in {counted(agreeing, 'pair')}{_provisos(outcome)}{rest}"
     if ops := sum(described_only(judged.pair) for judged in outcome.judged):
         return f"no divergence in {counted(ops, 'op')}, which have no values{rest}"
     return f"nothing was compared{rest}"
+
+
+def assumption(outcome: Outcome) -> str:
+    return f"assuming that the test computes in {outcome.assumed} (--precision says what it does)"
+
+
+def _provisos(outcome: Outcome) -> str:
+    tie = next((judged.tie for judged in outcome.judged if judged.tie), None)
+    words = f", {assumption(outcome)}" if outcome.assumed else ""
+    return words + (f"; a near tie in {tie.scores} went the other way" if tie else "")
 
 
 def coverage(judged: Judged) -> str:

@@ -12,6 +12,7 @@ from tensortui.core.names import base_name
 _NUMBER = re.compile(r"([0-9]{1,18})")
 _WORD = re.compile(r"[^\W\d_]+")
 _WORD_OR_NUMBER = re.compile(r"[^\W\d_]+|\d+")
+_SAYS_LAYER = re.compile(r"(?<![a-z])(layers?|blocks?|blk|states?|l|h)[._/-]?\{n\}", re.IGNORECASE)
 
 
 class Template(NamedTuple):
@@ -59,6 +60,7 @@ def layer_templates(names: Iterable[str]) -> dict[str, Template]:
         pattern
         for pattern, numbers in layers.items()
         if 2 * sum(users[number] > 1 for number in numbers) < len(numbers)
+        and not _SAYS_LAYER.search(pattern)
     }
     named, steps = None, 0
     for name, template in found.items():

@@ -75,11 +75,16 @@ class Run:
         return self._by_name[name]
 
     @cached_property
+    def inferred_inputs(self) -> list[range]:
+        """For each node, whatever was recorded."""
+        return list(_inferred_inputs(self.nodes))
+
+    @cached_property
     def inputs(self) -> list[Inputs]:
         """For each node."""
         latest: dict[str, int] = {}
         found = []
-        for node, inferred in zip(self.nodes, _inferred_inputs(self.nodes), strict=True):
+        for node, inferred in zip(self.nodes, self.inferred_inputs, strict=True):
             wanted = _operands(node.tensor)
             recorded = tuple(latest[name] for name in wanted if name in latest)
             # An operand that was not dumped may be a cache, which earlier nodes wrote to.
@@ -100,12 +105,15 @@ def _operands(tensor: Tensor) -> list[str]:
 def _inferred_inputs(nodes: Sequence[Node]) -> Iterator[range]:
     """A layer repeats, so whatever feeds a node was made since its like in the layer before.
 
-    A node without such a like may be fed by anything since the last layer began.
+    A first layer may be fed by anything before it, as a decoder is by its encoder. What follows
+    the layers may be fed by anything since the last one began.
     """
     latest: dict[str, int] = {}
-    start = 0
+    last_layer = 0
     for node in nodes:
+        start = last_layer
         if node.layer is not None:
-            start = max(start, latest.get(node.template.pattern, 0))
+            start = latest.get(node.template.pattern, 0)
+            last_layer = max(last_layer, start)
             latest[node.template.pattern] = node.place
         yield range(start, node.place)

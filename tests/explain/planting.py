@@ -214,13 +214,6 @@ def overflow(rng, ref):
     return pick(rng, [ref.clip(-65504, 65504), np.where(np.abs(ref) > 65504, ref * np.inf, ref)])
 
 
-def mask(rng, ref):
-    hidden = np.triu(np.ones(ref.shape, bool), 1) if ref.ndim > 1 else np.arange(ref.size) > 2000
-    fills = rng.permutation([-np.inf, pick(rng, [-1e9, -65504, -1e30, -3e38])])
-    ref[hidden] = fills[0]
-    return np.where(hidden, fills[1], ref)
-
-
 def length(rng, ref):
     axis = axes_of(ref)[0]
     extra = garbage(rng, ref, ref.take([0], axis).shape)
@@ -320,7 +313,7 @@ def rounding(rng, ref):
 
 _FITS = scale, row_scale, channel_scale, offset
 _MOVES = transposed, interleaved, permuted, shifted, pitch
-_OTHERS = region, rows, outliers, ramp, nonfinite, overflow, mask, length
+_OTHERS = region, rows, outliers, ramp, nonfinite, overflow, length
 _OF_KERNELS = within_rows, tiles, lanes, tiled, function, bits, rounding
 FAULTS = {f.__name__.replace("_", "-"): f for f in _FITS + _MOVES + _OTHERS + _OF_KERNELS}
 EXACT = ("bits", "rounding")  # noise after these faults would destroy their evidence

@@ -95,11 +95,6 @@ CASES = [
         edited(X, np.s_[8:, 60:], np.nan),
         "nonfinite: 32 NaN in the test; all within [8:16, 60:64]",
     ),
-    (
-        SCORES,
-        np.where(FUTURE, -1e4, SCORES),
-        "mask: masked elements are -10000 in the test and -inf",
-    ),
     (edited(X, (2, 3), -3e5), edited(X, (2, 3), -np.inf), "overflow: test is infinite where"),
     (IDS, np.r_[1, IDS], "length: axis 0 is 13 long in the test and 12 in the reference; test[1]"),
     (ONES, 0.75 * ONES, "region: all 4,096 elements are 48 in the test, and 64 in the reference"),

@@ -103,7 +103,7 @@ def test_noise_of_the_precision_is_no_divergence(precision, noise):
     assert noise < report.noise < 10 * noise
 
 
-@pytest.mark.parametrize("last", [0.3, 0.6])
+@pytest.mark.parametrize("last", [0.45, 0.6])
 def test_auto_passes_no_more_than_8_bit_noise_even_in_small_steps(last):
     assert first(run_model(), run_model(noise=0.08)) == "layers.0.q_proj"
     levels = {"a": 0.02, "b": 0.05, "c": 0.18, "d": last}
@@ -194,10 +194,10 @@ def test_a_local_fault_in_a_large_tensor(wrong):
 def test_a_tensor_is_held_against_itself_in_earlier_layers():
     levels = {f"l{n}.{part}": 0.01 for n in range(3) for part in "abcdef"}
     levels |= {"l0.a": 0.025, "l1.a": 0.06, "l2.a": 0.06}
-    ref = dict.fromkeys(levels, X)
-    test = {name: noisy(X, level) for name, level in levels.items()}
+    ref = {name: normal(8, 256, seed=seed) for seed, name in enumerate(levels, 5)}
+    test = {name: noisy(ref[name], level) for name, level in levels.items()}
     assert first(ref, test) is None
-    assert first(ref, test | {"l2.f": noisy(X, 0.12)}) == "l2.f"
+    assert first(ref, test | {"l2.f": noisy(ref["l2.f"], 0.12)}) == "l2.f"
 
 
 def test_what_follows_a_bug_inherits_it_and_a_second_bug_is_named():

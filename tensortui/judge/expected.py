@@ -1,0 +1,98 @@
+"""The error that noise explains for a pair: from the precision, its inputs and earlier layers."""
+
+import math
+from typing import NamedTuple
+
+from tensortui.core.precision import F32, F32_UNIT, PRECISION, Precision, storage_floor
+from tensortui.core.precision import stored_precision as stored_in
+from tensortui.judge.upstream import Reach
+from tensortui.judge.verdict import Judged
+from tensortui.measure.metrics import UNRELATED, VALUES_PER_PARAMETER, Metrics
+from tensortui.measure.table import NEW, Entry
+
+STEEPEST = 3  # steps of correct runs multiply the error by up to this
+GROWTH = 4  # the same, with a margin
+_ROUNDINGS = 1.5  # units of a stored type: what a few roundings to it add up to
+_TAIL_GROWTH = 3  # more again, for what keeps only the tail of its input
+_F16_SUBNORMAL = 2.0**-25  # the most that f16 changes a value too small for its exponent
+_LONGEST_SUM = 1 << 15  # a longer one is added up in parts
+_MOST_LOST = 0.5  # to underflow or cancellation: beyond it, the values are gone
+_REDUCES = 4  # times fewer elements than its input
+
+
+class Expected(NamedTuple):
+    """The three limits of a pair's error, of which the lowest is the expected error."""
+
+    from_inputs: float  # the precision's floor, or what the inputs' noise may grow to
+    from_layers: float  # lower, if earlier layers show that the run is more exact than the floor
+    ceiling: float
+    noise: float  # that reaches the pair
+    least: float  # what the stated precision gives to one operation on exact inputs
+    precision: Precision
+
+    @property
+    def error(self) -> float:
+        return min(self.from_inputs, self.from_layers, self.ceiling)
+
+
+def expected_error(entry: Entry, metrics: Metrics, reach: Reach, precision: Precision) -> Expected:
+    if entry.pair.of_weights:
+        floor = max(storage_floor(entry.pair.ref), storage_floor(entry.pair.test))
+        own = precision._replace(unit=floor / 4, parameters=floor / 4, ceiling=1.0)
+        return Expected(floor, floor, math.inf, 0.0, floor, own)
+    stored = stored_in(entry.pair.ref, entry.pair.test)
+    stated = stored if precision.name == "auto" else max(precision, stored, key=lambda p: p.floor)
+    unit = max(precision.unit, stored.unit, entry.look.grid if entry.look else 0.0)
+    precision = max(precision, stored, key=lambda p: p.floor)._replace(unit=unit)
+    # Earlier layers show what a tensor makes of inputs further back. In the first, allow for it.
+    grown = max(GROWTH * reach.noise, (1 if entry.earlier else NEW) * reach.far_noise)
+    if reach.source and _keeps_tail(metrics, reach.source):
+        grown *= _TAIL_GROWTH
+    absolute = _absolute_noise(metrics, reach, stated)
+    least = max(F32.floor, stated.typical, unit, absolute)
+    from_inputs = max(precision.floor, grown, absolute)
+    from_layers = max(least, grown) if entry.repeated else from_inputs
+    ceiling = max(PRECISION["q4"].ceiling if reach.after_tie else precision.ceiling, absolute)
+    return Expected(from_inputs, from_layers, ceiling, reach.noise, least, precision)
+
+
+def assumed_precision(judged: list[Judged]) -> str | None:
+    """The finest that explains the noise of the pairs that agree, unless their stored types do."""
+    step = total = 0.0
+    for pair in judged:
+        if pair.agrees and pair.expected and pair.error > F32.floor and not pair.pair.of_weights:
+            stored = stored_in(pair.pair.ref, pair.pair.test)
+            if pair.error > max(_ROUNDINGS * stored.unit, GROWTH * pair.noise) and not pair.excused:
+                step = max(step, pair.error)
+            if pair.error > stored.ceiling and not pair.excused:
+                total = max(total, pair.error)
+    if not (step or total):
+        return None
+    finer = (PRECISION[name] for name in ("f16", "bf16"))
+    return next((p.name for p in finer if step <= _ROUNDINGS * p.unit and total <= p.ceiling), "q8")
+
+
+def _keeps_tail(metrics: Metrics, source: Metrics) -> bool:
+    """A softmax, a sigmoid or a sparse ReLU: its input's noise is large beside what is left."""
+    totals = metrics.totals
+    if totals.ref_min < 0 or source.totals.ref_min >= 0 or metrics.compared != source.compared:
+        return False
+    return totals.ref_max <= 1 or 2 * totals.ref_sum < metrics.finite * metrics.scale
+
+
+def _absolute_noise(metrics: Metrics, reach: Reach, stated: Precision) -> float:
+    """Noise that does not shrink with the result, over the result's scale."""
+    if not metrics.error:
+        return 0.0
+    source, noise = reach.source, _F16_SUBNORMAL if stated.name == "f16" else 0.0
+    terms = source.rows.size // metrics.rows.size if source else 0
+    zeros = not (metrics.totals.ref_min or metrics.totals.ref_max)
+    if source and (terms >= _REDUCES or zeros):
+        # A sum that cancels leaves only its rounding, which has no likeness on the two sides.
+        rounding = F32_UNIT * source.scale * min(max(1, terms), _LONGEST_SUM)
+        if metrics.totals.magnitude <= rounding:
+            return UNRELATED
+        noise = max(noise, rounding)
+    if source and terms >= _REDUCES and metrics.rows.size < VALUES_PER_PARAMETER:
+        noise = max(noise, GROWTH * reach.noise * source.scale)  # so few may be small by chance
+    return min(_MOST_LOST, noise / metrics.scale)

@@ -1,0 +1,123 @@
+"""The rules by which a pair's values differ although they are finite and fit together."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from tensortui.core.precision import F32
+from tensortui.judge.expected import GROWTH, Expected
+from tensortui.judge.upstream import Reach, severity
+from tensortui.measure.metrics import Metrics
+from tensortui.measure.table import NEW, Entry
+
+_MARKED = 4  # an error that is a bug, however small, is marked from this share of it up
+_ONE_FLIP = 2e-3  # what one input does to a product if it rounds to the next 8-bit step
+_DETAIL = 8  # times the floor: the noise of the large values falls on the small too
+_DILUTION = 20  # a residual sum shrinks a fault's error by up to this
+
+
+class Trial(NamedTuple):
+    """All that a rule may look at."""
+
+    entry: Entry
+    metrics: Metrics
+    error: float  # the pair's, less what chance may have added to it
+    expected: Expected
+    reach: Reach
+
+
+class Breach(NamedTuple):
+    reason: str
+    level: float  # at which the wrong elements are mismatches
+
+
+Rule = Callable[[Trial], Breach | None]
+
+
+def jump(trial: Trial) -> Breach | None:
+    """More than the precision and the inputs' noise explain."""
+    level = trial.expected.error
+    if trial.error <= trial.expected.from_inputs:
+        return None
+    return Breach(
+        f"the error is {trial.metrics.error:.2g}, and noise explains up to {level:.2g}", level
+    )
+
+
+def drift(trial: Trial) -> Breach | None:
+    """Small steps add up to more than the precision ever gives."""
+    ceiling, name = trial.expected.ceiling, trial.expected.precision.name
+    if trial.error <= ceiling:
+        return None
+    noise = "8-bit" if name == "auto" else name
+    reason = (
+        f"the error has grown to {trial.metrics.error:.2g}; {noise} noise stays under {ceiling:.2g}"
+    )
+    return Breach(reason, ceiling)
+
+
+def local(trial: Trial) -> Breach | None:
+    """A few elements are wrong, which barely moves the norm."""
+    outlier, look, expected = trial.entry.measured.outlier, trial.entry.look, trial.expected
+    # Where some values are huge, the inputs' noise can make another one so.
+    by_noise = expected.noise * trial.metrics.totals.magnitude
+    if outlier and outlier.level > expected.error and trial.metrics.totals.peak > by_noise:
+        return Breach(outlier.reason, expected.error)
+    level = max(min(expected.error, _ONE_FLIP), expected.least, GROWTH * expected.noise)
+    if look and look.stray > level:
+        reason = "a few elements are wrong, while most agree to within their rounding"
+        return Breach(reason, max(level, look.stray / _MARKED**2))
+    return None
+
+
+def pattern(trial: Trial) -> Breach | None:
+    """Noise has none, unless it is the rounding of a constant."""
+    found, precision = trial.entry.look and trial.entry.look.pattern, trial.expected.precision
+    if not found or found.size <= max(precision.unit, precision.parameters * found.of_parameters):
+        return None
+    error = trial.metrics.error
+    return Breach(
+        f"the error is only {error:.2g}, but it has a pattern: {found.words}", error / _MARKED
+    )
+
+
+def detail(trial: Trial) -> Breach | None:
+    """What varies is wrong, beneath a large offset or beside a few huge values."""
+    found, expected = trial.entry.measured.detail, trial.expected
+    if found is None:
+        return None
+    rounding = max(F32.floor, NEW * expected.precision.unit) * found.offset
+    noise = max(
+        _DETAIL * expected.precision.floor, NEW * expected.error, GROWTH * trial.reach.detail
+    )
+    if found.error <= max(rounding, min(noise, expected.ceiling)):
+        return None
+    hidden_by = "a large offset" if found.offset > NEW else "a few huge values"
+    reason = f"apart from {hidden_by}, the error is {found.error:.2g}"
+    return Breach(reason, min(expected.error, found.error * found.share / _MARKED))
+
+
+def other_layers(trial: Trial) -> Breach | None:
+    """The same tensor in earlier layers shows that the run is more exact."""
+    level, noise = trial.expected.from_layers, trial.expected.noise
+    if trial.error <= level:
+        return None
+    error = trial.metrics.error
+    return Breach(
+        f"the error is {error:.2g}; its inputs and earlier layers have {noise:.2g}", level
+    )
+
+
+def follows(trial: Trial) -> Breach | None:
+    """After a fault there is no margin: a pair agrees only if it is back at the noise."""
+    fault, noise = trial.reach.fault, max(trial.reach.noise, trial.reach.far_noise)
+    if fault is None:
+        return None
+    level = max(trial.expected.least, NEW * noise, min(severity(fault), 1) / _DILUTION)
+    if trial.error <= level:
+        return None
+    return Breach(
+        f"the error is {trial.metrics.error:.2g}, and was {noise:.2g} before the fault", level
+    )
+
+
+RULES: tuple[Rule, ...] = (jump, drift, local, pattern, detail, other_layers, follows)

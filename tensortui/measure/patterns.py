@@ -1,0 +1,127 @@
+"""A close look at a pair whose error is new. Noise has no pattern, so one marks a bug."""
+
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from tensortui.core.dtypes import Floats
+from tensortui.core.precision import BF16_UNIT, F16_UNIT, F32, F32_UNIT
+from tensortui.match.layouts import Aligned
+from tensortui.measure.fits import PER_CHANNEL, PER_ROW, Fits, roughness, sampled_rows
+from tensortui.measure.metrics import VALUES_PER_PARAMETER, Metrics
+from tensortui.measure.outliers import worst_element
+from tensortui.measure.rows import natural_length
+
+# The share of the error that a fit may leave. Correct runs leave 0.6 or more, and 0.3 or more.
+_ROW_FIT, _CLOSE_FIT = 0.4, 0.2
+_SOME_GAIN = 0.85  # if a gain per row leaves more, the costly fit under a bias is not tried
+_SHARED_GAIN = 2  # times the error that it leaves; correct runs reach 0.7, with 4-bit weights
+_RAMP_STEP, _RAMP_RISE = 1.5, 10  # from each quarter of the rows to the next, and over all
+_FEWEST_ROWS = 4
+_EQUAL_ROWS = 0.1  # the share of the values that differs from row to row
+_ONE_SIGN = 4  # so many gains of one sign are no rounding
+_STRAY = 32  # units of a type: noise in it has no element that errs by so many
+_EXACT_SHARE = 0.7
+_DISTINCT = 0.5  # with fewer, the values lie on a grid, and noise moves only a few to the next step
+_RMS_OF_ROUNDING = 0.6  # over the most that it changes a value
+
+
+class Pattern(NamedTuple):
+    words: str
+    size: float  # rounding that changes values by this much could give it
+    of_parameters: bool = False  # the rounding of a bias or a weight could, too
+
+
+class CloseLook(NamedTuple):
+    pattern: Pattern | None
+    grid: float  # the unit of the type that a side's values fit into, whatever they are stored as
+    stray: float  # the worst element's error, if most agree to within that unit or f32 noise
+
+
+def close_look(aligned: Aligned, metrics: Metrics) -> CloseLook:
+    """Reads a bounded sample."""
+    ref, test = sampled_rows(aligned, natural_length(aligned.ref.shape))
+    with np.errstate(all="ignore"):
+        pattern = next(_patterns(aligned, ref, test, metrics.error / _RMS_OF_ROUNDING), None)
+        grid = max(_grid(ref), _grid(test))
+        exact = _mostly_exact(ref, test, max(F32.floor, grid))
+    level = max(F32.floor, _STRAY * grid)
+    stray = worst_element(aligned, metrics, level)[0] if exact else 0.0
+    return CloseLook(pattern, grid, stray if stray > level else 0.0)
+
+
+def _patterns(aligned: Aligned, ref: Floats, test: Floats, size: float) -> Iterator[Pattern]:
+    """The simplest first."""
+    width = aligned.ref.shape[-1] if aligned.ref.shape else 1
+    if VALUES_PER_PARAMETER <= width < natural_length(aligned.ref.shape):
+        narrow = Fits(*sampled_rows(aligned, width))  # a norm works on the tensor's own rows
+        left = max(narrow.after_gain(PER_ROW), narrow.after_centred_row_gain())
+        if narrow.varied and left < _CLOSE_FIT:
+            yield _row_gain(narrow)
+    fits = Fits(ref, test)
+    if not fits.varied:
+        return
+    if (after_gain := fits.after_centred_row_gain()) < _ROW_FIT:
+        yield _row_gain(fits)
+    # Equal rows have equal errors, which would fit anything below.
+    if len(ref) >= _FEWEST_ROWS and fits.variation(PER_CHANNEL) > _EQUAL_ROWS:
+        if after_gain < _SOME_GAIN and fits.after_row_gain_under_bias() < _CLOSE_FIT:
+            yield _row_gain(fits)._replace(words="one gain per row, under a bias, explains it")
+        yield from (Pattern(words, size, True) for words in _across_rows(fits))
+    if fits.after_shift() < _CLOSE_FIT:
+        yield Pattern("each value has moved toward its neighbour", size)
+    if roughness(ref, test) < _CLOSE_FIT:
+        yield Pattern("it is a function of the reference", size)
+
+
+def _row_gain(fits: Fits) -> Pattern:
+    gains = fits.gains(PER_ROW).ravel()
+    gains = gains[gains != 0]
+    largest = float(np.abs(gains).max(initial=0))
+    one_sign = len(gains) >= _ONE_SIGN and abs(np.sign(gains).sum()) == len(gains)
+    # A factor is rounded up as often as down, unless all rows share it.
+    unrounded = one_sign and largest > 1.5 * np.abs(gains).min()
+    return Pattern("one gain per row explains it", np.inf if unrounded else largest / 1.5)
+
+
+def _across_rows(fits: Fits) -> Iterator[str]:
+    gain, left = fits.shared_gain()
+    if abs(np.log(gain)) > _SHARED_GAIN * left and abs(gain - 1) > BF16_UNIT:
+        yield "the rows share one gain"
+    # Rounded weights give an error that resembles the reference: a fit must do far better on it.
+    if fits.after_offset(PER_CHANNEL) < _CLOSE_FIT * fits.variation(PER_CHANNEL):
+        yield "it is the same in every row"
+    if fits.after_gain(PER_CHANNEL) < _CLOSE_FIT * fits.variation(PER_CHANNEL):
+        yield "one gain per channel explains it"
+    if fits.after_offset(PER_ROW) < _CLOSE_FIT * fits.variation(PER_ROW) ** 2:
+        yield "one offset per row explains it"
+    of_error, of_ref = fits.after_low_rank()
+    ranks = min(len(of_error), len(of_ref)) // 2
+    if (low := of_error[:ranks] < _CLOSE_FIT * of_ref[:ranks]).any():
+        yield f"it has rank {low.argmax() + 1}, as from terms missing in a sum of products"
+    quarters = [
+        np.linalg.norm(part) / len(part) ** 0.5 for part in np.array_split(fits.row_errors, 4)
+    ]
+    steady = all(later > _RAMP_STEP * earlier for earlier, later in pairwise(quarters))
+    if steady and quarters[-1] > _RAMP_RISE * quarters[0]:
+        yield "it grows steadily with the position"
+
+
+def _grid(values: Floats) -> float:
+    mantissas = np.frexp(values[np.isfinite(values) & (values != 0)])[0]
+    if len(np.unique(mantissas[:1024])) < VALUES_PER_PARAMETER:
+        return F32_UNIT  # such as 0, 0.5 and 1, which fit into any type
+    fitting = (unit for unit in (BF16_UNIT, F16_UNIT) if not (mantissas / unit % 1).any())
+    return next(fitting, F32_UNIT)
+
+
+def _mostly_exact(ref: Floats, test: Floats, unit: float) -> bool:
+    """A lower precision would have touched every value."""
+    known = np.isfinite(ref) & np.isfinite(test)
+    # Zeros, a mask's fill and a clamp's limit are equal at any precision, so each counts once.
+    values, at = np.unique(ref[known], return_index=True)
+    exact = np.abs(test[known][at] - values) <= unit * np.abs(values)
+    varied = len(values) >= max(VALUES_PER_PARAMETER, _DISTINCT * np.count_nonzero(ref[known]))
+    return bool(varied and exact.mean() > _EXACT_SHARE)

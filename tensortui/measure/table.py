@@ -1,0 +1,138 @@
+"""The table that the judge reads: each pair's measurements, and which pairs feed it."""
+
+from bisect import bisect_left
+from collections import defaultdict, deque
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from tensortui.core.dump import Problem
+from tensortui.core.errors import ReadError
+from tensortui.core.precision import F32
+from tensortui.core.progress import Progress
+from tensortui.core.settings import Settings
+from tensortui.match.pair import Pair
+from tensortui.match.plan import Plan
+from tensortui.measure.measured import Measured
+from tensortui.measure.patterns import CloseLook
+from tensortui.measure.threshold import MOSTLY_GAIN, Threshold
+from tensortui.measure.ties import Tie, may_decide
+from tensortui.run.nodes import Run
+
+NEW = 2  # an error with this many times that of its inputs is mostly its own
+SIBLINGS = 3  # Q, K and V: the most tensors that lie between one and what it feeds
+_MOST_RECORDED = 16
+
+
+@dataclass(slots=True, eq=False)
+class Entry:
+    """One pair. Other entries are named by their place in the table."""
+
+    pair: Pair
+    measured: Measured
+    layout_fault: str | None
+    kind: str | None = None  # what it has in common with the same tensor in other layers
+    inputs: tuple[int, ...] = ()  # as recorded, or else the last few
+    further: range = range(0)  # these may feed it too, as over a residual connection
+    layered: bool = False  # the run's layers bound `further`
+    earlier: tuple[int, ...] = ()  # the same tensor in the two layers before
+    repeated: bool = False  # an earlier layer also came to it from the same tensor
+    look: CloseLook | None = None  # where the error is new
+    tie: Tie | None = None
+    tolerance: Threshold | None = None  # the user's
+    beyond_tolerance: int = 0  # elements
+
+    @property
+    def error(self) -> float:
+        return self.measured.metrics.error if self.measured.metrics else 0.0
+
+
+def fill_table(
+    measured: Iterable[tuple[Pair, Measured, str | None]],
+    plan: Plan,
+    settings: Settings,
+    progress: Progress,
+) -> list[Entry]:
+    """Reads samples where an error is new, and suspect rows for a tolerance: each only once."""
+    table = [Entry(*row) for row in measured]
+    _link(table, plan)
+    for entry in table:
+        try:
+            _complete(entry, [table[at] for at in entry.inputs], settings, progress)
+        except ReadError as error:
+            entry.measured = replace(entry.measured, problem=Problem(error.path, error.cause))
+    return table
+
+
+def _complete(entry: Entry, inputs: list[Entry], settings: Settings, progress: Progress) -> None:
+    measured, metrics = entry.measured, entry.measured.metrics
+    if metrics is None or measured.aligned.misfit:
+        return
+    if tolerance := settings.tolerance_for(*entry.pair.names):
+        entry.tolerance = Threshold(metrics, 0.0, *tolerance, settings.equal_nan)
+        entry.beyond_tolerance = measured.search(entry.tolerance).count(progress)
+        return
+    new = metrics.error > NEW * max((source.error for source in inputs), default=0.0)
+    if metrics.error > F32.typical and (new or metrics.after_row_gain < MOSTLY_GAIN):
+        entry.look = measured.close_look
+    if metrics.max_abs and (metrics.whole_numbers or entry.look):
+        ties = (
+            measured.tie(source.measured.aligned)
+            for source in reversed(inputs)
+            if source.error
+            and may_decide(source.measured.aligned, measured.aligned, metrics.whole_numbers)
+        )
+        entry.tie = next(filter(None, ties), None)
+
+
+def _link(table: list[Entry], plan: Plan) -> None:
+    """Weights stand alone. What has no fractional values neither has noise nor hands it on."""
+    side = plan.leader is not plan.runs[0].dump
+    nodes = [plan.runs[side][entry.pair.names[side]] for entry in table]
+    places = [node.place for node in nodes]
+    recorded = _recorded_inputs(table, plan.runs[1], 1) or _recorded_inputs(table, plan.runs[0], 0)
+    latest: deque[tuple[object, int]] = deque(maxlen=SIBLINGS)
+    layers: defaultdict[str, deque[int]] = defaultdict(lambda: deque(maxlen=2))
+    steps: set[tuple[str | None, str]] = set()
+    before = None
+    for at, (entry, node) in enumerate(zip(table, nodes, strict=True)):
+        if entry.pair.of_weights:
+            continue
+        named, complete = recorded.get(at, ((), False))
+        entry.inputs = tuple(source for source in named if source < at)
+        if not complete:
+            start = plan.runs[side].inferred_inputs[node.place].start
+            entry.inputs = tuple(sorted({*entry.inputs, *(source for _, source in latest)}))
+            entry.further = range(bisect_left(places, start), at)
+            entry.layered = node.layer is not None or start > 0
+        if node.layer is not None:
+            entry.kind = node.template.pattern
+            entry.earlier = tuple(layers[entry.kind])
+            entry.repeated = (before, entry.kind) in steps
+            layers[entry.kind].append(at)
+            steps.add((before, entry.kind))
+        before = entry.kind
+        metrics = entry.measured.metrics
+        values = (metrics.totals.ref_sum, metrics.error) if metrics else at
+        says_nothing = metrics and metrics.whole_numbers and not metrics.max_abs
+        if not says_nothing and all(values != seen for seen, _ in latest):  # an alias counts once
+            latest.append((values, at))
+
+
+def _recorded_inputs(
+    table: Sequence[Entry], run: Run, side: int
+) -> Mapping[int, tuple[tuple[int, ...], bool]]:
+    """For each entry, the nearest paired ancestors, and whether the record shows them all."""
+    if not any(tensor.op for tensor in run.dump.tensors.values()):
+        return {}
+    entries: defaultdict[int, list[int]] = defaultdict(list)
+    for at, entry in enumerate(table):
+        entries[run[entry.pair.names[side]].place].append(at)
+    found: dict[int, tuple[tuple[int, ...], bool]] = {}
+    handed_on: list[tuple[tuple[int, ...], bool]] = []
+    for place, inputs in enumerate(run.inputs):
+        sources = sorted({at for source in inputs.recorded for at in handed_on[source][0]})
+        complete = not inputs.inferred and all(handed_on[source][1] for source in inputs.recorded)
+        reach = tuple(sources[-_MOST_RECORDED:]), complete and len(sources) <= _MOST_RECORDED
+        found |= dict.fromkeys(entries.get(place, ()), reach)
+        handed_on.append((tuple(entries[place]), True) if place in entries else reach)
+    return found
