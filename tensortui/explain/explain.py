@@ -6,7 +6,6 @@ import numpy as np
 
 from tensortui.core.progress import SILENT, Progress
 from tensortui.explain import (
-    axis_orders,
     context,
     functions,
     gains,
@@ -31,8 +30,8 @@ EXPLANATIONS: tuple[Callable[[Case], Iterable[Finding]], ...] = (
     number_types.narrowed,
     gains.scale,
     gains.offset,
-    axis_orders.interleaved,
-    axis_orders.transposed,
+    permutations.interleaved,
+    permutations.transposed,
     shifts.shifted,
     shifts.shifted_in_memory,
     shifts.pitch,

@@ -77,7 +77,8 @@ def _per_index(case: Case, axes: tuple[int, ...], gains: bool) -> list[Finding]:
     def fitted(box: Box) -> tuple[Floats, Floats]:
         """The parameters, and the factor that makes up for the noise that a fit absorbs."""
         points = case.within(tuple(r if a in axes else across[a] for a, r in enumerate(box)))
-        live = np.isfinite(points.ref + points.test) & ((points.ref != 0) | (points.test != 0))
+        tells = points.ref != 0 if gains else (points.ref != 0) | (points.test != 0)
+        live = tells & np.isfinite(points.ref + points.test)
         count = np.count_nonzero(live, others, keepdims=True)
         absorbed = np.where(count == 1, np.nan, np.sqrt(count / (count - 1)))
         return _fit(points, gains, others), np.where(count, absorbed, 1.0)

@@ -1,23 +1,29 @@
-"""The same rows, channels or blocks in another order, or each row in an order of its own."""
+"""The same values in another order: of axes, within heads, of rows or blocks, or within rows."""
 
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
-from math import prod
+from itertools import islice, permutations
+from math import isqrt, prod
 from typing import NamedTuple
 
 import numpy as np
 
-from tensortui.core.boxes import Box, ravel, unravel
+from tensortui.core.boxes import Box, Shape, ravel, unravel
 from tensortui.core.dtypes import Array, Floats
-from tensortui.core.views import reshape
-from tensortui.explain.axis_orders import divisors, same_values
+from tensortui.core.views import deinterleave, interleave, reshape, squeezed, transpose
 from tensortui.explain.case import SMALL, Case, around, distinct, listed, rms, spread, squashed
 from tensortui.explain.corrections import computed, moved
 from tensortui.explain.finding import Finding
 from tensortui.match.samples import sampled
 
-_HINT = (
+_TRANSPOSED = "ggml's reversed axis order, NHWC for NCHW, a permuted view read as contiguous"
+_INTERLEAVED = "the other rotary layout (GPT-J against NeoX), a converter's Q and K permutation"
+_WIDEST_HEAD = 1024
+_USUAL_HEAD = 32  # a shorter outer axis numbers the heads, and is no head itself
+_MAX_RANK = 5
+_MAX_FACTOR = 1 << 14
+_PERMUTED = (
     "key and value heads tiled instead of repeated (GQA), BGR for RGB, fused parts in another order"
 )
 _UNSORTED = "a top-k or a sort that promises no order, or breaks ties in another way"
@@ -39,6 +45,86 @@ class _Slices(NamedTuple):
     name: str
 
 
+def same_values(case: Case) -> bool:
+    """Whether the extremes allow that one side is the other in a new order."""
+    totals = case.metrics.totals
+    if case.metrics.finite < case.size:  # the totals do not cover everything
+        return True
+    apart = max(abs(totals.ref_max - totals.test_max), abs(totals.ref_min - totals.test_min))
+    return apart <= 5 * case.noise * totals.magnitude
+
+
+def divisors(extent: int) -> list[int]:
+    """Ascending, without 1 and the extent itself."""
+    small = [n for n in range(2, min(isqrt(extent), _MAX_FACTOR) + 1) if extent % n == 0]
+    return sorted({*small, *(extent // n for n in small)})
+
+
+def interleaved(case: Case) -> Iterator[Finding]:
+    if not same_values(case):
+        return
+    for axis in case.axes[::-1]:
+        extent = case.shape[axis]
+        channels = axis == case.axes[-1] or len(case.axes) == 2
+        narrowest = 4 if channels else _USUAL_HEAD
+        for head in (*divisors(extent), extent):
+            if head % 2 or head < narrowest or (head > _WIDEST_HEAD and head != extent):
+                continue
+            for undo, theirs, ours in (
+                (deinterleave, "pairs", "halves"),
+                (interleave, "halves", "pairs"),
+            ):
+                claim = f"test has {theirs} where ref has {ours}, within each {head} of axis {axis}"
+                undone = undo(case.test, axis, head)
+                yield from case.tested("interleaved", claim, _INTERLEAVED, undone, moves=True)
+
+
+def transposed(case: Case) -> Iterator[Finding]:
+    if not same_values(case) or len(case.axes) > _MAX_RANK:
+        return
+    for shape, order in _axis_orders(squeezed(case.shape)):
+        back = tuple(map(order.index, range(len(order))))
+        stored = tuple(shape[axis] for axis in order)
+        undone = reshape(transpose(reshape(case.test, stored), back), case.shape)
+        claim = _axes_claim(case, shape, order)
+        if found := case.tested("transposed", claim, _TRANSPOSED, undone, moves=True):
+            yield from found
+            return
+
+
+def _axis_orders(shape: Shape) -> Iterator[tuple[Shape, tuple[int, ...]]]:
+    """Shapes that the reference may be read as, each with an order that the test may store."""
+    for order in islice(permutations(range(len(shape))), 1, None):
+        yield shape, order
+        source = tuple(shape[order.index(axis)] for axis in range(len(shape)))
+        if source != shape:  # the reference was the one in the other layout
+            yield source, order
+    if not shape:
+        return
+    *outer, last = shape  # heads that were not split off, or the rows of a flat file
+    kept, at = tuple(range(len(outer) - 1)), len(outer) - 1
+    for count in divisors(last):
+        split = (*outer, count, last // count)
+        if outer:
+            yield split, (*kept, at + 1, at, at + 2)
+            yield (*outer[:-1], count, outer[-1], last // count), (*kept, at + 1, at, at + 2)
+        else:
+            yield split, (1, 0)
+
+
+def _axes_claim(case: Case, shape: Shape, order: tuple[int, ...]) -> str:
+    swapped = [at for at, axis in enumerate(order) if at != axis]
+    if shape != squeezed(case.shape):
+        return f"test is ref read as {list(shape)} and transposed by {order}"
+    names = [case.axes[at] for at in swapped]
+    if len(swapped) == 2:
+        claim = f"test is ref with axes {names[0]} and {names[1]} swapped"
+    else:
+        claim = f"test is ref with its axes in the order {tuple(case.axes[at] for at in order)}"
+    stored = [shape[axis] for axis in order]
+    return claim if tuple(stored) == shape else f"{claim}, so really {stored}"
+
+
 def permuted(case: Case) -> Iterator[Finding]:
     if not same_values(case) or (case.size > SMALL and case.row_peaks.max() < _MOVED):
         return
@@ -51,7 +137,9 @@ def permuted(case: Case) -> Iterator[Finding]:
         # Among many short slices, each has a close neighbour by chance.
         chance = slices.number ** (-1 / (slices.outer * slices.inner))
         single = slices.number == case.size
-        for found in case.tested("permuted", _claim(slices, order), _HINT, undone, moves=True):
+        for found in case.tested(
+            "permuted", _order_claim(slices, order), _PERMUTED, undone, moves=True
+        ):
             if (found.residual or 0) <= (_EXACT if single else chance / 8):
                 yield replace(found, vague=single)  # any layout of a flat file is such an order
                 return
@@ -145,7 +233,7 @@ def _reorder(slices: _Slices, order: Array, flat: Array) -> Array:
     return np.asarray(flat + (order[at] - at) * slices.inner)
 
 
-def _claim(slices: _Slices, order: Array) -> str:
+def _order_claim(slices: _Slices, order: Array) -> str:
     start = f"test has the {slices.number:,} {slices.name}"
     displaced = np.flatnonzero(order != np.arange(len(order)))
     if len(displaced) > 1 and (order == np.arange(len(order))[::-1]).all():

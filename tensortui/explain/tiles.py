@@ -11,10 +11,10 @@ import numpy as np
 from tensortui.core.boxes import Shape, row_major_strides
 from tensortui.core.dtypes import Array, Floats
 from tensortui.core.tensor import Tensor
-from tensortui.explain.axis_orders import divisors, same_values
 from tensortui.explain.case import Case, rms, squashed
 from tensortui.explain.corrections import moved, values_at
 from tensortui.explain.finding import Finding
+from tensortui.explain.permutations import divisors, same_values
 
 Move = Callable[[Array], Array]  # from positions in the reference to those in the test
 
