@@ -198,9 +198,10 @@ def _lanes(case: Case, wrong: Mismatches) -> Iterator[Area]:
     for h, w in sorted(periods, key=lambda period: max(1, period[0]) * period[1]):
         if (area := max(1, h) * w) > _LOOKED_AT // 4:
             return  # the sample would miss some of its lanes
-        lanes = np.flatnonzero(np.bincount(lane(flat)))
+        lanes, counts = np.unique(lane(flat), return_counts=True)
         size = case.size * len(lanes) / area
-        if case.size >= 4 * area and wrong.estimate >= _FILLED * size and len(lanes) < 0.8 * area:
+        even = counts.min() >= max(_FEWEST, counts.mean() / 4)  # no lane is there for stray noise
+        if even and wrong.estimate >= _FILLED * size and len(lanes) < 0.8 * area:
             place = f"{_runs(lanes)} of every {area} {'rows' if h else 'elements in memory'}"
             if h and w > 1:
                 cells = listed(([*divmod(at, w)] for at in lanes.tolist()), len(lanes), 4)
@@ -236,7 +237,7 @@ def _tiles(case: Case, wrong: Mismatches) -> Iterator[Area]:
     if not tight:
         return
     size, h, w, starts = min(tight, key=lambda option: len(option[3]))
-    if len(starts) > 1 and len(wrong.flat) >= _FILLED * size:
+    if len(starts) > 1 and _FILLED * size <= len(wrong.flat) and 2 * size <= case.size:
         boxes = [box(h, w, start) for start in _thinned(starts, 16).tolist()]
         inside = pooled(positions(spread(b, _LOOKED_AT // len(boxes)), shape) for b in boxes)
         number = shape[0] * -(-height // h) * -(-width // w)

@@ -189,6 +189,13 @@ def test_a_place_is_told_in_tiles_and_lanes(wrong, words):
     assert words in sentence
 
 
+def test_stray_noise_does_not_turn_columns_into_lanes():
+    ref = normal(64, 32)
+    test = edited(ref, np.s_[:, [0, 31]], normal(64, 2, seed=1))
+    test[[3, 20], [5, 9]] += 3e-6
+    assert said(ref, test)[0].startswith("rows: wrong only in 2 of 32 columns")
+
+
 def test_a_tail_names_the_tile_that_leaves_it():
     ref = normal(16, 133)
     assert (
