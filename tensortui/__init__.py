@@ -1,9 +1,10 @@
 """Find the first wrong tensor of a port. Every name outside `__all__` is internal."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
-
+# Importing `typing` takes milliseconds, in which Ctrl+C would print a traceback.
+TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from typing import Any
+
     from tensortui.api.functions import assert_close, compare, load
     from tensortui.core.errors import TensortuiError
     from tensortui.recording.hooks import capture
@@ -24,7 +25,9 @@ _HOMES = {
 }
 
 
-def __getattr__(name: str) -> Any:
+def __getattr__(name: str) -> "Any":
+    from importlib import import_module
+
     if name not in _HOMES:
         raise AttributeError(f"module 'tensortui' has no attribute {name!r}")
     return getattr(import_module(f"tensortui.{_HOMES[name]}"), name)

@@ -2,33 +2,34 @@
 
 import gc
 import os
-import signal
 import sys
-from importlib import import_module
-
-from tensortui.cli.parsing import RUNNING, parse
-from tensortui.cli.terminal import complain, drop, prepare_streams
-from tensortui.core.errors import TensortuiError, os_cause
 
 GC_THRESHOLD = 200_000  # imports and headers make many objects, and almost no garbage
+_INTERRUPTED, _BROKEN_PIPE = 130, 141  # as a shell reports SIGINT and SIGPIPE
 
 
 def main(argv: list[str] | None = None) -> int:
+    """Everything else is imported in here, where Ctrl+C is caught."""
     gc.set_threshold(GC_THRESHOLD)
-    prepare_streams()
-    _unwind_on_signals()
-    args = parse((sys.argv[1:] if argv is None else argv) or ["--help"])
-    if args.command not in RUNNING:  # a model needs BLAS's threads; we would only start slower
-        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     try:
-        status: int = import_module(f"tensortui.cli.{args.command}").run(args)
-        sys.stdout.flush()
-        return status
+        return _with_messages(sys.argv[1:] if argv is None else argv)
     except KeyboardInterrupt:
-        return 128 + signal.SIGINT
+        return _INTERRUPTED
+
+
+def _with_messages(argv: list[str]) -> int:
+    from tensortui.cli.terminal import complain, drop, prepare_streams
+    from tensortui.core.errors import TensortuiError, os_cause
+
+    prepare_streams()
+    try:
+        try:
+            return _run(argv or ["--help"])
+        finally:
+            sys.stdout.flush()  # also after --help and --version, which exit
     except BrokenPipeError:
         drop(sys.stdout)
-        return 128 + signal.SIGPIPE
+        return _BROKEN_PIPE
     except TensortuiError as error:
         complain(str(error))
     except OSError as error:
@@ -44,8 +45,30 @@ def main(argv: list[str] | None = None) -> int:
     return 2
 
 
+def _run(argv: list[str]) -> int:
+    import signal
+    from importlib import import_module
+
+    # Ctrl+C waits for the imports: within an extension module's, it becomes an ImportError.
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    try:
+        from tensortui.cli.parsing import RUNNING, parse
+
+        _unwind_on_signals()
+        args = parse(argv)
+        if args.command not in RUNNING:  # a model needs BLAS's threads; we would only start slower
+            os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+        command = import_module(f"tensortui.cli.{args.command}")
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+    status: int = command.run(args)
+    return status
+
+
 def _unwind_on_signals() -> None:
     """By default these end the process on the spot, and its temporary files would stay."""
+    import signal
+
     for number in signal.SIGTERM, signal.SIGHUP:
         if signal.getsignal(number) is signal.SIG_DFL:  # not under nohup
             signal.signal(number, lambda number, _: sys.exit(128 + number))

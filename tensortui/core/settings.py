@@ -26,7 +26,7 @@ def as_globs(given: str | Iterable[str]) -> tuple[str, ...]:
 
 def name_matches(name: str, glob: str) -> bool:
     """A name matches itself even if it has brackets; `{n}` in a glob is a number."""
-    return name == glob or fnmatchcase(name, glob.replace("{n}", "[0-9]*"))
+    return glob in (name, name.strip()) or fnmatchcase(name, glob.replace("{n}", "[0-9]*"))
 
 
 @dataclass(frozen=True)

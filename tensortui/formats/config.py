@@ -80,6 +80,8 @@ def _value(key: str, value: Any) -> Any:
         if not all(isinstance(glob, str) for glob in globs):
             raise UsageError(f"{key} must be a list of globs, each in quotes")
         return tuple(glob.strip() for glob in globs)
+    if key == "pairs" and all(isinstance(e, str) and n != "precision" for n, e in value.items()):
+        return value  # only the dumps can tell whether a space is part of a name
     if isinstance(value, dict):
         return {name.strip(): _entry(key, name, entry) for name, entry in value.items()}
     return value.strip() if isinstance(value, str) else value

@@ -1,12 +1,12 @@
 """Dumps that a folder's `order.txt` lists, and that are not there: an incomplete copy."""
 
 import os
-import posixpath
 
 from tensortui.core.dump import Dump, Problem
 from tensortui.core.names import suggestion
 from tensortui.core.settings import Settings
 from tensortui.core.text import counted
+from tensortui.formats.order_file import path_tails
 from tensortui.storage.files import File, Listing
 
 LISTS = "lists "  # how the problem starts
@@ -23,7 +23,7 @@ def lost_files(
     # A file that is damaged, or no tensor, is not lost: it is reported for what it is.
     files = {*listing.files, *(file.path for file in listing.skipped)}
     there = {*dump, *files, *(os.path.splitext(name)[0] for name in files)}
-    absent = [line.strip() for line in listed if there.isdisjoint(_spellings(line))]
+    absent = [line.strip() for line in listed if there.isdisjoint(path_tails(line))]
     if len(absent) == len(listed):  # a log, or a list of other names; a note says so
         return ()
     unread = tuple(os.path.relpath(problem.path, dump.label) for problem in listing.problems)
@@ -36,9 +36,3 @@ def lost_files(
     advice = hint or ". Is the copy complete? --exclude leaves out what is gone on purpose"
     message = f"{LISTS}{counted(len(lost), 'dump')} that {dump.label} lacks: {names}{advice}"
     return (Problem(order.path, message),)
-
-
-def _spellings(line: str) -> tuple[str, ...]:
-    """A line may be a name or a path, such as `./x.npy` or `ref/x.npy`."""
-    parts = line.strip().split("/")
-    return (line, *(posixpath.join(*parts[at:]) for at in range(min(len(parts), 32))))

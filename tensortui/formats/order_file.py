@@ -5,6 +5,7 @@ import io
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from itertools import chain
 
 from tensortui.core.dump import Dump
 from tensortui.core.errors import ReadError, UsageError
@@ -18,7 +19,8 @@ from tensortui.storage.files import File
 from tensortui.storage.listing import list_files
 
 _WORD = re.compile(r"""[^\s:,;="'\[\]{}()]+""")
-_EXTENSION = re.compile(r"\.(bin|npy|raw|pth?)$", re.IGNORECASE)  # `.mlp` is part of a name
+_EXTENSION = re.compile(r"(?i)\.(bin|npy|raw|pth?|txt|[ct]sv|pb)$")  # `.mlp` is part of a name
+_MAX_FOLDERS = 32
 _MAX_STRAYS = 20  # lines that are checked for a slip
 _piped: dict[str, File] = {}  # a pipe can be read once, and serves both sides
 
@@ -71,12 +73,20 @@ def _listed_names(file: File, names: Mapping[str, Tensor]) -> tuple[list[str], l
     namer, found, strays = Namer(), [], list[str]()
     for line in _lines(file):
         words = [line, line.strip(), *_WORD.findall(line)]
-        spellings = (each for word in words for each in (word, _EXTENSION.sub("", word)))
+        files = filter(_EXTENSION.search, words)
+        paths = chain(words, chain.from_iterable(map(path_tails, files)))
+        spellings = (each for path in paths for each in (path, _EXTENSION.sub("", path)))
         if (name := next((each for each in spellings if each in names), None)) is not None:
             found.append(namer.unique(name))
         elif len(line.split()) == 1 and len(strays) < _MAX_STRAYS:
             strays.append(line.strip())
     return [name for name in found if name in names], strays
+
+
+def path_tails(word: str) -> list[str]:
+    """A name may be given as a path, such as `./x.npy` or `ref/x.npy`. The longest comes first."""
+    parts = word.strip().replace("\\", "/").split("/")[-_MAX_FOLDERS:]
+    return [word, *("/".join(parts[at:]) for at in range(len(parts)))]
 
 
 def _lines(file: File) -> Iterator[str]:

@@ -1,13 +1,14 @@
 """What one side of a comparison tells about how to read the other."""
 
 from collections import defaultdict
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
 
 from tensortui.core.dtypes import DType, named_dtype, numpy_dtype
 from tensortui.core.dump import Dump
-from tensortui.core.settings import Settings, coarsest
+from tensortui.core.settings import Settings, coarsest, name_matches
 from tensortui.core.tensor import Tensor
 from tensortui.formats.headerless import Unproven, bare_values
 from tensortui.formats.weight_names import gguf_names
@@ -27,9 +28,20 @@ def reconciled(ref: Dump, test: Dump, settings: Settings) -> tuple[Dump, Dump, S
         from tensortui.formats.unsized import with_shapes  # slow to import
 
         ref, test = with_shapes(ref, test), with_shapes(test, ref)
+    settings = replace(settings, pairs=_without_stray_spaces(settings.pairs, ref, test))
     rules = gguf_names(ref, test) or {new: name for name, new in gguf_names(test, ref).items()}
     unruled = {name: new for name, new in rules.items() if name not in settings.pairs}
     return ref, test, replace(settings, pairs={**settings.pairs, **unruled})
+
+
+def _without_stray_spaces(rules: Mapping[str, str], ref: Dump, test: Dump) -> dict[str, str]:
+    """A space around a rule is a slip, unless a name has it: ggml writes ` (view)`."""
+
+    def meant(rule: str, dump: Dump) -> str:
+        is_spaced = rule != rule.strip() and any(name_matches(name, rule) for name in dump)
+        return rule if is_spaced else rule.strip()
+
+    return {meant(ours, ref): meant(theirs, test) for ours, theirs in rules.items()}
 
 
 def _with_adopted(dump: Dump, other: Dump) -> Dump:

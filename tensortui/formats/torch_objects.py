@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 from math import prod
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -30,6 +31,15 @@ _MAX_DEPTH = 100
 _MAX_NAME = 1000
 _MAX_EXPANDED = 2**32  # elements of a view that repeats those of its storage
 _MODULE_PARTS = ("_modules", "_parameters", "_buffers")  # left out, as in a state dict
+_MAX_WRAPPERS = 5
+_WRAPPERS = (  # whose first argument holds the values
+    "_rebuild_parameter",
+    "_rebuild_parameter_with_state",
+    "_rebuild_device_tensor_from_cpu_tensor",
+    "_rebuild_device_tensor_from_numpy",
+    "_rebuild_xla_tensor",
+)
+_SHARE_NOTE = "a DTensor: this is the share of the rank that saved it"
 _STORAGE_TYPES = {
     "Float": "float32", "Double": "float64", "Half": "float16", "BFloat16": "bfloat16",
     "Long": "int64", "Int": "int32", "Short": "int16", "Char": "int8", "Byte": "uint8",
@@ -67,10 +77,7 @@ def read_objects(pickle: Pickle, open_storage: Callable[[str], File], order: str
         for name, node in _Walk(pickle.steps).leaves("", pickle.value):
             if len(entries) == MAX_TENSORS:
                 raise FormatError(f"it holds more than {MAX_TENSORS:,} tensors")
-            if node.name.startswith("numpy"):
-                entries.append((name, partial(_array, node, texts)))
-            else:
-                entries.append((name, partial(_tensor, node, open_storage, order)))
+            entries.append((name, partial(_leaf, node, open_storage, order, texts)))
     except FormatError as error:
         problems.append(str(error))
     contents = container(entries)
@@ -137,8 +144,19 @@ def _key_text(key: Any) -> str:
     return str(key) if isinstance(key, int | float) and abs(key) < 2**64 else "_"
 
 
+def _leaf(
+    node: Node, open_storage: Callable[[str], File], order: str, texts: dict[int, bytes]
+) -> Contents:
+    node, notes = _unwrapped(node)
+    if node.name.startswith("numpy"):
+        return _array(node, texts)
+    contents = _tensor(node, open_storage, order)
+    contents.tensors = [replace(t, notes=t.notes + notes) for t in contents.tensors]
+    return contents
+
+
 def _tensor(node: Node, open_storage: Callable[[str], File], order: str) -> Contents:
-    function, args = _unwrapped(node)
+    function, args = node.name.split(".")[-1], cast(Any, node.args)
     match function, args:
         case "_rebuild_tensor_v3", (stored, offset, shape, strides, _, _, Node(name=kind), *flags):
             pass
@@ -170,16 +188,26 @@ def _tensor(node: Node, open_storage: Callable[[str], File], order: str) -> Cont
     return stored_tensor(open_storage(storage.key), "", 0, dtype, shape, strides, offset=offset)
 
 
-def _unwrapped(node: Node) -> tuple[str, Any]:
-    """The function that builds the tensor within a parameter or a subclass, and its arguments."""
-    function, args = node.name.split(".")[-1], node.args
-    for _ in range(3):
-        match function, args:
-            case "_rebuild_parameter" | "_rebuild_parameter_with_state", (Node() as inner, *_):
-                function, args = inner.name.split(".")[-1], inner.args
-            case "_rebuild_from_type_v2", (Node() as inner, _, inner_args, *_):
-                function, args = inner.name.split(".")[-1], inner_args
-    return function, args
+def _unwrapped(node: Node) -> tuple[Node, tuple[str, ...]]:
+    """The plain tensor within a parameter, a subclass, a DTensor or another device's tensor."""
+    notes: tuple[str, ...] = ()
+    for _ in range(_MAX_WRAPPERS):
+        match node.name.split(".")[-1], cast(Any, node.args):
+            case function, (Node() as inner, *_) if function in _WRAPPERS:
+                node = inner
+            case "_rebuild_from_type_v2", (*_, state) if local := _field(state, "_local_tensor"):
+                node, notes = local, (_SHARE_NOTE,)
+            case "_rebuild_from_type_v2", (Node() as builder, _, tuple() as args, *_):
+                node = Node(builder.name, args)
+    return node, notes
+
+
+def _field(state: Any, key: str) -> Node | None:
+    """An object's state is a dict, or a pair of them if it has slots."""
+    parts = state[:2] if isinstance(state, tuple) else [state]
+    tables = [part for part in parts if isinstance(part, Node)]
+    found = (value for table in tables for name, value in table.items[:100] if name == key)
+    return next((value for value in found if isinstance(value, Node)), None)
 
 
 def _dtype(name: str) -> DType:
@@ -190,11 +218,14 @@ def _dtype(name: str) -> DType:
 
 
 def _array(node: Node, texts: dict[int, bytes]) -> Contents:
+    axes = None
     match node:
         case Node(state=(_, shape, kind, fortran, data)):
             pass
-        case Node(args=(data, kind, shape, layout)):
+        case Node(args=(data, kind, shape, layout, *more)):
             fortran = layout == "F"
+            if layout == "K" and more and more[0] is not None:  # transposed, under protocol 5
+                axes = integers(more[0], "the order of its axes")
         case _:
             raise FormatError("damaged: a NumPy array has no values")
     match data:
@@ -206,15 +237,15 @@ def _array(node: Node, texts: dict[int, bytes]) -> Contents:
             data = b""
     match kind:
         case Node(args=(str(code), *_), state=(_, "<" | ">" | "|" as order, *_)) if re.fullmatch(
-            r"[fiub]\d\d?", code
+            r"[fiubc]\d\d?", code
         ):
             shape = checked_shape(integers(shape, "the shape"))
         case Node(args=(str(code), *_)) if re.fullmatch(r"[SU]\d+", code):
             return Contents(Kind.TENSOR, notes=["is text, so it is skipped"])
         case _:
-            raise FormatError("is a NumPy array whose elements are not real numbers")
+            raise FormatError("is a NumPy array whose elements are not numbers")
     try:
         array = np.frombuffer(data, order + code).reshape(shape, order="F" if fortran else "C")
-        return Contents(Kind.TENSOR, [from_array("", array)])
-    except (ValueError, TypeError) as error:
+        return Contents(Kind.TENSOR, [from_array("", array.transpose(axes) if axes else array)])
+    except (ValueError, TypeError, OverflowError) as error:
         raise FormatError(f"damaged NumPy array: {error}") from None

@@ -23,6 +23,7 @@ def junit_report(analysis: Analysis) -> str:
     counts = {key: str(sum(case.result == tag for case in cases)) for tag, key in _COUNTS.items()}
     counts["tests"] = str(len(cases))
     root = Element("testsuites", counts)
+    del root.attrib["skipped"]  # the schema allows it on a suite only
     suite = SubElement(root, "testsuite", counts, name="tensortui")
     for case in cases:
         node = SubElement(suite, "testcase", classname="tensortui", name=visible(case.name))

@@ -44,6 +44,26 @@ def test_the_exit_status_outlives_closed_and_full_streams(shell):
     assert shell(script) == ("1\n2\n2\n2\n", "tensortui: -: bad file descriptor\n")
 
 
+@pytest.mark.parametrize("flag", ["--version", "--help"])
+def test_a_full_disk_gets_a_message_even_for_the_version(shell, flag):
+    out, err = shell(f"tensortui {flag} >/dev/full; echo $?")
+    assert (out, err) == ("2\n", "tensortui: the output: no space left on device\n")
+
+
+@pytest.mark.parametrize("module", ["tensortui.cli.terminal", "argparse", "numpy._core"])
+def test_ctrl_c_during_the_imports_is_quiet(module):
+    program = f"""if True:
+        import os, runpy, sys
+        class Interrupter:
+            def find_spec(name, *_):
+                if name == {module!r}:
+                    os.kill(os.getpid(), 2)
+        sys.meta_path.insert(0, Interrupter)
+        runpy.run_module("tensortui", run_name="__main__")"""
+    done = subprocess.run([sys.executable, "-c", program, "ls", "."], capture_output=True)
+    assert (done.returncode, done.stderr) == (130, b"")
+
+
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
 def test_a_signal_leaves_neither_half_an_export_nor_the_copy_of_a_pipe(tmp_path, number):
     with subprocess.Popen(

@@ -1,8 +1,12 @@
+import numpy as np
 import pytest
 
+import tensortui
+from tensortui.cli.main import main
 from tensortui.core.errors import UsageError
 from tensortui.core.settings import Settings, Tolerance
 from tensortui.formats.config import config_text, read_config
+from tests.helpers import normal, write_run
 
 TEXT = """precision = "q8"
 exclude = ["*(view)*"]
@@ -69,3 +73,20 @@ def test_mistakes_name_their_cause(tmp_path, text, message):
 def test_utf16_is_named(tmp_path):
     with pytest.raises(UsageError, match="save it as UTF-8"):
         read(tmp_path, TEXT, "utf-16")
+
+
+@pytest.mark.parametrize("names", [(" (view)", "x ")])
+def test_saved_rules_hold_for_odd_names(tmp_path, names):
+    ref = write_run(tmp_path / "ref", {"p": normal(64), "q": normal(64, seed=1)})
+    test = tmp_path / "test.npz"
+    np.savez(test, **{name: normal(64, seed=seed) for seed, name in enumerate(names)})
+    config = tmp_path / "c.toml"
+    assert main(["compare", str(ref), str(test), "--save-config", str(config)]) == 0
+    pairs = tensortui.compare(ref, test, config=config).pairs
+    assert [(pair.test, pair.paired_by) for pair in pairs] == [(name, "rule") for name in names]
+
+
+def test_a_stray_space_in_a_rule_is_ignored(tmp_path):
+    (config := tmp_path / "c.toml").write_text('[pairs]\n" p" = "q "\n')
+    [pair] = tensortui.compare({"p": normal(4)}, {"q": normal(4)}, config=config).pairs
+    assert pair.paired_by == "rule"

@@ -65,3 +65,10 @@ def test_a_log_too_large_for_the_memory_spoils_no_dump(tmp_path, monkeypatch):
     monkeypatch.setattr("tensortui.formats.logs.index.read", exhausted)
     dump = opened(tmp_path)
     assert list(dump) == ["good"] and "huge.log: there is not enough memory" in str(*dump.problems)
+
+
+def test_a_link_above_the_folder_is_not_followed(tmp_path):
+    write_run(tmp_path / "ref", {"other": [1.0]})
+    (write_run(tmp_path / "test", {"x": [1.0]}) / "up").symlink_to("..")
+    dump = opened(tmp_path / "test")
+    assert (list(dump), [file.path for file in dump.skipped]) == (["x"], ["up"])

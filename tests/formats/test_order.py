@@ -60,3 +60,9 @@ def test_a_slip_in_the_order_gets_a_suggestion(folder, tmp_path):
     assert note.endswith(f"'embde' is no tensor of {folder}; did you mean 'embed'?")
     (tmp_path / "mine").write_text("other\n")
     assert "names no tensor" in opened(folder, order=str(tmp_path / "mine")).notes[-1]
+
+
+def test_a_list_of_paths_orders_both_sides(tmp_path):
+    (order := tmp_path / "list").write_text("ref/z.npy\n./ref/deep/a.npy\nC:\\run\\ref\\a.npy\n")
+    folder = write_run(tmp_path / "test", {name: [1.0] for name in ["a", "deep/a", "z"]})
+    assert list(opened(folder, order=str(order))) == ["z", "deep/a", "a"]

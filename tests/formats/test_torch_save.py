@@ -15,7 +15,7 @@ from tests.formats.binary_files import (
     messages,
     write_torch_pickle,
 )
-from tests.helpers import normal, opened
+from tests.helpers import SAMPLES, normal, opened
 
 
 @pytest.fixture
@@ -157,3 +157,36 @@ def test_pickle_bombs(tmp_path, body, cause):
     dump = opened(write_torch_pickle(tmp_path / "x.pt", b"\x80\x02" + body + b"."))
     assert not dump
     assert cause in messages(dump)
+
+
+def test_other_devices_transposed_arrays_and_text(tmp_path):
+    torch = pytest.importorskip("torch")
+    values = np.arange(24.0).reshape(2, 3, 4)
+
+    class OnDevice:
+        def __init__(self, rebuild, data):
+            self.reduced = rebuild, (data, torch.float64, "xla:0", False)
+
+        def __reduce__(self):
+            return self.reduced
+
+    saved = {
+        "xla": OnDevice(torch._utils._rebuild_device_tensor_from_cpu_tensor, torch.tensor(values)),
+        "old": OnDevice(torch._utils._rebuild_device_tensor_from_numpy, values),
+        "moved": values.transpose(1, 2, 0),
+        "prompt": np.array(["text"]),
+    }
+    torch.save(saved, tmp_path / "a.pt", pickle_protocol=5)
+    dump = opened(tmp_path / "a.pt")
+    assert (list(dump), dump.problems) == (["xla", "old", "moved"], ())
+    for name, wanted in zip(dump, [values, values, saved["moved"]], strict=True):
+        np.testing.assert_array_equal(dump[name], wanted, strict=True)
+
+
+def test_a_dtensor_gives_the_share_of_its_rank():
+    """Saved by rank 1 of 2: a shard, a replica, and a parameter that is a partial sum."""
+    dump = opened(SAMPLES / "torch" / "dtensor.pt")
+    assert (list(dump), dump.problems) == (["s", "r", "p"], ())
+    for tensor in dump.values():
+        assert np.asarray(tensor).tolist() == [[0, 1, 2], [3, 4, 5]]
+        assert "share of the rank" in tensor.notes[0]

@@ -65,6 +65,7 @@ def test_junit_agrees_with_the_exit_status(tmp_path, test, options, status, coun
     path.write_text("of the last build")
     assert main(["compare", *map(str, sides), *options, "--junit", str(path)]) == status
     suite = ElementTree.parse(path).find("testsuite")
+    assert set(ElementTree.parse(path).getroot().attrib) == {"tests", "failures", "errors"}
     assert tuple(int(suite.get(key)) for key in ("tests", "failures", "errors")) == counts
     assert tuple(len(list(suite.iter(tag))) for tag in ("testcase", "failure", "error")) == counts
 
