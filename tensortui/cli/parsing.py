@@ -3,6 +3,7 @@
 import argparse
 import os
 import re
+import sys
 from typing import NoReturn
 
 from tensortui.cli.arguments import BUILDERS
@@ -30,6 +31,9 @@ class _Parser(argparse.ArgumentParser):
     @property
     def options(self) -> list[str]:
         return list(self._option_string_actions)
+
+    def print_help(self, file: object = None) -> None:
+        sys.stdout.write(self.format_help())  # argparse would hide a failed write
 
     def error(self, message: str) -> NoReturn:
         message = without_secrets(message)

@@ -22,7 +22,8 @@ EXTENSIONS = (".txt", ".csv", ".tsv")
 _NUMBERS = re.compile(rb"(?:%b(?: |\Z))*+" % REAL)
 _WORDS = {"true": "1", "false": "0", "∞": "inf", "-∞": "-inf"}
 _GROUPED = re.compile(r"-?[1-9]\d{0,2}([.,]\d{3})+")
-_IGNORED = re.compile(r'\s*+($|"?#|"?sep=)')
+# Comments, but not a spreadsheet's errors such as `#DIV/0!`.
+_IGNORED = re.compile(r'\s*+($|"?#(?![A-Z/0]+[!?]|N/A)|"?sep=|```)')
 _SNIFFED_LINES = 50
 
 Row = tuple[int, list[str]]  # with the number of its line
@@ -47,13 +48,8 @@ def _rows(text: io.TextIOWrapper, is_text: bool) -> Iterator[Row]:
     first = list(islice(lines, _SNIFFED_LINES))
     sample = "".join(line[:10_000] for _, line in first)
     delimiter = next((mark for mark in ";\t," if mark in sample), None)
-    if delimiter == "," and re.search(r"\d +[-+.\d]", sample) and "." not in sample:
-        delimiter = None  # `0,5 1,25`
-    if delimiter == "," and _has_decimal_commas([line.strip() for _, line in first]):
-        raise NoTensors(
-            f"line {first[0][0]} has {first[0][1].strip()!r}, which is one number with a decimal "
-            "comma or two whole ones; save it with decimal points"
-        )
+    if delimiter == "," and _has_decimal_commas(sample):
+        delimiter = None
     for number, line in chain(first, lines):
         line = line.rstrip("\n").replace("−", "-")
         if delimiter is None or (is_text and delimiter == "\t"):
@@ -66,10 +62,12 @@ def _rows(text: io.TextIOWrapper, is_text: bool) -> Iterator[Row]:
         yield number, cells
 
 
-def _has_decimal_commas(lines: list[str]) -> bool:
-    """`-0,0312` on each line. No whole number starts with a zero, or is minus zero."""
-    pairs = all(re.fullmatch(r"-?\d+(,\d+([eE][-+]?\d+)?)?", line) for line in lines)
-    return pairs and any(re.search(r"^-0,|,0\d", line) for line in lines)
+def _has_decimal_commas(sample: str) -> bool:
+    """`0,5 1,25`, or `-0,0312` alone on its line: whole numbers do not look like that."""
+    words = sample.split()
+    if not all(re.fullmatch(r"-?\d+(,\d+)?([eE][-+]?\d+)?|(?i:-?nan|-?inf)", w) for w in words):
+        return False
+    return len(words) > len(sample.splitlines()) or bool(re.search(r"(?m)^-0,|,0\d", sample))
 
 
 def _with_point(line: int, cell: str, sample: str) -> str:

@@ -64,7 +64,7 @@ def _sliced(
 
 def _matches(rule: str, names: Mapping[str, object]) -> dict[_Numbers, str]:
     parts = _PLACEHOLDER.split(rule)
-    if len(parts) == 1:
+    if len(parts) == 1 or rule in names:  # a name may have `{n}` of its own
         return {frozenset(): rule} if rule in names else {}
     pattern = re.compile("([0-9]{1,18})".join(map(re.escape, parts[::2])))
     return {
@@ -103,7 +103,8 @@ def rules_of(pairs: Iterable[Pair], ref: Dump, test: Dump) -> dict[str, str]:
     for pair in pairs:
         if pair.guessed and not pair.recipe:
             a, b = ours[pair.ref.name], theirs[pair.test.name]
-            key = (a.pattern, b.pattern) if a.layer == b.layer else pair.names
+            general = a.layer == b.layer and not _PLACEHOLDER.search(" ".join(pair.names))
+            key = (a.pattern, b.pattern) if general else pair.names
             families[key].append(pair.names)
 
     layers: list[defaultdict[str, set[int | None]]] = [defaultdict(set), defaultdict(set)]

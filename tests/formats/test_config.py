@@ -75,7 +75,7 @@ def test_utf16_is_named(tmp_path):
         read(tmp_path, TEXT, "utf-16")
 
 
-@pytest.mark.parametrize("names", [(" (view)", "x ")])
+@pytest.mark.parametrize("names", [(" (view)", "x "), ("a{n}", "b"), ("l{n}.1", "l{n}.2")])
 def test_saved_rules_hold_for_odd_names(tmp_path, names):
     ref = write_run(tmp_path / "ref", {"p": normal(64), "q": normal(64, seed=1)})
     test = tmp_path / "test.npz"

@@ -25,6 +25,7 @@ TABLE = [[1.5, -0.25, 3], [4e-5, 5, 6]]
         ("x.csv", b'"1,5","-0,25",3\r"0,00004",5,6\r'),
         ("x.CSV", b",0,1,2\n0,1.5,-0.25,3\n1,4e-05,5,6\n"),
         ("x.tsv", "1.5\t−0.25\t+3\n\n.00004\t5\t6\n".encode()),
+        ("x.txt", b"```\n1,5 -0,25 3\n4e-05 5 6\n```\n"),
         ("x.json", json.dumps(TABLE, indent=1).encode()),
         ("x.txt", str(TABLE).encode()),
     ],
@@ -39,7 +40,7 @@ def test_a_table_however_it_is_saved(tmp_path, name, data):
     [
         ("step,loss\n1,2.3\n2,1.9\n", "line 1 has 'step', which is no number"),
         ("1,2\n1,2,3\n", "line 2 has 3 numbers"),
-        ("-0,0312\n1,25\n", "decimal comma"),
+        ("#DIV/0!,2\n1,2\n", "line 1 has '#DIV/0!'"),
         ('"1,234.5",2\n', "thousands separators"),
     ],
 )
@@ -47,6 +48,12 @@ def test_other_text_is_skipped_in_a_folder_and_explained_alone(tmp_path, text, c
     (write_run(tmp_path, {"x": normal(3)}) / "log.csv").write_text(text)
     assert (list(opened(tmp_path)), opened(tmp_path).problems) == (["x"], ())
     assert cause in opened(tmp_path / "log.csv").problems[0].message
+
+
+def test_one_column_with_decimal_commas(tmp_path):
+    for text, wanted in ("-0,03\n1,25\n", [-0.03, 1.25]), ("0,3\n1,25\n", [[0, 3], [1, 25]]):
+        (tmp_path / "x.csv").write_text(text)
+        assert np.asarray(opened(tmp_path)["x"]).tolist() == wanted
 
 
 def test_text_beside_dumps(tmp_path):

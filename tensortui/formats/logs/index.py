@@ -2,6 +2,8 @@
 
 import codecs
 import os
+import re
+from itertools import islice
 
 import numpy as np
 
@@ -21,7 +23,7 @@ from tensortui.formats.logs.memref import Memrefs
 from tensortui.formats.logs.onnx_runtime import NodeDumps
 from tensortui.formats.logs.paddle import Banners
 from tensortui.formats.logs.prints import Prints
-from tensortui.formats.logs.reader import Log, Reader
+from tensortui.formats.logs.reader import LOST_NOTE, Log, Reader
 from tensortui.formats.logs.sdcpp import IndexedElements
 from tensortui.formats.logs.text import CHUNK_BYTES, LINE_BYTES, chunks
 from tensortui.formats.logs.triton import DevicePrints
@@ -50,6 +52,7 @@ READERS: tuple[type[Reader], ...] = (
     OpLines,  # last, so that its lines do not renumber the tensors that have values
 )
 
+_DECIMAL_COMMA = re.compile(rb"[ \t](-?\d+,\d{4,6})[\s,]")
 _TEXT_BYTES = bytes(range(32, 256)) + b"\a\b\t\n\f\r\x1b"
 
 
@@ -70,6 +73,7 @@ def read(file: File, head: bytes, progress: Progress = SILENT) -> Contents | Non
             reader.feed(chunk)
     for reader in readers:
         reader.finish()
+    _refuse_decimal_commas(log)
     if cut := is_cut(log):
         log.notes.append("the log is cut off; what it lacks is unknown")
     broke_off = crash(log) or (f"{file.path} breaks off within a tensor" if cut else None)
@@ -79,6 +83,16 @@ def read(file: File, head: bytes, progress: Progress = SILENT) -> Contents | Non
     tensors = [log.tensors[at] for at in order]
     alone = log.one_print and len(tensors) == 1 and tensors[0].nameless
     return Contents(Kind.LOG, tensors, log.problems, log.notes, is_text=alone, broke_off=broke_off)
+
+
+def _refuse_decimal_commas(log: Log) -> None:
+    """Such values would otherwise be unknown, and unknown values cannot differ."""
+    lost = (at for at, tensor in enumerate(log.tensors) if LOST_NOTE in tensor.notes)
+    for at in islice(lost, 20):
+        if found := _DECIMAL_COMMA.search(log.file.read(log.positions[at], 500)):
+            cause = f"{found[1].decode()} has a decimal comma; run the program with LC_ALL=C"
+            return log.reject(log.tensors[at].line or 0, FormatError(cause))
+    return None
 
 
 def _is_binary(start: bytes) -> bool:

@@ -38,13 +38,15 @@ from tensortui.formats.logs.reader import CUT_NOTE, Log, Match, Place, Reader
 from tensortui.formats.logs.text import COLOUR, Chunk
 
 _CONTEXT = 600  # bytes on either side of the brackets that may describe them
+_MAX_WEAK = 10_000  # that are kept before a sure one; a training log has a loss on every line
 _MAX_FOREIGN = 50  # lines of other output in a row, after which a print counts as broken
 _WRAPPED = rb"(?:ensor\(|rray\(|dense<)%b(?:(?=\[)|(?P<scalar>%b|\"0x\w*+\"|(?<=<))(?=[,)>]))" % (
     ARGUMENTS,
     VALUE,
 )
 _BARE = rb"(?<![\w\](\[])(?=\[(?:\[|[ \t]*+%b(?:[,\s]|\][ \t]*+(?:[\r\n]|\Z))))" % VALUE
-_START = re.compile(rb"(?P<wrapped>%b)|%b" % (_WRAPPED, _BARE))
+_WHOLE_NUMBERS = rb"\[[-\d ]++,[-\d, ]*+\](?!\s*+Tensor\[)"  # a shape or an index, most likely
+_START = re.compile(rb"%b|(?=\[)(?:\A|(?!%b))%b" % (_WRAPPED, _WHOLE_NUMBERS, _BARE))
 _LINE = re.compile(rb"[^\r\n]*+")
 _PROSE = re.compile(r"(?i)(readme|license|changelog).*|.*\.(md|rst|html?|py|ipynb|ya?ml|toml|json)")
 _TRAINING = re.compile(rb"(?i)\b(?:epoch|lr|loss)\b|[a-z][:= ]+-?\d+\.\d+\b(?![.:])")
@@ -94,6 +96,7 @@ class Prints(Reader):
         super().__init__(log)
         self.wanted = not _PROSE.fullmatch(os.path.basename(log.file.path))
         self.found: list[tuple[_Print, _Proof]] = []
+        self.is_sure = False
         self.current: _Print | None = None
         self.prefix = like(b"")
         self.between = b""  # the text since the last print
@@ -189,7 +192,9 @@ class Prints(Reader):
         proof = _Proof.SURE if unlabelled else current.proof()
         if proof is _Proof.NONE:
             return at
-        self.found.append((current, proof))
+        self.is_sure = self.is_sure or proof is _Proof.SURE
+        if self.is_sure or len(self.found) < _MAX_WEAK:
+            self.found.append((current, proof))
         self.between, self.starts_line = b"", False
         return at + length
 

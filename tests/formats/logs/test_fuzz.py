@@ -73,6 +73,11 @@ def test_an_absurd_header_is_a_problem_of_its_own_line(line, cause):
     assert problem.startswith("line 2: ") and cause in problem
 
 
+def test_decimal_commas_are_a_problem():
+    [problem] = contents("[Debug] x: [2] first4: 0,085709 -0,482519\n").problems
+    assert "0,085709 has a decimal comma" in problem
+
+
 def test_a_huge_claim_allocates_nothing():
     [tensor] = tensors("[Debug] x: [1000000000, 1000000000] first4: 1.000000 2.000000\n")
     assert len(list(tensor.known_boxes())) == 1
