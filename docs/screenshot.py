@@ -1,5 +1,9 @@
-"""Draws explorer.png from the explorer. Needs the `docs` extra and the font DejaVu Sans Mono."""
+"""Draws the explorer's screen as a PNG. Needs the `docs` extra and the font DejaVu Sans Mono.
 
+Without arguments it makes explorer.png: the first screen on the samples.
+"""
+
+import argparse
 import asyncio
 import os
 from pathlib import Path
@@ -9,43 +13,62 @@ from PIL import Image, ImageDraw, ImageFont
 from tensortui.core.settings import Settings
 from tensortui.tui.app import Explorer
 from tensortui.tui.session import Request
-from tensortui.tui.widgets.canvas import Canvas
 
 DOCS = Path(__file__).resolve().parent
-COLUMNS, LINES = 132, 37
 WIDTH, HEIGHT = 12, 23  # of a cell
-BACKGROUND = 22, 24, 29
-COLOURS = {"red": (242, 104, 108), "green": (123, 203, 134), "cyan": (92, 194, 214)}
 FONTS = [ImageFont.truetype(f"DejaVuSansMono{weight}.ttf", 20) for weight in ("", "-Bold")]
+COLOURS = "background", "text", "red", "green", "cyan", "yellow", "magenta"
+THEMES = {
+    "dark": ("#16181d", "#dadada", "#f2686c", "#7bcb86", "#5cc2d6", "#e5b567", "#d48be0"),
+    "light": ("#ffffff", "#222222", "#cd3131", "#107c10", "#0580a0", "#947400", "#bc05bc"),
+    "none": ("#16181d", *["#dadada"] * 6),
+}
 
 
-def draw_cell(draw, x, y, character, style):
-    ink, paper = next((COLOURS[word] for word in style if word in COLOURS), (218,) * 3), BACKGROUND
-    if "dim" in style:
-        ink = tuple((3 * a + 2 * b) // 5 for a, b in zip(ink, paper, strict=True))
-    left, top = (x + 1) * WIDTH, y * HEIGHT + WIDTH
-    if "reverse" in style:
-        draw.rectangle((left, top, left + WIDTH - 1, top + HEIGHT - 1), ink)
-        ink = paper
-    draw.text((left, top), character, ink, FONTS["bold" in style])
+async def screen(paths, size, keys=()):
+    app = Explorer(Request(paths, Settings()))
+    async with app.run_test(size=size) as pilot:
+        for key in None, *keys:
+            await pilot.press(*filter(None, [key]))
+            for _ in range(2):
+                await pilot.pause(0.15)
+                while set(app.session.jobs.running) - {"watch"}:
+                    await pilot.pause(0.1)
+        return app.main.canvas.lines
 
 
-async def picture():
-    app = Explorer(Request(["ref", "ggml"], Settings()))
-    image = Image.new("RGB", ((COLUMNS + 2) * WIDTH, LINES * HEIGHT + 2 * WIDTH), BACKGROUND)
-    async with app.run_test(size=(COLUMNS, LINES)) as pilot:
-        for keys in [], ["g", *"0,2,507", "enter", "shift+tab"]:
-            await pilot.press(*keys)
-            while set(app.session.jobs.running) - {"watch"}:
-                await pilot.pause(0.2)
-        for canvas in app.screen.query(Canvas):
-            for y, line in enumerate(canvas.lines, canvas.region.y):
-                cells = [(character, style.split()) for text, style in line for character in text]
-                for x, cell in enumerate(cells, canvas.region.x):
-                    draw_cell(ImageDraw.Draw(image), x, y, *cell)
+def picture(lines, theme):
+    colours = dict(zip(COLOURS, THEMES[theme], strict=True))
+    rows = [[(char, style.split()) for text, style in line for char in text] for line in lines]
+    size = (len(rows[0]) + 2) * WIDTH, len(rows) * HEIGHT + 2 * WIDTH
+    image = Image.new("RGB", size, colours["background"])
+    draw = ImageDraw.Draw(image, "RGBA")
+    for y, row in enumerate(rows):
+        for x, (char, style) in enumerate(row):
+            ink = next((colours[word] for word in style[::-1] if word in colours), colours["text"])
+            left, top = (x + 1) * WIDTH, y * HEIGHT + WIDTH
+            cell = left, top, left + WIDTH - 1, top + HEIGHT - 1
+            if "reverse" in style:
+                draw.rectangle(cell, ink)
+                ink = colours["background"]
+            draw.text((left, top), char, ink, FONTS["bold" in style])
+            if "underline" in style:
+                draw.line((left, cell[3], cell[2], cell[3]), ink)
+            if "dim" in style:
+                draw.rectangle(cell, colours["background"] + "66")
     return image
 
 
 if __name__ == "__main__":
-    os.chdir(DOCS.parent / "sample_dumps")
-    asyncio.run(picture()).quantize(64, Image.Quantize.FASTOCTREE).save(DOCS / "explorer.png")
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("paths", nargs="*")
+    parser.add_argument("--size", nargs=2, type=int, default=(140, 38))
+    parser.add_argument("--theme", choices=THEMES, default="dark")
+    parser.add_argument("--keys", nargs="*", default=[])
+    parser.add_argument("--out", type=Path, default=DOCS / "explorer.png")
+    args = parser.parse_args()
+    out = args.out.resolve()
+    if not args.paths:
+        os.chdir(DOCS.parent / "sample_dumps")
+    lines = asyncio.run(screen(args.paths or ["ref", "ggml"], tuple(args.size), args.keys))
+    picture(lines, args.theme).quantize(128, Image.Quantize.FASTOCTREE).save(out)

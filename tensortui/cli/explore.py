@@ -17,13 +17,14 @@ def run(args: Namespace) -> int:
         raise UsageError("--save-config needs two paths to pair")
     if not has_terminal():
         return _without_screen(args, sides)
-    app = run_explorer(sides, settings_of(args), (args.tensor, args.slice, args.at), args.config)
-    if args.save_config is not None and (edited := app.session.edited_run()):
+    start, saves = (args.tensor, args.slice, args.at), args.save_config is not None
+    app = run_explorer(sides, settings_of(args), start, args.config, saves)
+    if saves and (edited := app.session.edited_comparison()):
         from tensortui.api.saving import save_config
 
         save_config(args.save_config, edited)
-    if app.session.snapshot.answer and not app.return_code:  # it stays in the scrollback
-        print_lines([(visible(app.session.snapshot.answer), "")])
+    if app.session.snapshot.headline and not app.return_code:  # it stays in the scrollback
+        print_lines([(visible(app.session.snapshot.headline), "")])
     return app.return_code or 0
 
 

@@ -22,8 +22,7 @@ def reconciled(ref: Dump, test: Dump, settings: Settings) -> tuple[Dump, Dump, S
     """Headerless files and prints get a shape, converted weights their pair rules, and
     recorded models their precision."""
     ref, test = _with_adopted(ref, test), _with_adopted(test, ref)
-    if settings.precision == "auto" and test.precision:
-        settings = replace(settings, precision=coarsest([test.precision, ref.precision or "f32"]))
+    settings = with_recorded_precision(ref, test, settings)
     if any(not tensor.source.complete for side in (ref, test) for tensor in side.tensors.values()):
         from tensortui.formats.unsized import with_shapes  # slow to import
 
@@ -42,6 +41,12 @@ def _without_stray_spaces(rules: Mapping[str, str], ref: Dump, test: Dump) -> di
         return rule if is_spaced else rule.strip()
 
     return {meant(ours, ref): meant(theirs, test) for ours, theirs in rules.items()}
+
+
+def with_recorded_precision(ref: Dump, test: Dump, settings: Settings) -> Settings:
+    if settings.precision == "auto" and test.precision:
+        return replace(settings, precision=coarsest([test.precision, ref.precision or "f32"]))
+    return settings
 
 
 def _with_adopted(dump: Dump, other: Dump) -> Dump:

@@ -52,7 +52,7 @@ class Threshold:
         peak = metrics.peak
         least = min(error, 1) / 16  # the first tensor has noise too, though none reached it
         if metrics.after_row_gain < MOSTLY_GAIN:  # every element is wrong, so none is spared
-            level = min(max(noise, least), error / 4)
+            level = min(max(noise, least), error / 4) / 2
         elif peak > _LONE_PEAK * error:
             level = _NOISE_TAIL * max(noise, error)
         else:

@@ -1,48 +1,72 @@
-"""One side's values: in nested brackets as MLIR prints them, in flat lines or in tiles."""
+"""Cells in nested brackets as MLIR prints them, in flat lines or in tiles."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import takewhile
 
 from tensortui.core.boxes import BLOCK, flat_span, unravel, whole
-from tensortui.core.dtypes import Array
 from tensortui.core.tensor import Tensor
 from tensortui.core.text import counted, visible
 from tensortui.measure.statistics import statistics
-from tensortui.render.cells import cells, read_page
-from tensortui.render.geometry import Grid, Window
-from tensortui.render.numbers import Notation, Numbers, whole_up_to
-from tensortui.render.sheet import Marks, Sheet, Style
+from tensortui.render.elements import elements, read_page
+from tensortui.render.geometry import Grid, Page
+from tensortui.render.numbers import Notation, NumberFormat, whole_up_to
+from tensortui.render.sheet import MORE, Arrangement, Cell, Highlight, Sheet
 from tensortui.render.spans import QUIET, Span, Spans, plain, restyled
 
 _PRINTED_DIGITS = 6
 _LINES_PER_READ = 1024
 
 
-def value_lines(
-    sheet: Sheet, window: Window, page: list[Array], side: str, marks: Marks
+def page_lines(
+    sheet: Sheet, page: Page, cells: list[list[Cell]], highlight: Highlight
 ) -> Iterator[Spans]:
-    for line, records in zip(window.lines, page, strict=True):
-        positions, values = sheet.grid.positions(line, window.left), sheet.side_cells(records, side)
-        if sheet.style is Style.BRACKETS:
-            spans = _bracketed(sheet, positions, sheet.spans(values, positions, marks, ","))
-        else:
-            spans = sheet.spans(values, positions, marks)
-            spans = restyled(spans, "underline") if sheet.ends_tile(positions[0]) else spans
-            spans = [Span(" " * sheet.lead), *spans]
-        yield [sheet.index_of(positions[0]), *spans]
+    """A ruler and the lines, for each band. Every bracket opens and closes on the page."""
+    depth = len(sheet.grid.shape) if sheet.arrangement is Arrangement.BRACKETS else 0
+    lines = [sheet.grid.positions(line, page.left) for line in page.lines]
+    above = depth and depth - _opened(sheet.grid, lines[0])
+    below = depth and depth - _closed(sheet.grid, lines[-1])
+    margin = " " * sheet.gutter
+    for start in range(0, max(map(len, lines)), sheet.band):
+        band = slice(start, start + sheet.band)
+        opening = f"{'[' * above}…" * bool(above)
+        ruler = sheet.ruler(page.left + start, max(len(line[band]) for line in lines))
+        yield [Span(margin + opening + (" " * sheet.lead + ruler)[len(opening) :], QUIET)]
+        for positions, line in zip(lines, cells, strict=True):
+            yield _line(sheet, positions[band], line[band], highlight)
+        if below:
+            yield [Span(f"{margin}{' ' * below}…{']' * below}", QUIET)]
 
 
-def _bracketed(sheet: Sheet, positions: range, values: Spans) -> Spans:
-    shape, wraps = sheet.grid.shape, sheet.grid.wrap
-    first, last = unravel(positions[0], shape), unravel(positions[-1], shape)
-    opened = len(list(takewhile(lambda at: at == 0, first[::-1])))
-    closed = len(list(takewhile(lambda a: last[a] == shape[a] - 1, range(len(shape))[::-1])))
-    start = Span("[" * opened) if opened or wraps or not shape else Span("…", QUIET)
-    if closed or not shape:
-        values = [*values[:-1], Span("]" * closed + "," * (closed < len(shape)))]
-    elif not wraps:
-        values = [*values, Span("…", QUIET)]
-    return [start._replace(text=start.text.rjust(sheet.lead)), *values]
+def _line(sheet: Sheet, positions: range, cells: list[Cell], highlight: Highlight) -> Spans:
+    grid, label = sheet.grid, sheet.row_label(positions[0])
+    values = sheet.spans(cells, positions, highlight)
+    if sheet.arrangement is not Arrangement.BRACKETS:
+        return [
+            label,
+            *(restyled(values, "underline") if sheet.ends_tile(positions[0]) else values),
+        ]
+    depth, closed = len(grid.shape), _closed(grid, positions)
+    cut_left = not grid.wrap and positions[0] % grid.columns > 0
+    cut_right = not grid.wrap and positions.stop % grid.columns > 0
+    start = ("[" * _opened(grid, positions)).rjust(depth) + MORE * cut_left
+    end = "]" * closed + "," * (closed < depth)
+    if cut_right:
+        values.append(Span(f"…{end}", QUIET))
+    elif closed or not depth:
+        values[-1] = Span(end, QUIET)
+    return [label, Span(start.ljust(sheet.lead), QUIET), *values]
+
+
+def _opened(grid: Grid, line: range) -> int:
+    """The brackets before a line. A row that is paged sideways has its own on every page."""
+    first = line[0] if grid.wrap else line[0] - line[0] % grid.columns
+    return len(list(takewhile(lambda at: at == 0, unravel(first, grid.shape)[::-1])))
+
+
+def _closed(grid: Grid, line: range) -> int:
+    after = line.stop if grid.wrap else line.stop + -line.stop % grid.columns
+    return _opened(replace(grid, wrap=True), range(after % (grid.rows * grid.columns), after + 1))
 
 
 def layout_fields(tensor: Tensor) -> dict[str, str]:
@@ -58,22 +82,22 @@ def printed(tensor: Tensor, width: int) -> Iterator[str]:
     if not tensor.size:
         yield "[]\n"
         return
-    numbers = Numbers.fitting(
+    numbers = NumberFormat.fitting(
         [tensor.source.dtype], Notation.FIXED, _PRINTED_DIGITS, _whole_up_to(tensor)
     )
-    sheet = Sheet(Grid(tensor.shape, 1, False), whole(tensor.shape), numbers, Style.BRACKETS, ())
-    sheet = sheet.fitted(width)
+    sheet = Sheet(Grid(tensor.shape, 1, False), whole(tensor.shape), numbers).fitted(width)
     if sheet.grid.pieces > 1:
-        sheet = Sheet(Grid(tensor.shape, 1, True), sheet.labels, numbers, Style.BRACKETS, ())
-        sheet = sheet.fitted(width)
-    grid, records, done = sheet.grid, cells({"ref": tensor}), 0
+        sheet = Sheet(Grid(tensor.shape, 1, True), sheet.labels, numbers).fitted(width)
+    grid, records, done = sheet.grid, elements({"ref": tensor}), 0
     for lines in _known_lines(tensor, grid):
         yield from _left_out(grid, range(done, lines.start))
-        window = Window(range(max(done, lines.start), lines.stop), 0)
-        if window.lines:
-            page = read_page(records, grid, window)
-            for line in value_lines(sheet, window, page, "ref", Marks()):
-                yield f"{plain(line).rstrip()}\n"
+        page = Page(range(max(done, lines.start), lines.stop), 0)
+        read = read_page(records, grid, page) if page.lines else []
+        for line, values in zip(page.lines, read, strict=True):
+            spans = _line(
+                sheet, grid.positions(line), sheet.value_cells(values, "ref"), Highlight()
+            )
+            yield f"{plain(spans).rstrip()}\n"
         done = lines.stop
     yield from _left_out(grid, range(done, grid.lines))
 

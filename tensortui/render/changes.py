@@ -5,7 +5,7 @@ from tensortui.render.spans import BAD, DOUBT, GOOD, Span
 from tensortui.render.summary import brief
 
 
-def changes(before: Outcome, after: Outcome) -> Span:
+def changes(before: Outcome, after: Outcome) -> Span | None:
     problems = [problem for problem in after.problems if problem not in before.problems]
     if problems and not after.judged:  # the cause says more than its effect
         return Span(f"reloaded: {problems[0]}", DOUBT)
@@ -16,9 +16,7 @@ def changes(before: Outcome, after: Outcome) -> Span:
     counts = {"better": fixed, "worse": broken, "more pairs": added, "fewer pairs": -added}
     tally = ", ".join(f"{count:,} {what}" for what, count in counts.items() if count > 0)
     text = "; ".join(filter(None, [_first_divergence(before, after), tally]))
-    return Span(
-        f"reloaded: {text or 'no verdict changed'}", BAD if broken else GOOD if fixed else ""
-    )
+    return Span(f"reloaded: {text}", BAD if broken else GOOD if fixed else "") if text else None
 
 
 def _first_divergence(before: Outcome, after: Outcome) -> str:

@@ -8,11 +8,13 @@ from typing import NamedTuple
 from tensortui.core.boxes import Box, Shape, span_boxes
 
 
-class Window(NamedTuple):
-    """One page."""
-
+class Page(NamedTuple):
     lines: range
     left: int  # the first column; 0 where rows wrap
+
+    @property
+    def corner(self) -> tuple[int, int]:
+        return self.lines.start, self.left
 
 
 @dataclass(frozen=True)
@@ -57,25 +59,25 @@ class Grid:
         start = row * self.columns
         return range(start + first, start + min(self.columns, first + self.per_line))
 
-    def window(self, position: int, height: int) -> Window:
-        """The page of `height` lines that holds a position."""
-        top = self.line_of(position) // height * height
-        left = 0 if self.wrap else position % self.columns // self.per_line * self.per_line
-        return Window(range(top, min(self.lines, top + height)), left)
+    def page(self, position: int, height: int, corner: tuple[int, int] = (0, 0)) -> Page:
+        """The page that starts at this line and column, or else one centred on the position."""
+        top = scrolled(corner[0], self.line_of(position), height, self.lines)
+        left = scrolled(corner[1], position % self.columns, self.per_line, self.columns)
+        return Page(range(top, min(self.lines, top + height)), 0 if self.wrap else left)
 
-    def page(self, position: int, height: int) -> tuple[int, int]:
-        """Its number, from 1, and how many there are. Pages go across first, then down."""
-        window, across = self.window(position, height), 1 if self.wrap else self.pieces
-        before = window.lines.start // height * across + window.left // self.per_line
+    def number_of(self, page: Page) -> tuple[int, int]:
+        """From 1, and how many pages there are. They go across first, then down."""
+        height, across = len(page.lines), 1 if self.wrap else self.pieces
+        before = -(-page.lines.start // height) * across + -(-page.left // self.per_line)
         return before + 1, -(-self.lines // height) * across
 
-    def boxes(self, window: Window) -> Iterator[Box]:
+    def boxes(self, page: Page) -> Iterator[Box]:
         """Exactly the page's elements, in the order of its lines."""
-        first = self.positions(window.lines[0], window.left)
+        first = self.positions(page.lines[0], page.left)
         if self.wrap or not self.shape:
-            return span_boxes(self.shape, first.start, self.positions(window.lines[-1]).stop)
-        rows = span_boxes(self.shape[:-1], window.lines.start, window.lines.stop)
-        return ((*box, range(window.left, window.left + len(first))) for box in rows)
+            return span_boxes(self.shape, first.start, self.positions(page.lines[-1]).stop)
+        rows = span_boxes(self.shape[:-1], page.lines.start, page.lines.stop)
+        return ((*box, range(page.left, page.left + len(first))) for box in rows)
 
     def right(self, position: int, count: int) -> int:
         """Past the end of a row comes the next row."""
@@ -89,16 +91,17 @@ class Grid:
         positions = self.positions(line)
         return positions[clamped(column % self.per_line, len(positions))]
 
-    def turned(self, position: int, pages: int, height: int) -> int:
-        """The same spot on another page."""
-        if self.wrap:
-            return self.down(position, pages * height)
-        number, count = self.page(position, height)
-        band, piece = divmod(clamped(number - 1 + pages, count), self.pieces)
-        row, column = divmod(position, self.columns)
-        row = clamped(band * height + row % height, self.rows)
-        column = clamped(piece * self.per_line + column % self.per_line, self.columns)
-        return row * self.columns + column
+    def turned(self, page: Page, position: int, step: int) -> tuple[Page, int]:
+        """The next page or the previous one, and the same spot on it."""
+        height, top, left = len(page.lines), page.lines.start, page.left
+        lefts = 1 if self.wrap else self.columns - self.per_line + 1
+        left = clamped(left + step * self.per_line, lefts)
+        if left == page.left:
+            top = clamped(top + step * height, self.lines - height + 1)
+            if top != page.lines.start:
+                left = 0 if step > 0 else clamped(lefts, lefts)
+        position = self.down(position, top - page.lines.start) + left - page.left
+        return Page(range(top, top + height), left), position
 
 
 def clamped(number: int, count: int) -> int:

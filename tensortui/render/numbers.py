@@ -13,7 +13,8 @@ from tensortui.render.summary import brief
 
 UNKNOWN = "·"
 DIGITS = range(1, 18)
-_DIFFERENCE_WIDTH = len("+1.2e-10")
+USUAL_DIGITS = 4
+_DIFFERENCE_WIDTH = len("+1e-100")
 
 
 class Notation(StrEnum):
@@ -23,7 +24,7 @@ class Notation(StrEnum):
 
 
 @dataclass(frozen=True)
-class Numbers:
+class NumberFormat:
     notation: Notation
     digits: int  # after the point
     whole: bool
@@ -31,19 +32,27 @@ class Numbers:
 
     @staticmethod
     def fitting(
-        dtypes: Sequence[DType], notation: Notation, digits: int, whole_up_to: float | None = None
-    ) -> "Numbers":
-        """`whole_up_to` is the largest magnitude, if every value is known to be whole."""
+        dtypes: Sequence[DType],
+        notation: Notation,
+        digits: int,
+        whole_up_to: float | None = None,
+        before_point: int = 2,
+    ) -> "NumberFormat":
+        """`whole_up_to` is the largest magnitude, if every value is known to be whole.
+
+        A value with more than `before_point` digits there shows fewer after it.
+        """
         if whole_up_to is None and all(map(is_integer, dtypes)):
             whole_up_to = 256.0 ** max(dtype.itemsize for dtype in dtypes)
         whole = whole_up_to is not None and notation is not Notation.SCIENTIFIC
         if whole:
             width = max(len("-inf"), len(f"-{2 * (whole_up_to or 0):.0f}"))
         else:
-            width = max(_DIFFERENCE_WIDTH, digits + (7 if notation is Notation.SCIENTIFIC else 4))
+            rest = len("-1.e+00") if notation is Notation.SCIENTIFIC else 2 + before_point
+            width = max(_DIFFERENCE_WIDTH, digits + rest)
         if notation is Notation.HEX:
             width = max(width if whole else _DIFFERENCE_WIDTH, *(2 * d.itemsize for d in dtypes))
-        return Numbers(notation, digits, whole, width)
+        return NumberFormat(notation, digits, whole, width)
 
     def texts(self, values: Array) -> list[str]:
         """Of a one-dimensional array."""
@@ -59,6 +68,17 @@ class Numbers:
         text = f"{value:+.0f}" if self.whole and value.is_integer() else signed(value)
         return text if len(text) <= self.width else f"{value:+.0e}"
 
+    def relative(self, difference: float, ref: float) -> str:
+        """As a percentage of `ref`. Whole numbers, and a `ref` of 0, keep the plain difference."""
+        if self.whole or not (difference and ref and math.isfinite(share := difference / ref)):
+            return self.difference(difference)
+        if abs(share) >= 10:
+            return f"{_short(1 + share)}×"
+        percent = 100 * abs(share)
+        text = f"{percent:.0f}" if percent >= 9.95 else f"{percent:.1f}"
+        text = text if percent >= 0.1 else _short(percent) if percent >= 1e-9 else "0.0"
+        return f"{'+' if share > 0 else '-'}{text}%"
+
     def _text(self, value: float) -> str:
         if not math.isfinite(value):
             return str(value)
@@ -73,6 +93,30 @@ class Numbers:
         while len(text := f"{value:.{digits}e}") > self.width and digits:
             digits -= 1
         return text
+
+
+def _short(value: float) -> str:
+    if 0.001 <= abs(value) < 1:
+        return f"{value:.1g}"
+    if 1 <= abs(value) < 9999:
+        return f"{value:.0f}"
+    digit, exponent = f"{value:.0e}".split("e")
+    return f"{digit}e{int(exponent)}"
+
+
+def percent(share: float) -> str:
+    """An error in five characters or so: `20%`, `2.1%`, `0.03%`, and `3e-7` below those."""
+    if not share or not 1e-4 <= share < 99.99:
+        return _short(share) if share and math.isfinite(share) else f"{share:g}"
+    return f"{share:.{0 if share >= 0.0995 else 1 if share >= 0.00095 else 2}%}"
+
+
+def telling_digits(typical: float, level: float) -> int:
+    """Digits after the point that show a typical value, and a change of `level` times that."""
+    if not 0 < typical < math.inf:
+        return USUAL_DIGITS
+    step = math.log10(typical) + math.log10(min(max(level, 1e-7), 2e-3))
+    return max(3, min(7, math.ceil(-step)))
 
 
 def whole_up_to(found: Statistics | None) -> float | None:

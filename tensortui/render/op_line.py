@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from tensortui.core.boxes import Shape, row_major_strides
 from tensortui.core.dtypes import named_dtype
-from tensortui.core.ops import Operand
+from tensortui.core.ops import Op, Operand
 from tensortui.core.tensor import Tensor
 from tensortui.core.text import visible
 
@@ -15,19 +15,25 @@ def op_line(tensor: Tensor) -> str:
     A tensor without an op gives its own `dims : type : strides`.
     """
     if tensor.op is None:
-        return visible(_fields((_as_operand(tensor),), _dims, _type, _strides))
-    operands = (*tensor.op.src, tensor.op.dst)
-    fields = _fields(operands, _name, _dims, _type, _strides, _buffer)
-    return visible(f"{tensor.op.op}  {fields}")
+        fields = _fields((_as_operand(tensor),), ne=_dims, type=_type, nb=_strides)
+        return visible(" : ".join(fields.values()))
+    return visible(f"{tensor.op.op}  {' : '.join(op_fields(tensor.op).values())}")
 
 
-def _fields(operands: tuple[Operand, ...], *fields: Callable[[Operand], str | None]) -> str:
-    texts = []
-    for field in fields:
+def op_fields(op: Op) -> dict[str, str]:
+    operands = (*op.src, op.dst)
+    return _fields(operands, names=_name, ne=_dims, type=_type, nb=_strides, buffer=_buffer)
+
+
+def _fields(
+    operands: tuple[Operand, ...], **fields: Callable[[Operand], str | None]
+) -> dict[str, str]:
+    texts = {}
+    for label, field in fields.items():
         if any(parts := [field(operand) for operand in operands]):
             *inputs, result = (part or "?" for part in parts)
-            texts.append(f"{' x '.join(inputs)} -> {result}" if inputs else result)
-    return " : ".join(texts)
+            texts[label] = f"{' x '.join(inputs)} -> {result}" if inputs else result
+    return texts
 
 
 def _as_operand(tensor: Tensor) -> Operand:

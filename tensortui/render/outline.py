@@ -1,103 +1,129 @@
-"""The tree's content: entries in execution order, grouped by folder and by layer."""
+"""What the tree holds, and its arrangement by layers: entries in execution order."""
 
-from collections import Counter
+import os
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import groupby, pairwise
 
-from tensortui.core.dump import Dump, Problem
+from tensortui.core.dump import Problem
 from tensortui.core.tensor import Tensor
 from tensortui.match.pair import Pair
 from tensortui.match.plan import Plan
-from tensortui.run.names import Template, templates
+from tensortui.run.names import Template
+from tensortui.run.nodes import Run
 
-# What a node is (`ref`, `test`, `group`, `problems`, ...) and its name. A reload keeps it.
-NodeKey = tuple[str, str]
-
-_NEIGHBOURS = 3
+# What an item is (`ref`, `test`, `layer`, `problems`, ...) and its name. A reload keeps it.
+ItemKey = tuple[str, str]
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Entry:
+class TreeEntry:
     """A pair, a lone tensor, or only a remark such as why a file was skipped."""
 
-    key: NodeKey
+    key: ItemKey
     label: str
     sides: dict[str, Tensor]  # by `ref` and `test`
     pair: Pair | None = None
+    template: Template = Template("", None)  # noqa: RUF009 (a tuple)
     remark: str = ""
 
 
 @dataclass(frozen=True, eq=False)
 class Group:
-    key: NodeKey
+    key: ItemKey
     label: str
-    children: Sequence["Entry | Group"]
+    children: Sequence["TreeEntry | Group"]
     aside: bool = False  # not part of the run's sequence, so it starts closed
+    file_size: int | None = None
 
     @cached_property
-    def entries(self) -> list[Entry]:
+    def entries(self) -> list[TreeEntry]:
         return [entry for entry, _ in _walk(self.children, ())]
 
 
-Node = Entry | Group
+Item = TreeEntry | Group
 
 
 class Outline:
-    def __init__(self, nodes: Sequence[Node] = ()) -> None:
-        self.nodes = nodes
-        self.parents = dict(_walk(nodes, ()))
+    def __init__(self, items: Sequence[Item] = ()) -> None:
+        self.items = items
+        self.parents = dict(_walk(items, ()))
         self.entries = list(self.parents)
-        self.in_sequence = sum(not (up and up[0].aside) for up in self.parents.values())
-        self.name_width = max(  # with its indent
-            (len(e.label) + len(up) for e, up in self.parents.items() if e.pair), default=0
-        )
-        self._by_key = {entry.key: entry for entry in self.entries} | {
+        in_sequence = [(e, up) for e, up in self.parents.items() if not (up and up[0].aside)]
+        self.in_sequence = len(in_sequence)
+        widths = (len(entry.label) + len(up) for entry, up in in_sequence)  # with the indent
+        self.name_width = max(len("layer 10 ✗ "), max(widths, default=0))
+        self._by_key = {
             (side, tensor.name): entry
             for entry in self.entries
             for side, tensor in entry.sides.items()
-        }
+        } | {entry.key: entry for entry in self.entries}
 
-    def find(self, key: NodeKey | None) -> Entry | None:
+    def find(self, key: ItemKey | None) -> TreeEntry | None:
         """A pair is found by either of its names."""
         return self._by_key.get(key) if key else None
 
+    def across_layers(self, entry: TreeEntry) -> list[TreeEntry]:
+        """The same tensor in every layer that has it; none if it is in no layer."""
+        return self._by_pattern.get((entry.key[0], entry.template.pattern), [])
+
+    @cached_property
+    def _by_pattern(self) -> dict[tuple[str, str], list[TreeEntry]]:
+        found: dict[tuple[str, str], list[TreeEntry]] = {}
+        layered = [entry for entry in self.entries if entry.template.layer is not None]
+        for entry in sorted(layered, key=lambda entry: entry.template.layer or 0):
+            found.setdefault((entry.key[0], entry.template.pattern), []).append(entry)
+        return found
+
 
 def _walk(
-    nodes: Sequence[Node], up: tuple[Group, ...]
-) -> Iterator[tuple[Entry, tuple[Group, ...]]]:
-    for node in nodes:
-        if isinstance(node, Group):
-            yield from _walk(node.children, (*up, node))
+    items: Sequence[Item], up: tuple[Group, ...]
+) -> Iterator[tuple[TreeEntry, tuple[Group, ...]]]:
+    for item in items:
+        if isinstance(item, Group):
+            yield from _walk(item.children, (*up, item))
         else:
-            yield node, up
+            yield item, up
 
 
-def lone_nodes(tensors: Iterable[Tensor], side: str) -> list[Node]:
-    return grouped([Entry((side, t.name), t.name, {side: t}) for t in tensors])
+def file_name(tensor: Tensor) -> str:
+    """The tensor's name, with its extension if a file is named after it."""
+    stem, extension = os.path.splitext(tensor.path)
+    own_file = not tensor.line and f"/{stem}".endswith(f"/{tensor.name}")
+    return tensor.name + extension * own_file
 
 
-def paired_nodes(plan: Plan, dumps: dict[str, Dump], names: dict[str, str]) -> list[Node]:
-    nodes = grouped(
+def lone_items(run: Run, side: str, names: Iterable[str]) -> list[Item]:
+    nodes = (run[name] for name in names)
+    return grouped(
         [
-            Entry(
-                ("ref", pair.ref.name), pair.test.name, {"ref": pair.ref, "test": pair.test}, pair
-            )
-            for pair in plan.pairs
+            TreeEntry((side, n.name), file_name(n.tensor), {side: n.tensor}, None, n.template)
+            for n in nodes
         ]
     )
-    for side, lone in ("ref", plan.only_ref), ("test", plan.only_test):
+
+
+def paired_items(plan: Plan, side_names: dict[str, str]) -> list[Item]:
+    ref, test = plan.runs
+
+    def entry(pair: Pair) -> TreeEntry:
+        templates = ref[pair.ref.name].template, test[pair.test.name].template
+        sides = {"ref": pair.ref, "test": pair.test}
+        template = templates[templates[0].layer is None]
+        return TreeEntry(("ref", pair.ref.name), file_name(pair.test), sides, pair, template)
+
+    items = grouped(list(map(entry, plan.pairs)))
+    for side, run, lone in ("ref", ref, plan.only_ref), ("test", test, plan.only_test):
         if lone:
-            children = lone_nodes((dumps[side][name] for name in lone), side)
-            label = f"only in {names[side]} ({len(lone):,})"
-            nodes.append(Group(("only", side), label, children, aside=True))
-    return nodes
+            label = f"only in {side_names[side]} ({len(lone):,})"
+            items.append(Group(("only", side), label, lone_items(run, side, lone), aside=True))
+    return items
 
 
-def remark_nodes(
+def remark_items(
     problems: Iterable[Problem], skipped: Iterable[Problem], notes: Iterable[str]
-) -> list[Node]:
+) -> list[Item]:
     sections = {
         "problems": [(file.path, str(file)) for file in problems],
         "skipped": [(file.path, f"{file.path} was skipped: {file.message}") for file in skipped],
@@ -108,7 +134,7 @@ def remark_nodes(
             ("remarks", title),
             f"{title} ({len(remarks):,})",
             [
-                Entry((title, text), label, {}, remark=text)
+                TreeEntry((title, text), label, {}, remark=text)
                 for label, text in dict.fromkeys(remarks)
             ],
             aside=True,
@@ -118,54 +144,38 @@ def remark_nodes(
     ]
 
 
-def grouped(entries: list[Entry]) -> list[Node]:
-    """Only neighbours are grouped, so the order stays that of the run."""
-    nodes: list[Node] = []
+def grouped(entries: list[TreeEntry]) -> list[Item]:
+    """By folder and layer. Only neighbours are grouped, so the order stays that of the run."""
+    items: list[Item] = []
     for folder, run in groupby(entries, lambda entry: entry.label.rpartition("/")[0]):
         inside = list(run)
         if folder and len(inside) > 1:
             below = [replace(entry, label=entry.label[len(folder) + 1 :]) for entry in inside]
-            nodes.append(Group(("folder", str(inside[0].key)), f"{folder}/", _by_layer(below)))
+            items.append(Group(("folder", str(inside[0].key)), f"{folder}/", _by_layer(below)))
         else:
-            nodes += _by_layer(inside)
-    return nodes
+            items += _by_layer(inside)
+    return items
 
 
-def _by_layer(entries: list[Entry]) -> list[Node]:
-    labels = [entry.label for entry in entries]
-    own = templates(labels)
-    numbers = layers([own[label] for label in labels])
-    if not any(number is not None for number in numbers):  # the reference's names may tell
-        names = [entry.key[1] for entry in entries]
-        theirs = templates(names)
-        numbers = layers([theirs[name] for name in names])
-    nodes: list[Node] = []
-    for layer, run in groupby(zip(entries, numbers, strict=True), lambda item: item[1]):
+def _by_layer(entries: list[TreeEntry]) -> list[Item]:
+    layers = [entry.template.layer for entry in entries]
+    numbered = [at for at, layer in enumerate(layers) if layer is not None]
+    for before, after in pairwise(numbered):  # what lies within a layer belongs to it
+        if layers[before] == layers[after]:
+            layers[before:after] = [layers[before]] * (after - before)
+    items: list[Item] = []
+    for layer, run in groupby(zip(entries, layers, strict=True), lambda item: item[1]):
         inside = [entry for entry, _ in run]
         if layer is None or len(inside) == 1:
-            nodes += inside
-            continue
-        short = [
-            replace(e, label=own[e.label].pattern.partition("{n}.")[2] or e.label) for e in inside
-        ]
-        nodes.append(Group(("layer", str(inside[0].key)), f"layer {layer}", short))
-    return nodes
+            items += inside
+        else:
+            short = [replace(entry, label=_within(entry, layer)) for entry in inside]
+            items.append(Group(("layer", str(inside[0].key)), f"layer {layer}", short))
+    return items
 
 
-def layers(names: list[Template]) -> list[int | None]:
-    """The layer of each name, in execution order.
-
-    A number is a layer's if other names nearby tend to have it too, which `node_25` does not.
-    What lies between two tensors of one layer belongs to that layer.
-    """
-    votes: Counter[str] = Counter()
-    for at, name in enumerate(names):
-        nearby = names[max(0, at - _NEIGHBOURS) : at + _NEIGHBOURS + 1]
-        shared = any(n.layer == name.layer and n.pattern != name.pattern for n in nearby)
-        votes[name.pattern] += 1 if shared else -1
-    numbers = [name.layer if votes[name.pattern] >= 0 else None for name in names]
-    numbered = [at for at, number in enumerate(numbers) if number is not None]
-    for before, after in pairwise(numbered):
-        if numbers[before] == numbers[after]:
-            numbers[before:after] = [numbers[before]] * (after - before)
-    return numbers
+def _within(entry: TreeEntry, layer: int) -> str:
+    """`mlp.up.npy` of `model.layers.3.mlp.up.npy`: its group says the rest."""
+    rest = f".{entry.label}".partition(f".{layer}.")[2]
+    *_, tensor = entry.sides.values()
+    return rest if f".{layer}." in f".{tensor.name}" and rest else entry.label

@@ -1,27 +1,30 @@
-"""How a tensor is set out in a pane: gutters, columns and cells. Both panes share one sheet."""
+"""How a tensor is set out: row labels, columns and cells. All panes of numbers share one sheet."""
 
-from collections.abc import Container
+from collections.abc import Container, Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
 from typing import NamedTuple
 
 from tensortui.core.boxes import Shape, unravel
 from tensortui.core.dtypes import Array
-from tensortui.render.geometry import Grid, Window
-from tensortui.render.numbers import UNKNOWN, Numbers
-from tensortui.render.spans import BLOCK, CURSOR, DOUBT, QUIET, WORST, Span, Spans
+from tensortui.render.geometry import Grid
+from tensortui.render.numbers import UNKNOWN, NumberFormat
+from tensortui.render.spans import BAD, BLOCK, CURSOR, QUIET, WORST, Span, Spans
 
 MISMATCH = "*"
+GRADE_STYLES = "", "yellow", BAD, WORST
+NONFINITE = "bold magenta"
+MORE = "…,"  # before the values of a row that starts further left
 _GAP = 2  # after a value: its comma or mark, and a space
 
 
-class Style(StrEnum):
+class Arrangement(StrEnum):
     BRACKETS = "brackets"
     FLAT = "flat"
     TILES = "tiles"
 
 
-class Marks(NamedTuple):
+class Highlight(NamedTuple):
     """Positions in the grid."""
 
     cursor: int | None = None
@@ -38,77 +41,93 @@ class Cell(NamedTuple):
 class Sheet:
     grid: Grid
     labels: tuple[range, ...]  # the indices along each axis, as the whole tensor counts them
-    numbers: Numbers
-    style: Style
-    tile: Shape  # rows and columns
-    gutter: int = 0  # the widths of the indices, of the brackets or a side's name, and of a value
+    numbers: NumberFormat
+    arrangement: Arrangement = Arrangement.BRACKETS
+    tile: Shape = ()  # rows and columns
+    # For each axis of the whole tensor: the axis of the grid that it is, or else its fixed index.
+    index_form: tuple[int | str, ...] | None = None
+    # The widths of the row labels, of the brackets before the values, and of a value
+    gutter: int = 0
     lead: int = 0
     cell: int = 0
+    band: int = 0  # values on a line of the screen. A page with few rows has several such bands.
 
-    def fitted(self, width: int, lead: int = 0) -> "Sheet":
-        """With as many values on a line as there is room for."""
-        depth = len(self.labels) if self.style is Style.BRACKETS else 0
-        digits = [len(str(max(indices[0], indices[-1]))) for indices in self.labels]
-        in_gutter = digits if self.grid.wrap else digits[:-1]
-        gutter = sum(in_gutter) + len(in_gutter)
-        cell = self.numbers.width if self.grid.wrap else max([self.numbers.width, *digits[-1:]])
-        room = width - max(lead, depth) - max(1, depth - 1)
-        gutter = gutter if room - gutter >= cell + _GAP else 0
-        per_line = max(1, (room - gutter) // (cell + _GAP))
-        if self.style is Style.TILES and per_line < self.grid.columns:
-            per_line = per_line // self.tile[1] * self.tile[1] or per_line
-        grid = replace(self.grid, per_line=per_line)
-        return replace(self, grid=grid, gutter=gutter, lead=max(lead, depth), cell=cell)
+    def fitted(self, width: int, panes: int = 1) -> "Sheet":
+        """With as many values on a line as fit in each of the panes that share this width."""
+        depth = len(self.labels) if self.arrangement is Arrangement.BRACKETS else 0
+        widest = [max(indices[0], indices[-1]) for indices in self.labels]
+        gutter = len(label) + 1 if (label := self._label(widest)) else 0
+        rulers = [] if self.grid.wrap else [len(str(at)) for at in widest[-1:]]
+        cell, lead, trail = max([self.numbers.width, *rulers]), depth, max(1, depth - 1)
 
-    def ruler(self, window: Window) -> Spans:
-        """The index of each column, or its distance from the index in the gutter."""
-        if not self.labels:
-            return []
-        indices = self.labels[-1][window.left : window.left + self.grid.per_line]
+        def fitting() -> int:
+            return ((width - gutter) // panes - lead - trail) // (cell + _GAP)
+
+        if depth and not self.grid.wrap and fitting() < self.grid.columns:
+            lead, trail = depth + len(MORE), 1 + max(2, depth)
+        if fitting() < 1:
+            gutter = 0
+        band = max(1, min(fitting(), self.grid.columns))
+        if lead > depth and (width - gutter) // panes > lead + band * (cell + _GAP) + trail:
+            lead += 1  # a gap after the ellipsis
+        if self.arrangement is Arrangement.TILES and band < self.grid.columns:
+            band = band // self.tile[1] * self.tile[1] or band
+        grid = replace(self.grid, per_line=band)
+        return replace(self, grid=grid, gutter=gutter, lead=lead, cell=cell, band=band)
+
+    def ruler(self, left: int, count: int) -> str:
+        """The index of each column, or its distance from the index in the row's label."""
+        indices = self.labels[-1][left : left + count] if self.labels else range(0)
         relative = self.grid.lines_per_row > 1
         texts = [f"{at - indices[0]:+}" if relative else str(at) for at in indices]
-        cells = (" " * _GAP).join(
-            t.rjust(self.cell) if len(t) <= self.cell else " " * self.cell for t in texts
+        return (" " * _GAP).join(
+            text.rjust(self.cell) if len(text) <= self.cell else " " * self.cell for text in texts
         )
-        return [Span(" " * (self.gutter + self.lead) + cells, QUIET)]
 
-    def index_of(self, position: int) -> Span:
-        """For the gutter."""
+    def row_label(self, position: int) -> Span:
         index = zip(self.labels, unravel(position, self.grid.shape), strict=True)
-        parts = [str(indices[at]) for indices, at in index]
-        text = ",".join(parts if self.grid.wrap else parts[:-1])
+        text = self._label([indices[at] for indices, at in index])
         return Span(f"{text} ".rjust(self.gutter) if self.gutter else "", QUIET)
 
-    def side_cells(self, records: Array, side: str, marked: bool = True) -> list[Cell]:
+    def _label(self, index: Sequence[int]) -> str:
+        """As one would type it to slice the whole tensor: the axis across the page is `:`."""
+        parts = [*map(str, index)] if self.grid.wrap else [*map(str, index[:-1]), ":"]
+        form = range(len(index)) if self.index_form is None else self.index_form
+        return ",".join(parts[key] if isinstance(key, int) else key for key in form).rstrip(",:")
+
+    def value_cells(self, records: Array, side: str, marked: bool = True) -> list[Cell]:
         texts, known = self.numbers.texts(records[side]), records[f"{side}_known"].tolist()
-        wrong = (records["mismatch"] & marked).tolist()
         return [
-            Cell(text, WORST if bad else DOUBT if text in ("nan", "inf", "-inf") else "", bad)
-            if there
-            else Cell(UNKNOWN, QUIET)
-            for text, there, bad in zip(texts, known, wrong, strict=True)
+            Cell(text, style_of(text, grade), grade > 0) if there else Cell(UNKNOWN, QUIET)
+            for text, there, grade in zip(
+                texts, known, (records["grade"] * marked).tolist(), strict=True
+            )
         ]
 
-    def spans(self, cells: list[Cell], positions: range, marks: Marks, comma: str = " ") -> Spans:
+    def spans(self, cells: list[Cell], positions: range, highlight: Highlight) -> Spans:
         """One line's values. Its last span is the gap after the last value."""
-        line = []
+        line, tiled = [], self.arrangement is Arrangement.TILES
+        comma = "," if self.arrangement is Arrangement.BRACKETS else " "
         for position, (text, style, mismatch) in zip(positions, cells, strict=True):
-            padding = " " * (self.cell - len(text))
-            if position == marks.cursor:
-                style = f"{style} {CURSOR}"
-            elif position in marks.block:
+            if position == highlight.cursor:
+                style = f"{style.replace(QUIET, '')} {CURSOR}"
+            elif position in highlight.block:
                 style = f"{BLOCK} {style}"
-            line += [Span(padding), Span(text + MISMATCH * mismatch, style)]
+            line += [Span(" " * (self.cell - len(text))), Span(text + MISMATCH * mismatch, style)]
             gap = "" if mismatch else comma
-            if self.style is Style.TILES and (position % self.grid.columns + 1) % self.tile[1] == 0:
+            if tiled and (position % self.grid.columns + 1) % self.tile[1] == 0:
                 line += [Span(gap), Span("│", QUIET)]
             else:
-                line.append(Span(f"{gap} "))
+                line.append(Span(f"{gap} ", QUIET * (style == QUIET)))
         return line
 
     def ends_tile(self, position: int) -> bool:
         """Whether a tile's lower edge runs below this position."""
-        if self.style is not Style.TILES or len(self.grid.shape) < 2:
+        if self.arrangement is not Arrangement.TILES or len(self.grid.shape) < 2:
             return False
         below = position // self.grid.columns % self.grid.shape[-2] + 1
         return below % self.tile[0] == 0 or below == self.grid.shape[-2]
+
+
+def style_of(text: str, grade: int) -> str:
+    return NONFINITE if text in ("nan", "inf", "-inf") else GRADE_STYLES[grade]

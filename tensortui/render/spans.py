@@ -1,6 +1,7 @@
 """Styled text for the panes. Styles name the terminal's own 16 colours, so they suit any theme."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from itertools import zip_longest
 from typing import NamedTuple
 
 from rich.cells import cell_len, chop_cells, set_cell_size
@@ -14,6 +15,7 @@ GOOD = "green"
 BAD = "red"
 WORST = "bold red"
 DOUBT = "yellow"
+INHERITED = "yellow"
 CURSOR = "reverse"
 BLOCK = "underline cyan"
 
@@ -26,13 +28,13 @@ class Span(NamedTuple):
 Spans = list[Span]
 
 
-def said(text: str, style: str = "") -> Spans:
+def styled(text: str, style: str = "") -> Spans:
     """For text that may hold a user's names."""
     return [Span(visible(text), style)]
 
 
 def labelled(label: str, value: str, style: str = "") -> Spans:
-    return [Span(f"{visible(label)} ", QUIET), *said(value, style)]
+    return [Span(f"{visible(label)} ", QUIET), *styled(value, style)]
 
 
 def width_of(line: Spans) -> int:
@@ -103,18 +105,27 @@ def flowed(parts: Iterable[Spans], width: int, gap: str = "  ") -> list[Spans]:
     return lines
 
 
-def abridged(paragraphs: list[list[Spans]], height: int) -> list[Spans]:
-    """The first paragraph whole, then a line of each other, then their rests: as far as fits."""
-    shares = [0] * len(paragraphs)
-    for whole in False, True:
-        for at, lines in enumerate(paragraphs):
-            wanted = len(lines) if whole or at == 0 else min(1, len(lines))
-            shares[at] += max(0, min(wanted - shares[at], height - sum(shares)))
+def side_by_side(blocks: Sequence[list[Spans]], widths: Sequence[int]) -> list[Spans]:
+    """Blocks of lines side by side, each exactly as wide as given."""
     return [
-        [*line, Span(" …", QUIET)] if number == share < len(lines) else line
-        for lines, share in zip(paragraphs, shares, strict=True)
-        for number, line in enumerate(lines[:share], 1)
+        [
+            span
+            for line, width in zip(row, widths, strict=True)
+            for span in fitted(line or [], width)
+        ]
+        for row in zip_longest(*blocks)
     ]
+
+
+def at_most(lines: list[Spans], height: int) -> list[Spans]:
+    """The first lines. The last ends in an ellipsis if there were more."""
+    if len(lines) <= height or height < 1:
+        return lines[: max(0, height)]
+    return [*lines[: height - 1], [*lines[height - 1], Span(" …", QUIET)]]
+
+
+def exactly(lines: list[Spans], height: int) -> list[Spans]:
+    return [*lines[:height], *[[]] * (height - len(lines))]
 
 
 def wrapped(line: Spans, width: int) -> list[Spans]:

@@ -5,148 +5,178 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
 
-from tensortui.core.boxes import shape_text
+from tensortui.core.dtypes import named_dtype
 from tensortui.core.settings import name_matches
+from tensortui.core.tensor import Tensor
 from tensortui.judge.outcome import Outcome
 from tensortui.judge.verdict import Judged, Role, Verdict
-from tensortui.render import summary
-from tensortui.render.outline import Entry, Group, Node, NodeKey, Outline
+from tensortui.render.captions import error_figure, error_size, type_text, verdict_mark
+from tensortui.render.outline import Group, Item, ItemKey, Outline, TreeEntry, file_name
 from tensortui.render.spans import (
+    CURSOR,
     DOUBT,
     QUIET,
     STRONG,
-    WORST,
     Span,
     Spans,
     fitted,
-    restyled,
     shortened,
     width_of,
 )
 
-_ERROR_WIDTH = len("1.2e-10") - 1
-_NAME_WIDTH = 17  # what a name gets, at least, before the bar grows
-BESIDE_A_NAME = _ERROR_WIDTH + 6  # with the shortest bar
+_FIGURE = len("0.03%")
+_LONGEST_BAR = 8
+_LEAST_FOR_A_NAME = 16
+BESIDE_A_PAIR = len("✗ ") + 1 + _FIGURE + 1
+BESIDE_A_FILE = len("✗  1x12x64x576xbf16  11 KB ")
 
 
-class Row(NamedTuple):
-    node: Node
+class TreeRow(NamedTuple):
+    item: Item
     depth: int
     open: bool = False
 
 
-class Rows(NamedTuple):
-    rows: list[Row]
-    numbers: dict[NodeKey, int]
+class TreeRows(NamedTuple):
+    rows: list[TreeRow]
+    numbers: dict[ItemKey, int]
 
 
 @dataclass(frozen=True)
-class Sieve:
+class TreeFilter:
     text: str = ""  # a part of either name, or a glob
     differing_in: Outcome | None = None
 
     def __bool__(self) -> bool:
         return bool(self.text or self.differing_in)
 
-    def keeps(self, entry: Entry) -> bool:
+    def keeps(self, entry: TreeEntry) -> bool:
         if self.differing_in:
             judged = judged_of(entry, self.differing_in)
             if not (judged and judged.differs):
                 return False
         text = self.text.casefold()
-        names = [tensor.name.casefold() for tensor in entry.sides.values()] or [entry.label]
-        return any(text in name or name_matches(name, text) for name in names)
+        names = [entry.label, *(tensor.name for tensor in entry.sides.values())]
+        return any(text in name or name_matches(name, text) for name in map(str.casefold, names))
 
 
-def judged_of(entry: Entry, outcome: Outcome | None) -> Judged | None:
-    return outcome.by_pair.get(entry.pair) if outcome and entry.pair else None
+def judged_of(entry: TreeEntry | None, outcome: Outcome | None) -> Judged | None:
+    return outcome.by_pair.get(entry.pair) if outcome and entry and entry.pair else None
 
 
 @lru_cache(maxsize=2)
 def visible_rows(
-    outline: Outline, sieve: Sieve, folds: frozenset[tuple[NodeKey, bool]], all_open: bool
-) -> Rows:
+    outline: Outline, kept: TreeFilter, folds: frozenset[tuple[ItemKey, bool]], all_open: bool
+) -> TreeRows:
     """`folds` tells of some groups whether they are open."""
     chosen = dict(folds)
 
-    def walk(nodes: Sequence[Node], depth: int) -> Iterator[Row]:
-        for node in nodes:
-            if isinstance(node, Entry):
-                if not sieve or sieve.keeps(node):
-                    yield Row(node, depth)
-            elif not sieve or any(map(sieve.keeps, node.entries)):
-                usually = bool(sieve) or (all_open and not node.aside)
-                is_open = chosen.get(node.key, usually or node.key == ("remarks", "problems"))
-                yield Row(node, depth, is_open)
-                yield from walk(node.children if is_open else (), depth + 1)
+    def walk(items: Sequence[Item], depth: int) -> Iterator[TreeRow]:
+        for item in items:
+            if isinstance(item, TreeEntry):
+                if not kept or kept.keeps(item):
+                    yield TreeRow(item, depth)
+            elif not kept or any(map(kept.keeps, item.entries)):
+                usually = bool(kept) or (all_open and not item.aside)
+                is_open = chosen.get(item.key, usually or item.key == ("remarks", "problems"))
+                yield TreeRow(item, depth, is_open)
+                yield from walk(item.children if is_open else (), depth + 1)
 
-    rows = list(walk(outline.nodes, 0))
-    return Rows(rows, {row.node.key: number for number, row in enumerate(rows)})
-
-
-def row_line(
-    row: Row, outcome: Outcome | None, width: int, name_width: int = 0, style: str = ""
-) -> Spans:
-    """`name_width` is what the tree's longest name needs. `style` marks this one."""
-    node = row.node
-    if isinstance(node, Group):
-        judged = _worst(node, outcome)
-        mark = Span("▾" if row.open else "▸", _style(judged) if judged else QUIET)
-        style = f"{QUIET if node.aside else STRONG} {style}"
-    else:
-        judged = judged_of(node, outcome)
-        mark = _mark(node, judged)
-        style = f"{WORST if judged and judged.role is Role.ORIGIN else ''} {style}"
-    if judged:
-        right = _error(judged, width - max(_NAME_WIDTH, name_width) - BESIDE_A_NAME + 1)
-        right = restyled(right, QUIET) if row.open else right
-    elif isinstance(node, Entry) and len(node.sides) == 1 and width > _NAME_WIDTH + 5:
-        (tensor,) = node.sides.values()
-        right = [Span(f" {shortened(shape_text(tensor.shape), width // 3)} ", QUIET)]
-    else:
-        right = []
-    left = [Span(" " * row.depth), mark, Span(" ")]
-    room = width - width_of(left) - width_of(right)
-    return [*left, *fitted([Span(shortened(node.label, room), style)], room), *right]
+    rows = list(walk(outline.items, 0))
+    return TreeRows(rows, {row.item.key: number for number, row in enumerate(rows)})
 
 
-def _mark(entry: Entry, judged: Judged | None) -> Span:
+@dataclass(frozen=True)
+class RowPainter:
+    outcome: Outcome | None
+    kept: TreeFilter
+    by_files: bool
+    width: int
+    name_width: int  # what the tree's longest name needs
+
+    def line(self, row: TreeRow, selected: bool) -> Spans:
+        item = row.item
+        if isinstance(item, Group):
+            judged = _worst(item, self.outcome, self.kept)
+            mark = Span("▾" if row.open else "▸", verdict_mark(judged).style if judged else QUIET)
+            style = QUIET if item.aside else STRONG
+            if judged and not self.by_files:
+                right = [] if row.open else self._error(judged, with_mark=judged.differs)
+            else:
+                size = "" if item.file_size is None else f" {size_text(item.file_size):>6} "
+                right = [Span(size, QUIET)]
+        else:
+            judged = judged_of(item, self.outcome)
+            mark = _mark(item, judged, self.outcome is not None)
+            style = (
+                mark.style if judged and judged.role is Role.ORIGIN else QUIET * (not item.sides)
+            )
+            if judged and not self.by_files:
+                right = self._error(judged)
+            else:
+                tensor = None if item.pair and not self.by_files else item.sides.get(item.key[0])
+                right = self._storage(tensor) if tensor else []
+        left = [Span(" " * row.depth), mark, Span(" ")]
+        room = self.width - width_of(left) - width_of(right)
+        style = f"{style.replace(QUIET, '')} {CURSOR}" if selected else style
+        return [*left, *fitted([Span(shortened(self._label(item), room), style)], room), *right]
+
+    def _label(self, item: Item) -> str:
+        """Where names must be cut, their extensions go first."""
+        if (
+            self.by_files
+            or isinstance(item, Group)
+            or self.name_width + BESIDE_A_PAIR <= self.width
+        ):
+            return item.label
+        extensions = (file_name(t).removeprefix(t.name) for t in reversed(item.sides.values()))
+        return item.label.removesuffix(next(extensions, ""))
+
+    def _error(self, judged: Judged, with_mark: bool = False) -> Spans:
+        """The error, and a bar that makes the tree a plot of it."""
+        text, (mark, style) = error_figure(judged), verdict_mark(judged)
+        error = error_size(judged)
+        text = f"{mark} {text}" if with_mark else text
+        figure = Span(f" {text:>{_FIGURE}} ", style if judged.differs else QUIET)
+        cells = min(_LONGEST_BAR, self.width - self.name_width - BESIDE_A_PAIR - 1)
+        if cells < 3:
+            return [figure]
+        # A fourth root shows f32 noise, 8-bit noise and a bug on one short scale.
+        halves = max(round(2 * cells * error**0.25), error > 0)
+        return [figure, Span(("━" * (halves // 2) + "╸" * (halves % 2)).ljust(cells + 1), style)]
+
+    def _storage(self, tensor: Tensor) -> Spans:
+        """Shape, type and size, as far as the name leaves room."""
+        dtype = named_dtype(tensor.dtype)
+        room = self.width - min(self.name_width, _LEAST_FOR_A_NAME) - len("✗ ")
+        size = size_text(tensor.size * dtype.itemsize) if dtype else ""
+        kind = f" {type_text(tensor)} "
+        texts = [f"{kind}{size:>6} "] * self.by_files + [kind]
+        return [Span(next((text for text in texts if len(text) <= room), ""), QUIET)]
+
+
+def size_text(count: int) -> str:
+    size, units = float(count), ["B", "KB", "MB", "GB", "TB"]
+    while size >= 999.5 and units[1:]:
+        size, units = size / 1000, units[1:]
+    return f"{size:.{int(size < 9.95 and count > 999)}f} {units[0]}"
+
+
+def _mark(entry: TreeEntry, judged: Judged | None, comparing: bool) -> Span:
     # A log lacks elements by nature, and a file only if it was cut short.
     cut_short = any(not (t.source.complete or t.line) for t in entry.sides.values())
     if entry.key[0] == "problems" or (cut_short and not (judged and judged.differs)):
         return Span("!", DOUBT)
     if judged:
-        return Span(summary.MARKS[judged.verdict], _style(judged))
-    return Span(" " if entry.pair else "·", QUIET)
-
-
-def _style(judged: Judged) -> str:
-    return WORST if judged.role is Role.ORIGIN else summary.STYLES[judged.verdict]
-
-
-def _error(judged: Judged, room: int) -> Spans:
-    """The error, a bar that makes the tree a plot of it, and an arrow where an error begins."""
-    text, cells = summary.error_text(judged), min(8, room)
-    error = 1.0 if judged.differs and not text[0].isdigit() else min(1.0, judged.error)
-    if cells < 3:
-        bar = summary.error_bar(error)
-    else:
-        # A fourth root shows f32 noise, 8-bit noise and a bug on one short scale.
-        halves = max(round(2 * cells * error**0.25), error > 0)
-        bar = ("━" * (halves // 2) + "╸" * (halves % 2)).ljust(cells)
-    style = _style(judged)
-    return [
-        Span(f" {text:>{_ERROR_WIDTH}} ", style if judged.differs else QUIET),
-        Span(bar, style),
-        Span("◀" if judged.role is Role.ORIGIN else " ", style),
-    ]
+        return verdict_mark(judged)
+    return Span("·" if comparing and not entry.pair else " ", QUIET)
 
 
 @lru_cache(maxsize=128)
-def _worst(group: Group, outcome: Outcome | None) -> Judged | None:
+def _worst(group: Group, outcome: Outcome | None, kept: TreeFilter) -> Judged | None:
     def badness(judged: Judged) -> tuple[bool, bool, bool, float]:
         unknown = judged.verdict is Verdict.UNKNOWN
         return judged.role is Role.ORIGIN, judged.differs, unknown, judged.error
 
-    found = (judged_of(entry, outcome) for entry in group.entries)
-    return max(filter(None, found), key=badness, default=None)
+    found = (judged_of(entry, outcome) for entry in group.entries if not kept or kept.keeps(entry))
+    return max(filter(None, found), key=badness, default=None) if outcome else None

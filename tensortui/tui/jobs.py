@@ -40,7 +40,7 @@ class Job(Progress):
         self._done += amount
         now = time.monotonic()
         if self.started < self._jobs.last_key > now - _HUSH:
-            time.sleep(_HUSH)
+            self.cancelled.wait(_HUSH)
         if self.cancelled.is_set():
             raise Cancelled
         if now > self._reported + _REPORT:
@@ -69,7 +69,7 @@ class Job(Progress):
 
 
 @dataclass
-class Answer(Generic[T]):
+class Result(Generic[T]):
     """Both fields are empty until the work is done."""
 
     value: T | None = None
@@ -84,7 +84,8 @@ class Jobs:
         self.last_key = 0.0
         self.running: dict[str, Job] = {}
         self._complain = complain
-        self._asked: dict[str, tuple[object, Answer[Any]]] = {}
+        self._closed: list[Job] = []
+        self._asked: dict[str, tuple[object, Result[Any]]] = {}
         self._slots: defaultdict[str, threading.Semaphore] = defaultdict(
             lambda: threading.Semaphore(_THREADS_PER_NAME)
         )
@@ -122,8 +123,8 @@ class Jobs:
 
     def ask(
         self, name: str, question: object, work: Callable[[Job], T], size: int = 0
-    ) -> Answer[T]:
-        """The answer so far. The work starts whenever the question is not the last one.
+    ) -> Result[T]:
+        """The result so far. The work starts whenever the question is not the last one.
 
         The screen does not wait for work of a large `size`, in elements.
         """
@@ -133,16 +134,21 @@ class Jobs:
             return work(job)
 
         if name not in self._asked or self._asked[name][0] != question:
-            answer: Answer[T] = Answer()
+            result: Result[T] = Result()
             self.start(
                 name,
                 slowly if size > LARGE else work,
-                lambda value: setattr(answer, "value", value),
-                lambda error: setattr(answer, "error", str(error)),
+                lambda value: setattr(result, "value", value),
+                lambda error: setattr(result, "error", str(error)),
             )
-            self._asked[name] = question, answer
+            self._asked[name] = question, result
             self.running[name].awaited = size <= LARGE
         return self._asked[name][1]
+
+    def result(self, name: str, question: object) -> Result[Any]:
+        """Of work that `ask` has started. It starts none."""
+        asked, result = self._asked.get(name, (None, Result()))
+        return result if asked == question else Result()
 
     def cancel(self, *names: str) -> None:
         for name in names:
@@ -150,10 +156,10 @@ class Jobs:
             if job := self.running.pop(name, None):
                 job.cancelled.set()
 
-    def forget_answers(self) -> None:
+    def forget_results(self) -> None:
         self.cancel(*self._asked)
 
-    def answers_are_near(self) -> bool:
+    def results_are_near(self) -> bool:
         recently = time.monotonic() - MOMENT
         return any(job.awaited and job.started > recently for job in self.running.values())
 
@@ -161,10 +167,15 @@ class Jobs:
         return self.running[name].status if name in self.running else ""
 
     def close(self) -> None:
-        """Wait a moment for the threads: one that dies inside native code can abort the process."""
-        jobs, deadline = list(self.running.values()), time.monotonic() + 2 * MOMENT
+        """At once, so that the work ends while the terminal is given back."""
+        self._closed += self.running.values()
         self.cancel(*self.running)
-        for job in jobs:
+
+    def join(self) -> None:
+        """Wait a moment for the threads: one that dies inside native code can abort the process."""
+        self.close()
+        deadline = time.monotonic() + 2 * MOMENT
+        for job in self._closed:
             job.ended.wait(deadline - time.monotonic())
 
 

@@ -10,14 +10,14 @@ from collections import deque
 from dataclasses import dataclass
 from functools import partial
 
-from tensortui.render.spans import DOUBT
-from tensortui.tui.commands import prompting
 from tensortui.tui.jobs import Job
 from tensortui.tui.keys import command_for
+from tensortui.tui.prompt import Prompt
 from tensortui.tui.session import Session
 
-_AWAITED = "seek", "export", "correction", "load"
+_AWAITED = "seek", "export", "correction", "first mismatch", "load"
 _AWAITED_BY = {"q": ("seek",), "ctrl+c": ("seek", "export")}  # `q` sees to an export itself
+_EVEN_IN_A_PROMPT = "ctrl+c", "ctrl+l", "ctrl+z"
 _PATIENCE = 10.0  # seconds that a key waits at most
 _BRIEF = 2.0  # seconds that work which does not look long is given, pause or not
 _PAUSE = 0.25  # seconds
@@ -44,20 +44,20 @@ class Keyboard:
         self.waiting.append(key)
 
     def work_off(self) -> None:
-        while self.waiting:
-            key, asked = self.waiting[0], self.session.view.prompt
+        self.session.start_work()
+        while self.waiting and not self.session.closed:
+            key, asked = self.waiting[0], self.session.prompt
             patient = key.typed >= max(self._looked, time.monotonic() - _PATIENCE)
             if not asked and self._must_wait(key, patient):
                 return
             self._press(key)
+            self.session.start_work()
             if not asked and patient and self._came_too_early():
                 return  # it is pressed again
             self.waiting.popleft()
 
     def _must_wait(self, key: _Key, patient: bool) -> bool:
         session = self.session
-        if session.view.corrected:
-            _ = session.scene.subject  # which starts the correction
         unanswered = key.blind and not session.snapshot.first
         now = time.monotonic()
 
@@ -71,13 +71,26 @@ class Keyboard:
         return any(holds_it_up(job) for name, job in session.jobs.running.items() if name in names)
 
     def _came_too_early(self) -> bool:
-        message, running = self.session.view.message, self.session.jobs.running
-        return bool(message and message.style == DOUBT and running.keys() & {"load", "findings"})
+        message, running = self.session.state.message, self.session.jobs.running
+        return bool(message and message.refusal and running.keys() & {"load", "findings"})
 
     def _press(self, key: _Key) -> None:
-        session, view = self.session, self.session.view
-        if view.prompt and key.name != "ctrl+c":
-            session.perform(partial(prompting.press, key=key.name, character=key.character))
-        elif command := command_for(view, key.name) or command_for(view, key.character):
+        session, state = self.session, self.session.state
+        if session.prompt and key.name not in _EVEN_IN_A_PROMPT:
+            session.perform(partial(_answer, session.prompt, key))
+        elif command := command_for(state, key.name) or command_for(state, key.character):
             session.jobs.cancel("seek")
             session.perform(command)
+
+
+def _answer(prompt: Prompt, key: _Key, session: Session) -> None:
+    session.prompt = None
+    cancels = key.name in ("escape", "ctrl+g") or (key.name == "backspace" and not prompt.text)
+    if prompt.one_key and not cancels:
+        prompt.accept(key.name)
+    elif key.name == "enter":
+        prompt.accept(prompt.answer)
+    else:
+        session.prompt = None if cancels else prompt.edited(key.name, key.character)
+        if prompt.preview:
+            prompt.preview(session.prompt.text if session.prompt else "")

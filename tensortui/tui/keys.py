@@ -1,17 +1,17 @@
-"""Every key: the screen obeys this table, the help shows it, and the manual is checked against it.
+"""Every key. The screen obeys this table; help, command search and the manual's test read it.
 
-To add a key, add a row. Its command gets the session; `pure` wraps one that only changes the view.
+A command gets the session; `pure` wraps one that only changes the state.
 """
 
 from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
-from tensortui.render.spans import GOOD
+from tensortui.core.errors import UsageError
 from tensortui.tui.commands import (
-    bundling,
     cursor,
     exporting,
+    leaving,
     looks,
     moving,
     pairs,
@@ -19,155 +19,165 @@ from tensortui.tui.commands import (
     seeking,
     tree,
 )
+from tensortui.tui.prompt import Prompt
 from tensortui.tui.session import Session
-from tensortui.tui.state import Picture, View
+from tensortui.tui.state import Picture, State
 
-Command = Callable[[Session], object]
+Action = Callable[[Session], object]
 
-
-class Keys(NamedTuple):
-    """A row of the help. A key is its character, or else its name in Textual."""
-
-    label: str
-    action: str
-    commands: dict[str, Command]
+_SPELLINGS = {"pageup": "PgUp", "pagedown": "PgDn", "escape": "Esc", "space": "Space"}
+_SPELLINGS |= {"up": "↑", "down": "↓", "left": "←", "right": "→"}
 
 
-def pure(change: Callable[..., View], *args: Any) -> Command:
-    def command(session: Session) -> None:
-        session.view = change(session.scene, *args)
+class Command(NamedTuple):
+    keys: str  # with spaces between; each a character, or else its name in Textual
+    name: str
+    action: Action
 
-    return command
+    @property
+    def label(self) -> str:
+        spelled = (
+            _SPELLINGS.get(key, key.title() if key[1:] else key) for key in self.keys.split()
+        )
+        return " ".join(spelled)
 
 
-def _one(key: str, action: str, command: Command) -> Keys:
-    return Keys(key, action, {key: command})
+class HelpRow(NamedTuple):
+    text: str
+    commands: list[Command]
 
 
-def _steps(change: Callable[..., View], back: str, forth: str) -> dict[str, Command]:
-    """The same change in two directions. Each direction may have several keys."""
-    steps = dict.fromkeys(back.split(), -1) | dict.fromkeys(forth.split(), 1)
-    return {key: pure(change, step) for key, step in steps.items()}
+def pure(change: Callable[..., State], *args: Any) -> Action:
+    def action(session: Session) -> None:
+        session.state = change(session.scene, *args)
+
+    return action
+
+
+def _one(keys: str, name: str, action: Action) -> HelpRow:
+    return HelpRow(name, [Command(keys, name, action)])
+
+
+def _two(keys: tuple[str, str], name: str, forth: Action, back: Action) -> HelpRow:
+    """`Next|Previous tensor` names two commands."""
+    one, other, rest = name.replace("|", " ").split(maxsplit=2)
+    commands = [Command(keys[0], f"{one} {rest}", forth), Command(keys[1], f"{other} {rest}", back)]
+    return HelpRow(f"{one}, {other.lower()} {rest}", commands)
+
+
+def _steps(forth: str, back: str, name: str, change: Callable[..., State]) -> HelpRow:
+    return _two((forth, back), name, pure(change, 1), pure(change, -1))
+
+
+def _picture(key: str, name: str, picture: Picture) -> HelpRow:
+    return _one(key, name, pure(pictures.toggled, picture))
 
 
 def _reload(session: Session) -> None:
-    session.jobs.forget_answers()
+    session.jobs.forget_results()
     session.load()
 
 
-def _quit(session: Session) -> None:
-    """An export is finished first. If that ends in a question or a warning, the explorer stays."""
+def _search_commands(session: Session) -> None:
+    width = max(len(command.name) for command in COMMANDS)
+    by_line = {f"{command.name:<{width}}  {command.label}": command for command in COMMANDS}
 
-    def leave(_: bool) -> None:
-        message = session.view.message
-        if not session.view.prompt and message and message.style == GOOD:
-            session.app.exit()
+    def accept(line: str) -> None:
+        if line not in by_line:
+            raise UsageError(f"no command is named {line!r}; ? lists the keys")
+        key = by_line[line].keys.split()[0]
+        # In a picture `q` goes back, but the command of that name quits.
+        action = None if key == "q" else command_for(session.state, key)
+        (action or by_line[line].action)(session)
 
-    if export := session.jobs.running.get("export"):
-        session.say("finishing the export; Ctrl+C abandons it")
-        session.jobs.start("leave", lambda _: export.ended.wait(), leave)
-    else:
-        session.app.exit()
+    session.ask(Prompt("Command", accept, choices=tuple(by_line), menu=True))
 
 
 SECTIONS = {
-    "Move": [
-        Keys(
-            "arrows hjkl",
-            "Move in the pane",
-            _steps(moving.down, "up k", "down j") | _steps(moving.right, "left h", "right l"),
-        ),
-        Keys("PgUp PgDn", "Turn the page", _steps(moving.page, "pageup", "pagedown")),
-        Keys(
-            "Home End",
-            "Start and end",
-            {"home": pure(moving.end, False), "end": pure(moving.end, True)},
-        ),
-        Keys(
-            "0 $",
-            "Start, end of the row",
-            {"0": pure(cursor.along_row, 0), "$": pure(cursor.along_row, -1)},
-        ),
-        Keys("{ }", "Previous, next matrix", _steps(cursor.outer, "{", "}")),
-        _one("g", "Go to an index", pure(cursor.ask_index)),
-        Keys("Tab Shift+Tab", "Next, previous pane", _steps(moving.next_pane, "shift+tab", "tab")),
-    ],
-    "Tensors": [
-        Keys("] [", "Next, previous tensor", _steps(tree.next_tensor, "[", "]")),
-        _one("f", "First divergence", pure(tree.first_divergence)),
-        Keys(
-            "Enter Space",
-            "Open or close a group",
-            dict.fromkeys(["enter", " "], pure(moving.enter)),
-        ),
-        _one("/", "Filter the tree", pure(tree.ask_filter)),
-        _one("d", "Show only what differs", pure(tree.only_differing)),
-        Keys(
-            "i I",
-            "To an op's input; back",
-            {"i": pure(tree.to_input), "I": pure(tree.back)},
-        ),
-    ],
     "Find": [
-        Keys(
-            "n N",
-            "Next, previous mismatch",
-            {
-                "n": partial(seeking.mismatch, backwards=False),
-                "N": partial(seeking.mismatch, backwards=True),
-            },
+        _two(
+            ("n", "N"),
+            "Next|Previous mismatch",
+            partial(seeking.mismatch, step=1),
+            partial(seeking.mismatch, step=-1),
         ),
         _one("w", "Worst element", seeking.worst),
         _one("!", "Next NaN or infinity", seeking.nonfinite),
+        _one("=", "Find a value", seeking.ask_value),
+        _one("g", "Go to an index", cursor.ask_index),
     ],
-    "Compare": [
-        Keys("+ -", "Loosen, tighten highlighting", _steps(looks.loosened, "-", "+")),
-        _one("p", "Next precision", pairs.next_precision),
-        _one("c", "Apply the finding's correction", pure(looks.corrected)),
-        Keys("P U", "Pair and unpair", {"P": pairs.ask_partner, "U": pairs.unpair}),
-        _one("A", "Choose the alignment", pairs.ask_layout),
-        _one("R", "Raw or aligned view", pure(looks.raw)),
-    ],
-    "Show": [
-        _one("t", "The other side's values", pure(looks.other_side)),
-        _one("s", "Slice", pure(cursor.ask_slice)),
-        _one("x", "Choose the two axes shown", pure(cursor.ask_axes)),
-        _one("W", "Wrap or scroll long rows", pure(looks.wrap)),
-        _one("S", "Brackets, flat lines or tiles", pure(looks.next_style)),
-        _one("T", "Set the step or the tile size", pure(looks.ask_spacing)),
-        _one("#", "Fixed, scientific or hex", pure(looks.next_notation)),
-        Keys("< >", "Fewer and more digits", _steps(looks.more_digits, "<", ">")),
+    "Tensors": [
+        _one("f", "First divergence", pure(tree.first_divergence)),
+        _steps("]", "[", "Next|Previous tensor", tree.next_tensor),
+        _steps("J", "K", "Next|Previous layer", tree.next_layer),
+        _one("/", "Filter the tree", tree.ask_filter),
+        _one("d", "Show only what differs", pure(tree.only_differing)),
+        _one("F", "Tree by files or by layers", pure(tree.by_files)),
+        _two(("i", "I"), "To|From an op's input", tree.to_input, pure(tree.from_input)),
     ],
     "Pictures": [
-        _one("m", "Mismatch map; z and Z zoom it", pure(pictures.toggled, Picture.MAP)),
-        _one("a", "Error along each axis", pure(pictures.toggled, Picture.AXES)),
-        _one("H", "Histograms", pure(pictures.toggled, Picture.HISTOGRAMS)),
-        _one("o", "Overview of the run", pure(pictures.toggled, Picture.OVERVIEW)),
+        _picture("E", "Explain, with all details", Picture.DETAILS),
+        _picture("m", "Mismatch map", Picture.MAP),
+        _picture("a", "Error along each axis", Picture.AXES),
+        _picture("H", "Histograms", Picture.HISTOGRAMS),
+        _picture("o", "Overview of the run", Picture.OVERVIEW),
     ],
     "Take": [
-        _one("v", "Select a block, or drop it", pure(cursor.block)),
+        _one("v", "Select a block", pure(cursor.block)),
         _one("e", "Export block, slice or tensor", exporting.ask_file),
-        _one("y", "Copy it", exporting.copy),
-        _one("b", "Write a bundle to hand over", bundling.ask_folder),
+        _one("y", "Copy to the clipboard", exporting.copy),
+        _one("b", "Write a bundle to hand over", exporting.ask_bundle),
+    ],
+    "Show": [
+        _one("s", "Slice", cursor.ask_slice),
+        _one("V", "View as another shape", cursor.ask_shape),
+        _one("x", "Choose the two axes shown", cursor.ask_axes),
+        _one("t", "Switch side: reference or test", pure(looks.other_side)),
+        _one("%", "Percent or plain differences", pure(looks.relative)),
+        _one("W", "Wrap or scroll long rows", pure(looks.wrap)),
+        _one("S", "Brackets, flat lines or tiles", pure(looks.next_arrangement)),
+        _one("T", "Set the step or the tile size", looks.ask_spacing),
+        _one("#", "Fixed, scientific or hex", pure(looks.next_notation)),
+        _steps(">", "<", "More|Fewer digits", looks.more_digits),
+    ],
+    "Compare": [
+        _steps("+", "-", "Loosen|Tighten the threshold", looks.loosened),
+        _one("p", "Next precision", pairs.next_precision),
+        _one("c", "Apply the finding's correction", pure(looks.corrected)),
+        _two(("P", "U"), "Pair|Unpair this tensor", pairs.ask_partner, pairs.unpair),
+        _one("A", "Choose the alignment", pairs.ask_layout),
+        _one("u", "Undo pair, alignment, precision", pairs.undo),
+        _one("R", "Raw or aligned view", pure(looks.raw)),
+    ],
+    "Move": [
+        _steps("down j", "up k", "Down|Up a line", moving.down),
+        _steps("right l", "left h", "Right|Left a column", moving.right),
+        _steps("pagedown", "pageup", "Next|Previous page", moving.page),
+        _steps("end", "home", "End|Start of all", moving.end),
+        _steps("$", "0", "End|Start of the row", cursor.along_row),
+        _steps("}", "{", "Next|Previous matrix", cursor.outer),
+        _steps("tab", "shift+tab", "Next|Previous pane", moving.next_pane),
+        _one("enter space", "Open or close a group", pure(moving.enter)),
     ],
     "Explorer": [
+        _one(": ctrl+p", "Search all commands", _search_commands),
+        _one("escape", "Back; clear filter or block", pure(moving.back)),
         _one("z", "Zoom the pane", pure(moving.zoom)),
         _one("r", "Reload, or retry a read", _reload),
-        _one("?", "Help", pure(pictures.toggled, Picture.HELP)),
-        Keys("q Ctrl+C", "Quit", {"q": _quit, "ctrl+c": lambda session: session.app.exit()}),
+        _one("ctrl+l", "Redraw", lambda session: session.host.redraw()),
+        _one("ctrl+z", "Suspend", lambda session: session.host.stop_until_resumed()),
+        _picture("?", "Help", Picture.HELP),
+        _one("q", "Quit", leaving.leave),
+        _one("ctrl+c", "Quit at once", Session.close),
     ],
 }
-COMMANDS = {
-    key: command
-    for rows in SECTIONS.values()
-    for row in rows
-    for key, command in row.commands.items()
-}
+COMMANDS = [command for rows in SECTIONS.values() for row in rows for command in row.commands]
+ACTIONS = {key: command.action for command in COMMANDS for key in command.keys.split()}
 
 _FAR = 1 << 30
 _PICTURE_MOVES = {
     "up k": (-1, 0),
-    "down j": (1, 0),
+    "down j space": (1, 0),
     "left h": (0, -1),
     "right l": (0, 1),
     "pageup": (-7, 0),
@@ -177,30 +187,28 @@ _PICTURE_MOVES = {
     "0": (0, -_FAR),
     "$": (0, _FAR),
 }
-_SCROLLING = {
-    key: pure(pictures.moved, *move)
-    for keys, move in _PICTURE_MOVES.items()
-    for key in keys.split()
+_IN_THE_HELP: dict[str, Action] = {
+    **{
+        key: pure(pictures.moved, *move)
+        for keys, move in _PICTURE_MOVES.items()
+        for key in keys.split()
+    },
+    **{key: ACTIONS[key] for key in ("?", "ctrl+l", "ctrl+z")},
+    **dict.fromkeys(["q", "enter", "escape"], pure(pictures.closed)),
 }
-_IN_A_PICTURE: dict[str, Command] = {
-    **{key: COMMANDS[key] for key in "maHo][fnNw!g+-pcRtbr?"},
-    **_SCROLLING,
+IN_A_PICTURE: dict[str, Action] = {
+    **_IN_THE_HELP,
+    **{key: ACTIONS[key] for key in [*"EmaHo][JKfnNw!=g+-pucRtVbr/d:", "ctrl+p"]},
     "z": pure(pictures.zoomed, True),
     "Z": pure(pictures.zoomed, False),
     "enter": pictures.go_there,
-    "escape": pure(pictures.closed),
-}
-_IN_THE_HELP: dict[str, Command] = {
-    **_SCROLLING,
-    " ": _SCROLLING["down"],
-    **dict.fromkeys(["?", "q", "enter", "escape"], pure(pictures.closed)),
 }
 
 
-def command_for(view: View, key: str | None) -> Command | None:
+def command_for(state: State, key: str | None) -> Action | None:
     """A key that concerns the panes brings them back, if a picture covers them."""
-    own = _IN_THE_HELP if view.picture is Picture.HELP else _IN_A_PICTURE
-    if view.picture and key in own:
+    own = _IN_THE_HELP if state.picture is Picture.HELP else IN_A_PICTURE
+    if state.picture and key in own:
         return own[key]
-    command = COMMANDS.get(key or "")
-    return partial(pictures.close_then, command) if view.picture and command else command
+    action = ACTIONS.get(key or "")
+    return partial(pictures.close_then, action) if state.picture and action else action

@@ -61,21 +61,24 @@ def run_explorer(
     settings: Settings,
     start: tuple[str | None, str | None, str | None] = (None, None, None),
     config: str | None = None,
+    saves_config: bool = False,
 ) -> "Explorer":
     """`start` is a tensor, a slice and an index. Raises what kept the explorer from opening."""
     if threading.current_thread() is not threading.main_thread():
         raise UsageError("the explorer can be opened only from the main thread")
     from tensortui.tui.app import Explorer
-    from tensortui.tui.commands.opening import Start
+    from tensortui.tui.navigation import Start
     from tensortui.tui.session import Request
 
     labels = "ref", "test"
     ready = [_prepared(side, label, settings) for side, label in zip(sides, labels, strict=False)]
-    app = Explorer(Request(ready, settings, Start(*start), config))
+    app = Explorer(Request(ready, settings, Start(*start), config, saves_config))
     sys.stdout.flush()
     app.run_in_terminal()
     if app.session.failure:
         raise app.session.failure
+    if saved := app.session.saved_config:
+        print(visible(f"saved {saved}; pass it as the config next time"))
     return app
 
 

@@ -1,4 +1,4 @@
-"""From paths to verdicts, off the interface's thread, showing each step as it is reached."""
+"""From paths to verdicts, off the interface's thread. It posts a snapshot of each stage."""
 
 import os
 import time
@@ -12,53 +12,53 @@ from tensortui.core.dump import Dump
 from tensortui.core.errors import UsageError
 from tensortui.core.progress import Progress
 from tensortui.core.settings import Settings
+from tensortui.formats.sides import with_recorded_precision
 from tensortui.match.pair import Pair
-from tensortui.tui.glimpse import glimpse
 from tensortui.tui.jobs import LARGE, MOMENT, Job
-from tensortui.tui.snapshot import Snapshot, browsing, judged, paired
+from tensortui.tui.preview import first_tensors
+from tensortui.tui.snapshot import Snapshot, of_one_side, of_plan, with_outcome
 
 _LONG = 1 << 28  # elements; such a pair waits for the others
-_SHOWING_SHARE = 0.2  # of a scan's time, at most, goes into judging what it has so far
+_POSTING_SHARE = 0.2  # of a scan's time, at most, goes into judging what it has so far
 
 
-@dataclass
-class Wishes:
-    """Written by the interface, and read by a running scan."""
-
-    settings: Settings
-    pair: Pair | None = None
-
-    def applied_to(self, run: Comparison) -> Settings:
-        """The run has settings of its own too: the rules that pair converted weights."""
-        return replace(self.settings, pairs=run.settings.pairs)
+def settings_for(comparison: Comparison, chosen: Settings) -> Settings:
+    """The dumps add to the user's: rules that pair converted weights, and a recorded precision."""
+    chosen = with_recorded_precision(comparison.ref, comparison.test, chosen)
+    return replace(chosen, pairs=comparison.settings.pairs)
 
 
+def measure(comparison: Comparison, pair: Pair, progress: Progress) -> None:
+    """A large pair takes one core only, so that a key can pause it."""
+    comparison.measure(pair, progress, map if pair.ref.size > LARGE else None)
+
+
+@dataclass(frozen=True)
 class Loader:
-    def __init__(self, job: Job, wishes: Wishes, show: Callable[[Snapshot], object]) -> None:
-        self.job = job
-        self.wishes = wishes
-        self._show = show
+    job: Job
+    settings: Callable[[], Settings]  # the user may choose another precision during a scan
+    show: Callable[[Snapshot], object]
 
-    def show(self, snapshot: Snapshot) -> None:
-        self.job.tell(partial(self._show, snapshot))
+    def post(self, snapshot: Snapshot) -> None:
+        self.job.tell(partial(self.show, snapshot))
 
     def opened(self, sides: list[object], earlier: Snapshot) -> Snapshot:
         """Open one side or two, and compare them. `earlier` stays on screen meanwhile."""
-        settings, first_time = self.wishes.settings, not earlier.complete
+        settings, first_time = self.settings(), not earlier.complete
         self.job.begin("opening", 0)
-        if first_time and isinstance(sides[0], str) and (part := glimpse(sides[0], settings)):
-            self.show(browsing(part, complete=False))
+        if first_time and isinstance(sides[0], str) and (part := first_tensors(sides[0], settings)):
+            self.post(of_one_side(part, complete=False))
             self.job.let_the_screen_draw()
         ref = self._side(sides[0], "ref", first_time)
         if len(sides) == 1:
-            return browsing(ref, complete=True)
+            return of_one_side(ref, complete=True)
         if first_time:
-            self.show(browsing(ref, complete=False))
+            self.post(of_one_side(ref, complete=False))
         test = self._side(sides[1], "test", first_time)
-        return self.compared(*open_sides(ref, test, settings), earlier.run)
+        return self.compared(*open_sides(ref, test, settings), earlier.comparison)
 
     def _side(self, side: object, label: str, first_time: bool) -> Dump:
-        dump = open_side(side, label, self.wishes.settings, self.job)
+        dump = open_side(side, label, self.settings(), self.job)
         # An empty folder is worth waiting for, and a mistyped path is not.
         if first_time and not dump and not os.path.isdir(dump.label):
             raise UsageError(str(next(iter(dump.problems), f"{dump.label}: holds no tensors")))
@@ -68,79 +68,51 @@ class Loader:
         self, ref: Dump, test: Dump, settings: Settings, earlier: Comparison | None
     ) -> Snapshot:
         self.job.begin("pairing", 0)
-        run = Comparison(ref, test, settings, self.job)
+        comparison = Comparison(ref, test, settings, self.job)
         if earlier:
-            run.reuse(earlier)
-        return self.scanned(run, show_at_once=earlier is None)
+            comparison.reuse(earlier)
+        return self.scanned(comparison, post_at_once=earlier is None)
 
-    def scanned(self, run: Comparison, show_at_once: bool = False) -> Snapshot:
-        snapshot = paired(run)
-        if show_at_once:
-            self.show(snapshot)
-        return _Scan(self, run, snapshot).finished()
-
-
-class _GiveWay(Exception):
-    """The user has left the pair that was being measured for them."""
-
-
-class _Scan(Progress):
-    """Measures every pair. The selected one is measured in the middle of whichever is under way."""
-
-    def __init__(self, loader: Loader, run: Comparison, snapshot: Snapshot) -> None:
-        self.loader = loader
-        self.run = run
-        self.snapshot = snapshot
-        self._own = set(run.plan.pairs)
-        self._under_way: list[Pair] = []  # the scan's own, and then perhaps the user's
-        self._due = time.monotonic() + 2 * MOMENT
-
-    def finished(self) -> Snapshot:
-        pending = [pair for pair in self.run.plan.pairs if pair not in self.run.measured]
+    def scanned(self, comparison: Comparison, post_at_once: bool = False) -> Snapshot:
+        pending = [pair for pair in comparison.plan.pairs if pair not in comparison.measured]
+        pending.sort(key=lambda pair: pair.ref.size > _LONG)
+        snapshot = replace(of_plan(comparison), measuring=next(iter(pending), None))
+        if post_at_once:
+            self.post(snapshot)
         size = sum(min(pair.ref.size, pair.test.size) for pair in pending)
-        self.loader.job.begin("comparing", size)
+        self.job.begin("comparing", size)
         if size > _LONG:
-            self.loader.job.let_the_screen_draw()
-        for pair in sorted(pending, key=lambda pair: pair.ref.size > _LONG):
-            self._measure(pair)
-        return self._judged()
+            self.job.let_the_screen_draw()
+        scan = _ScanProgress(self, comparison, snapshot)
+        for pair in pending:
+            scan.measuring = pair
+            measure(comparison, pair, scan)
+        scan.measuring = None
+        return scan.judged()
+
+
+class _ScanProgress(Progress):
+    """Now and then it posts the verdicts so far."""
+
+    def __init__(self, loader: Loader, comparison: Comparison, planned: Snapshot) -> None:
+        self.loader = loader
+        self.comparison = comparison
+        self.planned = planned
+        self.measuring: Pair | None = None
+        self._posted: object = None
+        self._due = time.monotonic() + 2 * MOMENT
 
     def advance(self, amount: int) -> None:
         self.loader.job.advance(amount)
-        wanted = self.loader.wishes.pair
-        if len(self._under_way) == 2:
-            if wanted is not self._under_way[-1]:
-                raise _GiveWay
-        elif wanted and wanted in self._own and wanted not in self._under_way:
-            self._measure_first(wanted)
-        if time.monotonic() > self._due:
-            self._show()
+        if (start := time.monotonic()) > self._due:
+            news = len(self.comparison.measured), self.measuring, self.loader.settings()
+            if news != self._posted:
+                self._posted = news
+                self.loader.post(self.judged())
+            spent = time.monotonic() - start
+            self._due = start + max(3 * MOMENT, spent / _POSTING_SHARE)
 
-    def _measure_first(self, pair: Pair) -> None:
-        if pair in self.run.measured:
-            return
-        try:
-            self._measure(pair)
-        except _GiveWay:
-            return
-        self._show()
-
-    def _measure(self, pair: Pair) -> None:
-        self._under_way.append(pair)
-        try:
-            # A large pair takes one core only, so that a key can pause it.
-            self.run.measure(pair, self, map if pair.ref.size > LARGE else None)
-        finally:
-            self._under_way.pop()
-
-    def _show(self) -> None:
-        start, shown = time.monotonic(), self.snapshot.outcome
-        settings = self.loader.wishes.applied_to(self.run)
-        if not shown or len(shown.judged) < len(self.run.measured) or shown.settings != settings:
-            self.snapshot = self._judged()
-            self.loader.show(self.snapshot)
-        self._due = time.monotonic() + max(3 * MOMENT, (time.monotonic() - start) / _SHOWING_SHARE)
-
-    def _judged(self) -> Snapshot:
-        settings = self.loader.wishes.applied_to(self.run)
-        return judged(self.snapshot, self.run.outcome(settings, self.loader.job))
+    def judged(self) -> Snapshot:
+        settings = settings_for(self.comparison, self.loader.settings())
+        outcome = self.comparison.outcome(settings, self.loader.job)
+        return replace(with_outcome(self.planned, outcome), measuring=self.measuring)

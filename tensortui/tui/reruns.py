@@ -28,7 +28,7 @@ _NETWORK = (
 
 def watch(dumps: list[Dump], opened_ns: int, job: Job, changed: Callable[[], object]) -> None:
     """Runs until the job is cancelled. `opened_ns` is a time before the dumps were listed."""
-    paths, unchecked = [dump.label for dump in dumps], dumps
+    paths, unchecked = [_path_of(dump) for dump in dumps], dumps
     if job.cancelled.wait(_QUIET):  # the first screen comes before any import
         return
     polling, dirty, roots = any(map(on_network, paths)), False, _roots(paths)
@@ -43,6 +43,12 @@ def watch(dumps: list[Dump], opened_ns: int, job: Job, changed: Callable[[], obj
                 job.tell(changed)
             if roots != before:  # a folder may have been replaced, and its watch lost
                 break
+
+
+def _path_of(dump: Dump) -> str:
+    """Of `FILE#PART` it is the file."""
+    file = dump.label.rpartition("#")[0]
+    return file if file in dump.stamps else dump.label
 
 
 def _beats(folders: list[str], polling: bool, job: Job) -> Iterator[bool]:
@@ -77,7 +83,7 @@ def _is_stale(dump: Dump, opened_ns: int, job: Job) -> bool:
             job.advance(0)
             if ((status := os.stat(path)).st_size, status.st_ctime_ns) != stamp:
                 return True
-        return os.stat(dump.label).st_ctime_ns > opened_ns
+        return os.stat(_path_of(dump)).st_ctime_ns > opened_ns
     except OSError:
         return True
 

@@ -1,203 +1,234 @@
-"""Everything that follows from a view and a snapshot. What needs reading is asked of the jobs."""
+"""Everything that follows from a state and a snapshot. What needs reading is asked of the jobs."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
 
-from tensortui.core.boxes import Box, Shape, unravel
+import numpy as np
+
+from tensortui.core.boxes import Box, Index, Shape, unravel
 from tensortui.core.dtypes import Array
 from tensortui.core.progress import Progress
 from tensortui.core.views import reshape, select
+from tensortui.measure.search import Tally
 from tensortui.measure.statistics import Statistics, statistics
-from tensortui.render.cells import cells, read_page
-from tensortui.render.diff_lines import LINES_PER_ROW
-from tensortui.render.geometry import Grid, Window
-from tensortui.render.numbers import Numbers, whole_up_to
-from tensortui.render.outline import Entry
-from tensortui.render.sheet import Marks, Sheet, Style
-from tensortui.render.spans import said, width_of
-from tensortui.render.tree_rows import Rows, Sieve, visible_rows
-from tensortui.tui.captions import Paragraphs, diff_caption, values_caption
-from tensortui.tui.jobs import Answer, Jobs
-from tensortui.tui.place import Place
+from tensortui.render.elements import elements, read_page
+from tensortui.render.geometry import Grid, Page
+from tensortui.render.numbers import USUAL_DIGITS, NumberFormat, telling_digits, whole_up_to
+from tensortui.render.outline import Outline, TreeEntry
+from tensortui.render.sheet import Arrangement, Highlight, Sheet
+from tensortui.render.tree_rows import (
+    BESIDE_A_FILE,
+    BESIDE_A_PAIR,
+    TreeFilter,
+    TreeRows,
+    visible_rows,
+)
+from tensortui.tui.jobs import LARGE, Jobs, Result
+from tensortui.tui.layout import BORDER, Layout, lay_out
 from tensortui.tui.snapshot import Snapshot
-from tensortui.tui.state import Pane, Room, View
+from tensortui.tui.state import Pane, State
 from tensortui.tui.subject import Subject, subject_of
+from tensortui.tui.viewport import Viewport
 
 _REMOTE_STATISTICS = 1 << 20  # elements that are worth fetching only to browse
-
-
-class Page(NamedTuple):
-    height: int  # in lines of the grid
-    window: Window
-    records: Answer[list[Array]]
+_BAR_FROM = 130  # columns, from which the tree asks for room for its bars
+_BAR = 9
 
 
 @dataclass(frozen=True)
 class Scene:
-    view: View
+    state: State
     snapshot: Snapshot
-    room: Room
+    size: tuple[int, int]  # of the terminal
     jobs: Jobs
     comparing: bool  # there are two sides, even if only one is open yet
 
+    @property
+    def outline(self) -> Outline:
+        trees = self.snapshot.trees
+        return trees.arrange_by_files() if self.state.by_files else trees.by_layers
+
     @cached_property
-    def entry(self) -> Entry | None:
-        outline = self.snapshot.outline
-        return outline.find(self.view.selected) or next(iter(outline.entries), None)
+    def entry(self) -> TreeEntry | None:
+        entries = self.outline.entries
+        first = next((entry for entry in entries if entry.sides), entries[0] if entries else None)
+        return self.outline.find(self.state.selected) or first
+
+    @cached_property
+    def subject(self) -> Subject | None:
+        entry, outcome = self.entry, self.snapshot.outcome
+        return subject_of(entry, self.state, outcome, self.jobs) if entry else None
+
+    @cached_property
+    def layout(self) -> Layout:
+        beside = BESIDE_A_PAIR + _BAR * (self.size[0] > _BAR_FROM)
+        beside = BESIDE_A_FILE if self.state.by_files or not self.comparing else beside
+        tree = self.outline.name_width + beside + BORDER
+        sides = len(self.subject.sides) if self.subject else 1
+        return lay_out(self.state, self.size, tree, sides, self.comparing)
+
+    # The tree
 
     @property
-    def sieve(self) -> Sieve:
-        return Sieve(self.view.filter, self.snapshot.outcome if self.view.only_differing else None)
+    def tree_filter(self) -> TreeFilter:
+        differing_in = self.snapshot.outcome if self.state.only_differing else None
+        return TreeFilter(self.state.filter, differing_in)
+
+    @property
+    def tree_lines(self) -> int:
+        return max(1, self.size[1] - 3 - self.layout.status)
 
     @cached_property
-    def rows(self) -> Rows:
+    def rows(self) -> TreeRows:
         """A tree that about fits is open; a longer one only around the selected tensor."""
-        outline = self.snapshot.outline
+        outline = self.outline
         around = {group.key: True for group in outline.parents[self.entry]} if self.entry else {}
-        folds = frozenset((around | dict(self.view.folds)).items())
-        return visible_rows(outline, self.sieve, folds, outline.in_sequence <= self.room.tree * 1.5)
+        folds = frozenset((around | dict(self.state.folds)).items())
+        fits = outline.in_sequence <= self.tree_lines
+        return visible_rows(outline, self.tree_filter, folds, fits)
 
     @property
     def row(self) -> int | None:
         """The tree's cursor, unless the filter hides it."""
-        parents = self.snapshot.outline.parents[self.entry] if self.entry else ()
-        keys = self.view.group, self.entry and self.entry.key, *(g.key for g in parents[::-1])
+        parents = self.outline.parents[self.entry] if self.entry else ()
+        keys = self.state.group, self.entry and self.entry.key, *(g.key for g in parents[::-1])
         return next((self.rows.numbers[k] for k in keys if k and k in self.rows.numbers), None)
 
-    @cached_property
-    def subject(self) -> Subject | None:
-        return subject_of(self.entry, self.view, self.snapshot, self.jobs) if self.entry else None
+    # The selected tensor
 
     @cached_property
-    def place(self) -> Place:
+    def viewport(self) -> Viewport:
         shape = self.subject.tensor.shape if self.subject else (0,)
-        place = self.view.place
-        return place if place and place.shape == shape else Place.start(shape)
+        viewport = self.state.viewport
+        return viewport if viewport and viewport.shape == shape else Viewport.start(shape)
 
-    @cached_property
-    def statistics(self) -> Answer[Statistics]:
-        """Of the slice in the values pane."""
+    @property
+    def has_values(self) -> bool:
+        return bool(self.subject and self.viewport.size and not self.subject.described_only)
+
+    @property
+    def index(self) -> Index:
+        """The cursor in the whole tensor; its first element while the slice is empty."""
+        return self.viewport.index if self.viewport.size else (0,) * len(self.viewport.shape)
+
+    def statistics(self, side: str) -> Result[Statistics]:
+        """Of one side's slice. A large tensor is read only for the chosen side."""
         assert self.subject
-        tensor, place = self.subject.tensor, self.place
-        if "://" in tensor.path and place.size > _REMOTE_STATISTICS:
-            return Answer(error="statistics would fetch it all; s takes a slice")
+        tensor, viewport = self.subject.sides[side], self.viewport
+        if "://" in tensor.path and viewport.size > _REMOTE_STATISTICS:
+            return Result(error="statistics would fetch it all; s takes a slice")
+        if viewport.size > LARGE and side != self.subject.side:
+            self.jobs.cancel(f"statistics of {side}")
+            return Result(error="t reads this side's statistics")
 
         def work(progress: Progress) -> Statistics:
-            progress.begin("statistics", place.size)
-            return statistics(
-                select(tensor, place.selection) if place.is_sliced else tensor, progress, map
-            )
+            progress.begin("statistics", viewport.size)
+            part = select(tensor, viewport.selection) if viewport.is_sliced else tensor
+            return statistics(part, progress, map)
 
-        return self.jobs.ask("statistics", (tensor, place.selection), work, place.size)
-
-    @cached_property
-    def mismatches(self) -> int | None:
-        search = self.subject and self.subject.judged and self.subject.judged.search
-        return (
-            self.jobs.ask("count", search, search.count, search.ref.size).value if search else None
-        )
+        question = tensor, viewport.selection
+        return self.jobs.ask(f"statistics of {side}", question, work, viewport.size)
 
     @cached_property
-    def captions(self) -> dict[Pane, Paragraphs]:
-        return {Pane.VALUES: values_caption(self), Pane.DIFF: diff_caption(self)}
+    def tally(self) -> Tally | None:
+        search = self.subject.search if self.subject else None
+        if search is None:
+            return None
+        return self.jobs.ask("tally", search, search.tally, search.ref.size).value
 
-    def height(self, pane: Pane) -> int:
-        """How many lines of the grid a pane shows, below its caption and its ruler."""
-        lines, each = (
-            (self.room.diff, LINES_PER_ROW) if pane is Pane.DIFF else (self.room.values, 1)
-        )
-        caption = min(sum(map(len, self.captions[pane])), max(3, (lines - 1) // 3))
-        height = max(1, (lines - 1 - caption) // each)
-        if self.view.style is Style.TILES:
-            return height // self.view.tile[0] * self.view.tile[0] or height
-        return height
+    # Its page. These are for a scene that has values.
 
     @property
     def step(self) -> int:
-        return self.view.step if self.view.style is Style.FLAT else 1
+        return self.state.step if self.state.arrangement is Arrangement.FLAT else 1
 
     @property
     def cursor(self) -> int:
         """Its position in the grid. With a step, the grid has the elements in step with it."""
-        return self.place.position // self.step
+        return self.viewport.position // self.step
 
-    def with_cursor(self, position: int) -> View:
-        position = position * self.step + self.place.position % self.step
-        return self.view.placed(self.place.moved(position))
+    def with_cursor(self, position: int, page: Page | None = None) -> State:
+        position = position * self.step + self.viewport.position % self.step
+        corner = (page or self.page).corner
+        return self.state.placed(replace(self.viewport.moved(position), corner=corner))
 
     @cached_property
     def sheet(self) -> Sheet:
-        """For a place that has elements."""
-        assert self.subject
-        view, place, flat = self.view, self.place, self.view.style is Style.FLAT
-        labels = (
-            (range(place.position % self.step, place.size, self.step),) if flat else place.labels
-        )
+        state, viewport, (width, lines) = self.state, self.viewport, self.layout.grid
+        flat = state.arrangement is Arrangement.FLAT
+        in_step = range(viewport.position % self.step, viewport.size, self.step)
+        labels, form = ((in_step,), None) if flat else (viewport.labels, viewport.index_form)
         grid = Grid(tuple(map(len, labels)), 1, wrap=False)
-        sheet = Sheet(grid, labels, self._numbers(self.subject), view.style, view.tile)
-        names = self.snapshot.names.values() if len(self.subject.sides) == 2 else ()
-        lead = max((width_of(said(name)) + 1 for name in names), default=0)
-        scrolling = sheet.fitted(self.room.width, lead)
-        lines = self.height(Pane.VALUES if self.room.values else Pane.DIFF)
-        mostly_empty = 2 * grid.rows < lines and (view.style is not Style.TILES or grid.rows == 1)
-        wrap = flat or (mostly_empty if view.wrap is None else view.wrap)
-        if not wrap or scrolling.grid.pieces == 1:
-            return scrolling
-        return replace(sheet, grid=replace(grid, wrap=True)).fitted(self.room.width, lead)
+        unfitted = Sheet(grid, labels, self.number_format, state.arrangement, state.tile, form)
+        sheet = unfitted.fitted(width, self.layout.sides)
+        if sheet.grid.pieces == 1:
+            return sheet
+        if flat or (grid.rows == 1 if state.wrap is None else state.wrap):
+            return replace(unfitted, grid=replace(grid, wrap=True)).fitted(width, self.layout.sides)
+        bands = max(1, lines // (grid.rows + 1))
+        return replace(sheet, grid=replace(grid, per_line=min(grid.columns, bands * sheet.band)))
 
-    def _numbers(self, subject: Subject) -> Numbers:
-        metrics = subject.judged.metrics if subject.judged else None
+    @cached_property
+    def number_format(self) -> NumberFormat:
+        assert self.subject
+        subject, metrics, state = self.subject, self.subject.metrics, self.state
+        largest = metrics.totals.magnitude if metrics and metrics.whole_numbers else None
         if len(subject.sides) == 1:
-            largest = whole_up_to(self.statistics.value)
-        else:
-            largest = metrics.totals.magnitude if metrics and metrics.whole_numbers else None
+            largest = whole_up_to(self.statistics(subject.side).value)
+        digits, before_point = USUAL_DIGITS, 2
+        if subject.search and metrics and metrics.row_scale.size:
+            typical, threshold = float(np.median(metrics.row_scale)), subject.search.threshold
+            level = max(threshold.level, threshold.rtol, threshold.atol / (typical or 1))
+            digits, before_point = telling_digits(typical, level), 1 + (typical > 3)
         dtypes = [tensor.source.dtype for tensor in subject.sides.values()]
-        return Numbers.fitting(dtypes, self.view.notation, self.view.digits, largest)
+        digits = state.digits or digits
+        return NumberFormat.fitting(dtypes, state.notation, digits, largest, before_point)
 
-    @property
-    def marks(self) -> Marks:
-        place, block = self.place, self.place.block
-        phase = place.position % self.step
-        return Marks(
-            self.cursor, _Block(block, place.shown_shape, self.step, phase) if block else ()
-        )
+    @cached_property
+    def page(self) -> Page:
+        grid, state, height = self.sheet.grid, self.state, max(1, self.layout.grid[1] - 1)
+        if grid.lines > height > 1 and state.arrangement is Arrangement.BRACKETS:
+            height -= 1  # for the closing brackets
+        elif state.arrangement is Arrangement.TILES:
+            height = height // state.tile[0] * state.tile[0] or height
+        return grid.page(self.cursor, height, self.viewport.corner)
 
-    def page(self, pane: Pane) -> Page | None:
-        """None if the pane has no numbers to show."""
-        subject, place = self.subject, self.place
-        if subject is None or not place.size or subject.described_only:
-            return None
-        has_diff = self.room.diff and len(subject.sides) == 2
-        if not (has_diff if pane is Pane.DIFF else self.room.values):
-            return None
-        grid, height = self.sheet.grid, self.height(pane)
-        window = grid.window(self.cursor, height)
-        flat = self.sheet.labels if self.view.style is Style.FLAT else None
+    @cached_property
+    def records(self) -> Result[list[Array]]:
+        """Of each line of the page."""
+        assert self.subject
+        subject, viewport, grid, page = self.subject, self.viewport, self.sheet.grid, self.page
+        threshold = subject.search.threshold if subject.search else None
+        flat = self.sheet.labels if self.state.arrangement is Arrangement.FLAT else None
 
         def read(_: Progress) -> list[Array]:
-            shown = place.shown(cells(subject.sides, subject.threshold))
-            return read_page(
-                select(reshape(shown, (place.size,)), flat) if flat else shown, grid, window
-            )
+            shown = viewport.shown(elements(subject.sides, threshold))
+            shown = select(reshape(shown, (viewport.size,)), flat) if flat else shown
+            return read_page(shown, grid, page)
 
-        question = subject.sides, subject.threshold, place.selection, place.axes, flat, grid, window
-        return Page(height, window, self.jobs.ask(pane, question, read))
+        question = subject.sides, threshold, viewport.selection, viewport.axes, flat, grid, page
+        return self.jobs.ask("page", question, read)
 
     @property
     def record(self) -> Array | None:
         """The cursor's element, with rank 0."""
-        page = self.page(Pane.VALUES) or self.page(Pane.DIFF)
-        if page is None or page.records.value is None:
+        if self.layout.panes.keys() == {Pane.TREE} or self.records.value is None:
             return None
         line = self.sheet.grid.line_of(self.cursor)
-        column = self.sheet.grid.positions(line, page.window.left).index(self.cursor)
-        return page.records.value[page.window.lines.index(line)][column, ...]
+        column = self.sheet.grid.positions(line, self.page.left).index(self.cursor)
+        return self.records.value[self.page.lines.index(line)][column, ...]
+
+    @property
+    def highlight(self) -> Highlight:
+        viewport, box = self.viewport, self.viewport.block
+        phase = viewport.position % self.step
+        block = _SelectedBlock(box, viewport.shown_shape, self.step, phase) if box else ()
+        return Highlight(self.cursor, block)
 
 
 @dataclass(frozen=True)
-class _Block:
-    """The positions of the grid that lie in the selected block."""
+class _SelectedBlock:
+    """Its positions in the grid."""
 
     box: Box
     shape: Shape

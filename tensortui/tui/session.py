@@ -1,26 +1,30 @@
-"""The explorer without its screen: the view, the latest snapshot, and the jobs that feed them."""
+"""The explorer without its screen: the state, the latest snapshot, and the jobs that feed them."""
 
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import Protocol
 
 from tensortui.api.sides import open_sides
 from tensortui.comparison import Comparison
+from tensortui.core.boxes import Index
 from tensortui.core.errors import TensortuiError, UsageError
 from tensortui.core.settings import Settings
+from tensortui.formats.sides import with_recorded_precision
 from tensortui.judge.outcome import Outcome
+from tensortui.match.pair import Pair
+from tensortui.measure.search import Search
 from tensortui.render.changes import changes
-from tensortui.tui.commands.opening import Start, followed, started_at
+from tensortui.render.tree_rows import judged_of
 from tensortui.tui.jobs import Job, Jobs, Post
-from tensortui.tui.loading import Loader, Wishes
+from tensortui.tui.loading import Loader, measure, settings_for
+from tensortui.tui.navigation import Start, at_index, followed, started_at
+from tensortui.tui.prompt import Prompt
 from tensortui.tui.reruns import watch
 from tensortui.tui.scene import Scene
 from tensortui.tui.snapshot import Snapshot
-from tensortui.tui.state import Room, View
-
-if TYPE_CHECKING:
-    from textual.app import App
+from tensortui.tui.state import State
+from tensortui.tui.subject import start_correction, start_findings
 
 
 @dataclass(frozen=True)
@@ -29,121 +33,187 @@ class Request:
     settings: Settings
     start: Start = Start()  # noqa: RUF009 (a tuple)
     config: str | None = None  # the file that the settings came from
+    saves_config: bool = False  # the caller does, so leaving need not offer it
+
+
+class Host(Protocol):
+    """What a session needs of the terminal."""
+
+    def exit(self) -> None: ...
+    def copy_to_clipboard(self, text: str) -> None: ...
+    def redraw(self) -> None: ...
+    def stop_until_resumed(self) -> None: ...
 
 
 class Session:
     """Used on the interface's thread only, where it reads no file."""
 
-    def __init__(self, request: Request, app: "App[Any]", post: Post) -> None:
+    def __init__(self, request: Request, host: Host, post: Post) -> None:
         self.request = request
-        self.app = app
-        self.view = View()
+        self.host = host
+        self.state = State(by_files=len(request.sides) == 1)
         self.snapshot = Snapshot()
-        self.room = Room()
-        self.wishes = Wishes(request.settings)
-        self.jobs = Jobs(post, self.complain)
+        self.size = 80, 24
+        self.prompt: Prompt | None = None
+        self.settings = request.settings  # with the user's changes
+        self.undoable: list[Settings] = []
+        self.unpaired_faults: list[tuple[str, str]] = []  # pairs that differed when U broke them
+        self.quitting = False  # once the export is written
+        self.closed = False
+        self.saved_config: str | None = None
         self.failure: TensortuiError | None = None  # why the explorer could not open
-        self._scene = Scene(self.view, self.snapshot, self.room, self.jobs, len(request.sides) == 2)
+        self.jobs = Jobs(post, self.complain)
+        self._scene = Scene(
+            self.state, self.snapshot, self.size, self.jobs, len(request.sides) == 2
+        )
         self._opened_ns = time.time_ns()
         self._has_loaded = False
-        self._last_finished: Outcome | None = None
+        self._before_rerun: Outcome | None = None
 
     @property
     def scene(self) -> Scene:
         scene = self._scene
-        if (scene.view, scene.snapshot, scene.room) != (self.view, self.snapshot, self.room):
+        if (scene.state, scene.snapshot, scene.size) != (self.state, self.snapshot, self.size):
             return self.fresh_scene()
         return scene
 
     def fresh_scene(self) -> Scene:
-        """With the answers that have come in."""
-        scene = self._scene = replace(
-            self._scene, view=self.view, snapshot=self.snapshot, room=self.room
-        )
-        self.wishes.pair = scene.entry.pair if scene.entry and not self.view.following else None
-        return scene
+        """With the results that have come in."""
+        self._scene = replace(self._scene, state=self.state, snapshot=self.snapshot, size=self.size)
+        return self._scene
 
     def perform(self, command: Callable[["Session"], object]) -> None:
         """For whatever the user does. An error meant for them becomes a message."""
         self.jobs.last_key = time.monotonic()
-        self.view = replace(self.view, message=None)
+        self.state = replace(self.state, message=None)
         try:
             command(self)
         except TensortuiError as error:
             self.complain(error)
 
     def say(self, text: str, style: str = "") -> None:
-        self.view = self.view.saying(text, style)
+        self.state = self.state.saying(text, style)
 
     def complain(self, error: TensortuiError) -> None:
-        self.view = self.view.refusing(str(error))
+        self.state = self.state.refusing(str(error))
+
+    def ask(self, prompt: Prompt) -> None:
+        self.prompt, self.state = prompt, replace(self.state, following=False)
+
+    def close(self) -> None:
+        self.closed = True
+        self.jobs.close()
+        self.host.exit()
+
+    # The work that the selected tensor needs
+
+    def start_work(self) -> None:
+        """After every change. Work that is under way or done is not started again."""
+        scene, outcome = self.scene, self.snapshot.outcome
+        judged = judged_of(scene.entry, outcome)
+        if self.closed:
+            return
+        if judged is None and scene.entry and scene.entry.pair and not self.state.following:
+            self._measure_out_of_turn(scene.entry.pair)
+        if not (judged and outcome and judged.differs and (subject := scene.subject)):
+            return
+        start_findings(judged, outcome, self.jobs)
+        if self.state.corrected and subject.finding and subject.finding.corrected:
+            start_correction(judged.aligned.ref, subject.finding.corrected, self.jobs)
+        if self.state.to_mismatch and subject.search and subject.tensor.size:
+            self._go_to_mismatch(subject.search)
+
+    def _measure_out_of_turn(self, pair: Pair) -> None:
+        """The scan's next snapshot has the result."""
+        comparison = self.snapshot.comparison
+        if comparison and pair is not self.snapshot.measuring:
+            self.jobs.ask("selected pair", pair, lambda job: measure(comparison, pair, job))
+
+    def _go_to_mismatch(self, search: Search) -> None:
+        def find(job: Job) -> list[Index]:
+            index = search.clearest(job)
+            index = search.threshold.metrics.max_abs_index if index is None else index
+            return [] if index is None else [index]
+
+        found = self.jobs.ask("first mismatch", search, find).value
+        if found:
+            self.state = replace(at_index(self.scene, *found), following=self.state.following)
+
+    # Loading
 
     def load(self) -> None:
         """Open the sides, for the first time or again."""
         earlier = self.snapshot
-        self._load(lambda loader: loader.opened(self.request.sides, earlier), self._loaded)
+        self._load(lambda loader: loader.opened(self.request.sides, earlier), self._tell_changes)
 
-    def pair_again(self, settings: Settings) -> None:
-        run, self.wishes.settings = self.snapshot.run, settings
-        assert run
-        self._load(lambda loader: loader.compared(run.ref, run.test, settings, run))
+    def change_settings(self, settings: Settings) -> None:
+        """Pairs again only if it must. A scan that is under way sees a new precision by itself."""
+        before, self.settings, comparison = self.settings, settings, self.snapshot.comparison
+        assert comparison
+        if pairing(before) != pairing(settings):
+            ref, test = comparison.ref, comparison.test
+            sides = ref, test, with_recorded_precision(ref, test, settings)
+            self._load(lambda loader: loader.compared(*sides, comparison), self._rebase)
+        elif "load" not in self.jobs.running:
+            self._load(lambda loader: loader.scanned(comparison), self._rebase)
 
-    def judge_again(self, settings: Settings) -> None:
-        """A scan that is under way sees the new settings by itself."""
-        run, self.wishes.settings = self.snapshot.run, settings
-        if run and "load" not in self.jobs.running:
-            self._load(lambda loader: loader.scanned(run))
+    def edited_comparison(self) -> Comparison | None:
+        """With the user's latest settings. It reads files."""
+        shown = self.snapshot.comparison
+        return shown and Comparison(*open_sides(shown.ref, shown.test, self.settings))
 
-    def edited_run(self) -> Comparison | None:
-        """The run with the user's latest settings. Only for when the explorer has closed."""
-        run = self.snapshot.run
-        return run and Comparison(*open_sides(run.ref, run.test, self.wishes.settings))
-
-    def _load(
-        self, work: Callable[[Loader], Snapshot], then: Callable[[], None] = lambda: None
-    ) -> None:
-        def run(job: Job) -> Snapshot:
-            return work(Loader(job, self.wishes, self._show))
-
+    def _load(self, work: Callable[[Loader], Snapshot], then: Callable[[], None]) -> None:
         def done(snapshot: Snapshot) -> None:
             self._show(snapshot)
             then()
             self._has_loaded = True
-            outcome = snapshot.outcome
-            if outcome and outcome.judged:  # a rerun may begin by emptying its folder
-                self._last_finished = outcome
+            comparison, outcome = snapshot.comparison, snapshot.outcome
             if (
-                snapshot.run
+                comparison
                 and outcome
-                and outcome.settings != self.wishes.applied_to(snapshot.run)
+                and outcome.settings != settings_for(comparison, self.settings)
             ):
-                self.judge_again(self.wishes.settings)
+                self.change_settings(self.settings)
+
+        def run(job: Job) -> Snapshot:
+            return work(Loader(job, lambda: self.settings, self._show))
 
         self.jobs.start("load", run, done, self._failed)
 
     def _show(self, snapshot: Snapshot) -> None:
-        if self.view.selected is None and not self.view.following and self.scene.entry:
-            self.view = replace(self.view, selected=self.scene.entry.key)  # it may not stay first
+        if self.state.selected is None and not self.state.following and self.scene.entry:
+            self.state = replace(self.state, selected=self.scene.entry.key)  # it may not stay first
         opening, self.snapshot = snapshot.complete and not self.snapshot.complete, snapshot
         if opening:
             try:
-                self.view = started_at(self.scene, self.request.start)
+                self.state = started_at(self.scene, self.request.start)
             except TensortuiError as error:
                 self._give_up(error)
             self._watch()
-        self.view = followed(self.scene)
+        self.state = followed(self.scene)
 
-    def _loaded(self) -> None:
-        before, after = self._last_finished, self.snapshot.outcome
-        if before and after:
-            self.say(*changes(before, after))
-        elif self._has_loaded:
-            self.say("reloaded")
-        self.view = replace(self.view, following=self.view.following and not self.snapshot.first)
+    def _tell_changes(self) -> None:
+        before, after = self._before_rerun, self.snapshot.outcome
+        if before and after and (news := changes(before, after)):
+            self.say(*news)
+        elif self._has_loaded and not self._has_unread_news():
+            self.say("reloaded: no verdict changed" if before and after else "reloaded")
+        # A rerun may begin by emptying its folder. What counts is its end against the run before.
+        if not (before and after and len(after.judged) < len(before.judged)):
+            self._rebase()
+        self.state = replace(self.state, following=self.state.following and not self.snapshot.first)
+
+    def _has_unread_news(self) -> bool:
+        """One rerun can cause two reloads, and the second must not hide what the first found."""
+        message = self.state.message
+        return bool(message and message.text.startswith("reloaded: ") and self.snapshot.headline)
+
+    def _rebase(self) -> None:
+        self._before_rerun = self.snapshot.outcome
 
     def _watch(self) -> None:
         sides = zip(self.request.sides, self.snapshot.dumps.values(), strict=True)
-        local = [dump for side, dump in sides if isinstance(side, str) and "://" not in side]
+        local = [dump for side, dump in sides if isinstance(side, str) and "://" not in dump.label]
         if local:
             self.jobs.start(
                 "watch", lambda job: watch(local, self._opened_ns, job, self.load), lambda _: None
@@ -153,8 +223,13 @@ class Session:
         if isinstance(error, UsageError) and not self._has_loaded:
             self._give_up(error)
         else:
-            self.view = self.view.refusing(f"{error} (r retries)")
+            self.state = self.state.refusing(f"{error} (r retries)")
 
     def _give_up(self, error: TensortuiError) -> None:
         self.failure = error
-        self.app.exit()
+        self.close()
+
+
+def pairing(settings: Settings) -> object:
+    """What `P`, `U` and `A` change."""
+    return settings.pairs, settings.unpaired, settings.layouts

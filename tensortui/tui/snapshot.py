@@ -6,60 +6,89 @@ from dataclasses import dataclass, field, replace
 from tensortui.comparison import Comparison
 from tensortui.core.dump import Dump, Problem
 from tensortui.judge.outcome import Outcome
+from tensortui.match.pair import Pair
 from tensortui.render import summary
-from tensortui.render.outline import Entry, Outline, lone_nodes, paired_nodes, remark_nodes
+from tensortui.render.file_tree import file_outline
+from tensortui.render.outline import (
+    ItemKey,
+    Outline,
+    lone_items,
+    paired_items,
+    remark_items,
+)
+from tensortui.run.nodes import Run
 
 _LONGEST_NAME = 8
 
 
+@dataclass(eq=False)
+class Trees:
+    by_layers: Outline = field(default_factory=Outline)
+    dumps: dict[str, Dump] = field(default_factory=dict)  # by `ref` and `test`
+    _by_files: Outline | None = None
+
+    def arrange_by_files(self) -> Outline:
+        """Only once, and only if it is wanted."""
+        self._by_files = self._by_files or file_outline(self.by_layers, self.dumps)
+        return self._by_files
+
+
 @dataclass(frozen=True, eq=False)
 class Snapshot:
-    dumps: dict[str, Dump] = field(default_factory=dict)  # by `ref` and `test`
-    outline: Outline = field(default_factory=Outline)
-    run: Comparison | None = None
+    trees: Trees = field(default_factory=Trees)
+    comparison: Comparison | None = None
     outcome: Outcome | None = None
-    complete: bool = False  # the outline has every tensor
-    answer: str = ""  # once there is one
-    tally: str = ""
+    complete: bool = False  # the trees have every tensor
+    headline: str = ""  # once there is one
+    measuring: Pair | None = None
+
+    @property
+    def dumps(self) -> dict[str, Dump]:
+        return self.trees.dumps
 
     @property
     def names(self) -> dict[str, str]:
-        """What to call each side: its folder or file, if that is short and tells them apart."""
-        names = {
-            side: os.path.splitext(os.path.basename(dump.label.rstrip("/")))[0]
-            for side, dump in self.dumps.items()
-        }
-        telling = {name for name in names.values() if 1 < len(name) <= _LONGEST_NAME}
-        if len(telling) == 2 and names["ref"] != "test" and names["test"] != "ref":
-            return names
-        return {"ref": "ref", "test": "test"}
+        return _side_names(self.dumps)
 
     @property
-    def first(self) -> Entry | None:
+    def first(self) -> ItemKey | None:
         """The first divergence, as far as it is known."""
-        if not (self.outcome and self.answer and self.outcome.first_divergence):
+        if not (self.outcome and self.headline and (first := self.outcome.first_divergence)):
             return None
-        ref, test = self.outcome.first_divergence
-        return self.outline.find(("ref", ref) if ref is not None else ("test", test or ""))
+        return ("ref", first.ref) if first.ref is not None else ("test", first.test or "")
 
 
-def browsing(dump: Dump, complete: bool) -> Snapshot:
-    remarks = remark_nodes(dump.problems, dump.skipped, dump.notes)
-    outline = Outline([*lone_nodes(dump.values(), "ref"), *remarks])
-    return Snapshot({"ref": dump}, outline, complete=complete)
+def _side_names(dumps: dict[str, Dump]) -> dict[str, str]:
+    """What to call each side: its folder or file, if that is short and tells them apart."""
+    names = {
+        side: os.path.splitext(os.path.basename(dump.label.rstrip("/")))[0]
+        for side, dump in dumps.items()
+    }
+    telling = {name for name in names.values() if 1 < len(name) <= _LONGEST_NAME}
+    if len(telling) == 2 and names["ref"] != "test" and names["test"] != "ref":
+        return names
+    return {"ref": "ref", "test": "test"}
 
 
-def paired(run: Comparison) -> Snapshot:
-    snapshot = Snapshot({"ref": run.ref, "test": run.test}, run=run, complete=True)
-    return replace(
-        snapshot, outline=Outline(paired_nodes(run.plan, snapshot.dumps, snapshot.names))
-    )
+def of_one_side(dump: Dump, complete: bool) -> Snapshot:
+    remarks = remark_items(dump.problems, dump.skipped, dump.notes)
+    outline = Outline([*lone_items(Run(dump), "ref", dump), *remarks])
+    trees = Trees(outline, {"ref": dump})
+    if complete:  # one path opens by files, and this thread has the time to arrange them
+        trees.arrange_by_files()
+    return Snapshot(trees, complete=complete)
 
 
-def judged(snapshot: Snapshot, outcome: Outcome) -> Snapshot:
-    """Takes a snapshot of `paired`. The sentences walk every pair, so they are made here, once."""
-    answer = summary.answer(outcome) if outcome.finished or outcome.first else ""
-    snapshot = replace(snapshot, outcome=outcome, answer=answer, tally=summary.tally(outcome))
+def of_plan(comparison: Comparison) -> Snapshot:
+    dumps = {"ref": comparison.ref, "test": comparison.test}
+    outline = Outline(paired_items(comparison.plan, _side_names(dumps)))
+    return Snapshot(Trees(outline, dumps), comparison, complete=True)
+
+
+def with_outcome(snapshot: Snapshot, outcome: Outcome) -> Snapshot:
+    """Takes a snapshot of `of_plan`."""
+    headline = summary.answer(outcome) if outcome.finished or outcome.first else ""
+    snapshot = replace(snapshot, outcome=outcome, headline=headline)
     if not outcome.finished:
         return snapshot
     skipped = [
@@ -67,9 +96,7 @@ def judged(snapshot: Snapshot, outcome: Outcome) -> Snapshot:
         for dump in snapshot.dumps.values()
         for file in dump.skipped
     ]
-    remarks = remark_nodes(outcome.problems, skipped, outcome.notes)
-    return (
-        replace(snapshot, outline=Outline([*snapshot.outline.nodes, *remarks]))
-        if remarks
-        else snapshot
-    )
+    if remarks := remark_items(outcome.problems, skipped, outcome.notes):
+        outline = Outline([*snapshot.trees.by_layers.items, *remarks])
+        return replace(snapshot, trees=Trees(outline, snapshot.dumps))
+    return snapshot

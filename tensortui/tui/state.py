@@ -1,20 +1,15 @@
 """All that the user has chosen to see, as one frozen value."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from enum import StrEnum
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import NamedTuple
 
 from tensortui.core.boxes import Box, Shape
 from tensortui.render.numbers import Notation
-from tensortui.render.outline import NodeKey
-from tensortui.render.sheet import Style
+from tensortui.render.outline import ItemKey
+from tensortui.render.sheet import Arrangement
 from tensortui.render.spans import DOUBT
-from tensortui.tui.place import Place
-
-if TYPE_CHECKING:
-    from tensortui.tui.scene import Scene
-    from tensortui.tui.session import Session
+from tensortui.tui.viewport import Viewport
 
 
 class Pane(StrEnum):
@@ -24,106 +19,66 @@ class Pane(StrEnum):
 
 
 class Picture(StrEnum):
+    """What can take the place of the panes."""
+
     MAP = "mismatch map"
     AXES = "along each axis"
     HISTOGRAMS = "histograms"
     OVERVIEW = "overview"
+    DETAILS = "details"
     HELP = "keys"
-
-
-class Room(NamedTuple):
-    """The cells inside the panes' borders. A hidden pane has no lines."""
-
-    width: int = 0  # of the values and the diff
-    tree: int = 0
-    values: int = 0
-    diff: int = 0
-    picture: tuple[int, int] = (1, 1)  # width and height
-    titled: bool = False  # there is a line for a picture's title
 
 
 class Message(NamedTuple):
     text: str
     style: str = ""
+    refusal: bool = False  # the key could not be obeyed
 
 
 @dataclass(frozen=True)
-class Prompt:
-    question: str
-    accept: Callable[["Session", str], object]
-    suggestion: str = ""  # the answer if nothing is typed
-    hint: str = ""
-    choices: tuple[str, ...] = ()  # Tab offers those that contain what was typed
-    preview: Callable[["View", str], "View"] | None = None  # applied as the user types
-    one_key: bool = False  # needs no Enter
-    typed: str = ""
-    offered: int | None = None
-
-    @staticmethod
-    def pure(
-        question: str, accept: Callable[["Scene", str], "View"], *args: Any, **kwargs: Any
-    ) -> "Prompt":
-        """For an answer that changes only the view."""
-
-        def apply(session: "Session", text: str) -> None:
-            session.view = accept(session.scene, text)
-
-        return Prompt(question, apply, *args, **kwargs)
-
-    @property
-    def matches(self) -> list[str]:
-        return [choice for choice in self.choices if self.typed.casefold() in choice.casefold()]
-
-    @property
-    def text(self) -> str:
-        return self.typed if self.offered is None else self.matches[self.offered]
-
-
-@dataclass(frozen=True)
-class View:
+class State:
     # The tree
-    selected: NodeKey | None = None
-    group: NodeKey | None = None  # the tree's cursor, while it rests on a group
-    folds: frozenset[tuple[NodeKey, bool]] = frozenset()  # groups that were opened or closed
+    by_files: bool = False
+    selected: ItemKey | None = None
+    group: ItemKey | None = None  # the tree's cursor, while it rests on a group
+    folds: frozenset[tuple[ItemKey, bool]] = frozenset()  # groups that were opened or closed
     filter: str = ""
     only_differing: bool = False
     following: bool = True  # the first divergence, until the user moves
-    trail: tuple[NodeKey, ...] = ()  # the way back from a tensor's inputs
+    trail: tuple[ItemKey, ...] = ()  # the way back from a tensor's inputs
 
-    # The selected tensor
-    place: Place | None = None  # counts for any tensor of its shape
+    # The selected tensor. A viewport and a reshape count for any tensor of their shape.
+    viewport: Viewport | None = None
+    reshape: tuple[Shape, Shape] | None = None  # from, to
+    to_mismatch: bool = True  # the cursor goes there once it is known, unless the user has moved
     side: str = "test"
     raw: bool = False
     corrected: bool = False
     looseness: int = 0  # doublings of the threshold
+    sought: str = ""  # the value that was last searched for
 
     # How values are set out
-    style: Style = Style.BRACKETS
-    wrap: bool | None = None  # None: if the pane would stay mostly empty
+    arrangement: Arrangement = Arrangement.BRACKETS
+    wrap: bool | None = None  # None: if there is only one row
     step: int = 1
     tile: Shape = (4, 4)
     notation: Notation = Notation.FIXED
-    digits: int = 5
+    digits: int | None = None  # None: enough to show a mismatch
+    relative: bool = True  # the diff is in percent
 
-    # A picture in place of the panes
     picture: Picture | None = None
     zooms: tuple[Box, ...] = ()  # of the map, from the whole tensor inwards
     scrolled: int = 0  # pages
 
-    # The screen
     focus: Pane = Pane.TREE
     zoomed: bool = False
     message: Message | None = None
-    prompt: Prompt | None = None
 
-    def saying(self, text: str, style: str = "") -> "View":
+    def saying(self, text: str, style: str = "") -> "State":
         return replace(self, message=Message(text, style))
 
-    def refusing(self, text: str) -> "View":
-        return self.saying(text, DOUBT)
+    def refusing(self, text: str) -> "State":
+        return replace(self, message=Message(text, DOUBT, refusal=True))
 
-    def placed(self, place: Place) -> "View":
-        return replace(self, place=place, following=False)
-
-    def asking(self, prompt: Prompt) -> "View":
-        return replace(self, prompt=prompt, following=False)
+    def placed(self, viewport: Viewport) -> "State":
+        return replace(self, viewport=viewport, following=False, to_mismatch=False)

@@ -1,53 +1,45 @@
-"""The tensors in the panes: aligned, raw or corrected, with what was found out about them."""
+"""The tensors in the panes: aligned, raw, corrected or reshaped, and what is known about them."""
 
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 
+from tensortui.core.boxes import Shape
 from tensortui.core.progress import Progress
 from tensortui.core.source import NoValues
 from tensortui.core.tensor import Tensor
+from tensortui.core.views import reshape
+from tensortui.explain.analysis import Analysis
 from tensortui.explain.finding import Finding
+from tensortui.judge.outcome import Outcome
 from tensortui.judge.verdict import Judged
 from tensortui.match.layouts import Aligned, plain_layouts
 from tensortui.match.pair import Pair
-from tensortui.measure.measured import Measured
 from tensortui.measure.metrics import Metrics, measure
 from tensortui.measure.search import Search
-from tensortui.measure.threshold import Threshold
-from tensortui.render.outline import Entry
+from tensortui.render.outline import TreeEntry
 from tensortui.render.tree_rows import judged_of
-from tensortui.tui.jobs import Answer, Jobs
-from tensortui.tui.snapshot import Snapshot
-from tensortui.tui.state import View
+from tensortui.tui.jobs import Jobs, Result
+from tensortui.tui.state import State
 
 
 @dataclass(frozen=True)
 class Subject:
     sides: dict[str, Tensor]  # one, or two of one shape
-    side: str  # the one in the values pane
-    judged: Judged | None = None  # with the user's threshold, and the correction if it is applied
-    findings: Answer[list[Finding]] = field(default_factory=Answer)
+    side: str  # the one that is exported, and that shows where there is room for only one
+    judged: Judged | None = None
+    search: Search | None = None  # of the sides as they are shown; None while nothing is marked
+    findings: Result[list[Finding]] = field(default_factory=Result)
     raw: bool = False
     corrected: bool = False
+    reshaped: bool = False
 
     @property
     def tensor(self) -> Tensor:
         return self.sides[self.side]
 
     @property
-    def threshold(self) -> Threshold | None:
-        """None while nothing can be marked."""
-        markable = not (self.raw or self.described_only)
-        return self.judged.threshold if self.judged and markable else None
-
-    @property
-    def search(self) -> Search | None:
-        return self.judged.search if self.judged and self.threshold else None
-
-    @property
     def metrics(self) -> Metrics | None:
-        """Of the sides as they are shown."""
-        return self.judged.metrics if self.judged and self.threshold else None
+        return self.search.threshold.metrics if self.search else None
 
     @property
     def described_only(self) -> bool:
@@ -59,48 +51,91 @@ class Subject:
         return self.findings.value[0] if self.findings.value else None
 
 
-def subject_of(entry: Entry, view: View, snapshot: Snapshot, jobs: Jobs) -> Subject | None:
-    if entry.pair is None:
-        return Subject(entry.sides, next(iter(entry.sides))) if entry.sides else None
-    judged, findings, corrected = judged_of(entry, snapshot.outcome), Answer[list[Finding]](), None
-    if judged and judged.differs:
-        findings = _findings(judged, snapshot, jobs)
-        if view.corrected and findings.value and (fixed := findings.value[0].corrected):
-            known = judged
-            corrected = jobs.ask(
-                "correction", fixed, lambda job: _corrected(known, fixed, job), fixed.size
-            ).value
-    if judged and judged.threshold:
-        threshold = judged.threshold.scaled(2.0**view.looseness)
-        if corrected and corrected.metrics:
-            threshold = replace(threshold, metrics=corrected.metrics)
-        judged = replace(judged, measured=corrected or judged.measured, threshold=threshold)
-    aligned = judged.aligned if judged else _likeliest(entry.pair)
-    sides = entry.sides if view.raw else {"ref": aligned.ref, "test": aligned.test}
-    if sides["ref"].shape != sides["test"].shape:
-        sides = {view.side: sides[view.side]}
-    return Subject(sides, view.side, judged, findings, view.raw, corrected is not None)
+def start_findings(judged: Judged, outcome: Outcome, jobs: Jobs) -> None:
+    def find(progress: Progress) -> list[Finding]:
+        return Analysis(outcome, every=True, progress=progress).findings(judged)
+
+    jobs.ask("findings", _findings_question(judged, outcome), find)
+
+
+def _findings_question(judged: Judged, outcome: Outcome) -> object:
+    """A scan judges again and again, which changes no finding until it ends."""
+    return judged.measured, judged.differs, outcome.finished, outcome.settings
+
+
+def start_correction(ref: Tensor, corrected: Tensor, jobs: Jobs) -> None:
+    def work(progress: Progress) -> Metrics:
+        progress.begin("correcting", ref.size)
+        return measure(ref, corrected, progress)
+
+    jobs.ask("correction", corrected, work, ref.size)
+
+
+def subject_of(
+    entry: TreeEntry, state: State, outcome: Outcome | None, jobs: Jobs
+) -> Subject | None:
+    if not entry.sides:
+        return None
+    subject = Subject(entry.sides, next(iter(entry.sides)))
+    if entry.pair:
+        subject = _of_pair(entry.pair, judged_of(entry, outcome), state, outcome, jobs)
+    if state.reshape is None or state.reshape[0] != subject.tensor.shape:
+        return subject
+    shape, search = state.reshape[1], subject.search
+    sides = {side: _reshaped(tensor, shape) for side, tensor in subject.sides.items()}
+    search = search and _reshaped_search(search, shape)
+    return replace(subject, sides=sides, search=search, reshaped=True)
+
+
+def _of_pair(
+    pair: Pair, judged: Judged | None, state: State, outcome: Outcome | None, jobs: Jobs
+) -> Subject:
+    shown = pair if state.raw else judged.aligned if judged else _likeliest(pair)
+    sides = {"ref": shown.ref, "test": shown.test}
+    if shown.ref.shape != shown.test.shape:
+        sides = {state.side: sides[state.side]}
+    subject = Subject(sides, state.side, judged, raw=state.raw)
+    if judged and outcome:
+        findings = jobs.result("findings", _findings_question(judged, outcome))
+        subject = replace(subject, findings=findings)
+    search = judged.search if judged and not (state.raw or subject.described_only) else None
+    if search is None:
+        return subject
+    fixed = subject.finding.corrected if state.corrected and subject.finding else None
+    if fixed and judged and (metrics := jobs.result("correction", fixed).value):
+        search = _corrected(judged, fixed, metrics)
+        subject = replace(subject, sides=sides | {"test": fixed}, corrected=True)
+    return replace(subject, search=_scaled(search, state.looseness))
+
+
+# Each of these gives the same object again, by which the jobs know that they have read it already.
 
 
 @lru_cache(maxsize=8)
 def _likeliest(pair: Pair) -> Aligned:
-    """Until the pair is measured. The same object each time, so its pages are read once."""
+    """Until the pair is measured."""
     return plain_layouts(pair.ref, pair.test)[0]
 
 
-def _findings(judged: Judged, snapshot: Snapshot, jobs: Jobs) -> Answer[list[Finding]]:
-    outcome = snapshot.outcome
-    assert outcome is not None
-
-    def find(progress: Progress) -> list[Finding]:
-        from tensortui.explain.explain import explain  # the first screen needs none of it
-
-        return explain(judged, outcome, progress)
-
-    return jobs.ask("findings", (judged.measured, outcome.finished, outcome.settings), find)
+@lru_cache(maxsize=8)
+def _corrected(judged: Judged, test: Tensor, metrics: Metrics) -> Search:
+    """What remains is marked as in a pair that agrees."""
+    assert judged.threshold
+    return Search(judged.aligned.ref, test, replace(judged.threshold, metrics=metrics))
 
 
-def _corrected(judged: Judged, test: Tensor, progress: Progress) -> Measured:
-    progress.begin("correcting", test.size)
-    aligned = replace(judged.aligned, test=test)
-    return Measured(aligned, measure(aligned.ref, test, progress))
+@lru_cache(maxsize=8)
+def _scaled(search: Search, doublings: int) -> Search:
+    if not doublings:
+        return search
+    return Search(search.ref, search.test, search.threshold.scaled(2.0**doublings))
+
+
+@lru_cache(maxsize=8)
+def _reshaped(tensor: Tensor, shape: Shape) -> Tensor:
+    return reshape(tensor, shape)
+
+
+@lru_cache(maxsize=8)
+def _reshaped_search(search: Search, shape: Shape) -> Search:
+    return search.reshaped(shape)

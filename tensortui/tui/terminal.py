@@ -130,10 +130,41 @@ class TerminalApp(App[None]):
             try:
                 self.run(loop=loop)
             finally:
-                for number in _ENDING:
+                for number in *_ENDING, signal.SIGTSTP, signal.SIGCONT:
                     loop.remove_signal_handler(number)
         if self._exception:
             raise self._exception
+
+    def on_ready(self) -> None:
+        if not self.is_headless:  # Textual's own handlers come back to a blank screen
+            loop = asyncio.get_running_loop()
+            loop.add_signal_handler(signal.SIGTSTP, self.stop_until_resumed, os.getpid())
+            loop.add_signal_handler(signal.SIGCONT, self._continued)
+
+    def redraw(self) -> None:
+        self.screen.refresh(layout=True)
+        for widget in self.screen.children:
+            widget.refresh()
+
+    def stop_until_resumed(self, process: int = 0) -> None:
+        """0 is the whole job, as with Ctrl+Z elsewhere. Without a shell, nothing stops."""
+        if self.is_headless:
+            return
+        with self.suspend(), _handlers_kept():
+            for number in signal.SIGTSTP, signal.SIGCONT:
+                signal.signal(number, signal.SIG_DFL)
+            os.kill(process, signal.SIGTSTP)
+            _wait_for_the_foreground()
+        self.redraw()
+
+    def _continued(self) -> None:
+        """After SIGSTOP, which cannot be caught. The shell has reset the terminal since."""
+        with _handlers_kept():
+            signal.signal(signal.SIGCONT, signal.SIG_DFL)
+            _wait_for_the_foreground()
+        with self.suspend():
+            pass
+        self.redraw()
 
     def _print_error_renderables(self) -> None:
         """The caller reports a failure, without a traceback."""
@@ -142,6 +173,13 @@ class TerminalApp(App[None]):
         if isinstance(renderable, ChopsUpdate):
             renderable = _ExactUpdate(renderable.chops, renderable.spans, renderable.chop_ends)
         super()._display(screen, renderable)
+
+
+def _wait_for_the_foreground() -> None:
+    """After `bg`, the terminal is the shell's."""
+    with suppress(OSError):  # it is not this process's controlling terminal
+        while os.tcgetpgrp(1) != os.getpgrp():
+            os.kill(os.getpid(), signal.SIGSTOP)
 
 
 @contextmanager
@@ -156,7 +194,7 @@ def _own_loop() -> Iterator[asyncio.AbstractEventLoop]:
 
 @contextmanager
 def _handlers_kept() -> Iterator[None]:
-    """Textual leaves its own behind, in the program that called `explore`."""
+    """Textual, for one, leaves its own behind in the program that called `explore`."""
     handlers = {
         number: signal.getsignal(number) for number in map(signal.Signals.__getitem__, _SIGNALS)
     }

@@ -22,7 +22,7 @@ from tests.tui.pseudo_terminal import TENSORTUI, Terminal
 
 SIZE = 160, 50
 RIGHT, LEFT, DOWN, END, PAGE_DOWN = "\x1b[C", "\x1b[D", "\x1b[B", "\x1b[F", "\x1b[6~"
-VALUE = rb"\d\.\d{5}\b"
+VALUE = rb"\d\.\d{3,7}\b"
 EMPTY_APP = """
 import numpy
 from textual.app import App
@@ -55,13 +55,15 @@ def _rows(folder):
     differing = [*TENSORTUI, *write_folders(folder / "differing", 2, 512, 512, gain=1.5)]
     with Terminal(differing, SIZE) as terminal:
         terminal.sees("mismatch")
-        terminal.type("\t")
+        terminal.type("\tg0,0\r")
         terminal.until_quiet(1)
         yield from traffic(terminal)
         idle = key_latency(terminal)
         terminal.type("m")
         yield Row("bytes for the map", terminal.until_quiet(1) / 1000, "KB", at_most=30)
     yield from during_scan(huge, idle)
+    quits = quitting(huge, "comparing 1%"), quitting(differing, " of 262,144 mismatch")
+    yield ratio("quitting during a scan / when idle", *quits, at_most=1.2)
     with Terminal(many, SIZE) as terminal:
         seconds_until(terminal, VALUE)
         terminal.type("\t")
@@ -112,10 +114,19 @@ def during_scan(command, idle):
         yield Row("its memory", int(peak[1]) * 1024 / 1e6, "MB", at_most=200)
         if "comparing" not in terminal.text:
             raise RuntimeError("the scan ended before the keys were timed")
-        start = time.perf_counter()
-        terminal.type("q")
-        terminal.status()
-        yield Row("quitting in mid-scan", 1000 * (time.perf_counter() - start), "ms")
+
+
+def quitting(command, sign, rounds=5):
+    times = []
+    for _ in range(rounds):
+        with Terminal(command, SIZE) as terminal:
+            terminal.sees(sign)
+            terminal.until_quiet(0.2)
+            start = time.perf_counter()
+            terminal.type("q")
+            terminal.status()
+            times.append(time.perf_counter() - start)
+    return statistics.median(times)
 
 
 def key_latency(terminal, count=30):

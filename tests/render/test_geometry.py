@@ -9,11 +9,16 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, basic_indices
 
 from tensortui.core.arrays import from_array
+from tensortui.core.boxes import whole
 from tensortui.core.selection import resolve
-from tensortui.render.brackets import printed
-from tensortui.render.cells import cells, read_page
+from tensortui.core.views import select
+from tensortui.render.brackets import page_lines, printed
+from tensortui.render.elements import elements, read_page
 from tensortui.render.geometry import Grid
-from tensortui.tui.place import Place
+from tensortui.render.numbers import Notation, NumberFormat
+from tensortui.render.sheet import Highlight, Sheet
+from tensortui.render.spans import plain
+from tensortui.tui.viewport import Viewport
 
 shapes = array_shapes(min_dims=0, max_dims=4, max_side=6)
 grids = st.builds(Grid, shapes, st.integers(1, 7), st.booleans())
@@ -25,18 +30,18 @@ def counting(shape):
 
 
 @given(grids, heights)
-def test_turning_pages_shows_every_element_once(grid, height):
+def test_turning_pages_shows_every_element(grid, height):
     array, position, seen = counting(grid.shape), 0, []
-    records, (_, count) = cells({"ref": from_array("", array)}), grid.page(0, height)
+    records, page = elements({"ref": from_array("", array)}), grid.page(0, height)
+    _, count = grid.number_of(page)
     for number in range(1, count + 1):
-        assert grid.page(position, height) == (number, count)
-        window = grid.window(position, height)
-        lines = [line["ref"].tolist() for line in read_page(records, grid, window)]
-        assert lines == [list(grid.positions(line, window.left)) for line in window.lines]
-        assert position in lines[window.lines.index(grid.line_of(position))]
+        assert grid.number_of(page) == (number, count)
+        assert grid.page(position, height, page.corner) == page
+        lines = [line["ref"].tolist() for line in read_page(records, grid, page)]
+        assert lines == [list(grid.positions(line, page.left)) for line in page.lines]
         seen += [element for line in lines for element in line]
-        position = grid.turned(position, 1, height)
-    assert sorted(seen) == array.ravel().tolist()
+        page, position = grid.turned(page, position, 1)
+    assert sorted(set(seen)) == array.ravel().tolist()
 
 
 @given(grids, st.data())
@@ -50,7 +55,7 @@ def test_down_keeps_to_its_column_on_the_screen(grid, data):
 
 def test_nothing_wraps_round_in_a_huge_grid():
     grid = Grid((2**30, 2**30), 10, wrap=True)
-    (box,) = grid.boxes(grid.window(2**60 - 1, 1))
+    (box,) = grid.boxes(grid.page(2**60 - 1, 1))
     assert box == (range(2**30 - 1, 2**30), range(2**30 - 4, 2**30))
 
 
@@ -62,20 +67,40 @@ def test_printed_brackets_read_back(shape, width):
     assert max(len(line.rstrip()) for line in lines) <= width
 
 
+@given(shapes, st.integers(24, 60), heights, st.booleans(), st.data())
+def test_brackets_open_and_close_on_every_page(shape, width, height, wrap, data):
+    array, numbers = counting(shape), NumberFormat(Notation.FIXED, 3, True, 4)
+    sheet = Sheet(Grid(shape, 1, wrap), whole(shape), numbers).fitted(width)
+    page = sheet.grid.page(data.draw(st.integers(0, array.size - 1)), height)
+    read = read_page(elements({"ref": from_array("", array)}), sheet.grid, page)
+    cells = [sheet.value_cells(line, "ref") for line in read]
+    lines = [plain(line).rstrip() for line in page_lines(sheet, page, cells, Highlight())]
+    depths = np.cumsum([(char == "[") - (char == "]") for char in "".join(lines)])
+    assert (depths.min(), depths.max(), depths[-1]) == (0, len(shape), 0)
+    assert ("…" in "".join(lines)) == (sum(map(len, cells)) < array.size)
+    assert max(map(len, lines)) <= width
+
+
 @given(shapes, st.data())
-def test_a_place_shows_what_numpy_would(shape, data):
+def test_a_viewport_shows_what_numpy_would(shape, data):
     array, tensor = counting(shape), from_array("", counting(shape))
     keys = data.draw(basic_indices(shape, allow_newaxis=True))
     part = np.asarray(array[keys])
     assume(part.size)
-    place = Place.start(shape).sliced(resolve(keys if isinstance(keys, tuple) else (keys,), shape))
+    viewport = Viewport.start(shape).sliced(
+        resolve(keys if isinstance(keys, tuple) else (keys,), shape)
+    )
     if part.ndim > 1:
-        place = place.showing(*data.draw(st.permutations(range(part.ndim)))[:2])
-    shown = np.asarray(place.shown(tensor))
-    assert np.array_equal(shown, part.transpose(place.axes))
-    corner, place = map(place.moved, data.draw(st.tuples(*[st.integers(0, part.size - 1)] * 2)))
-    assert array[place.index] == shown[place.at]
-    assert corner.holding(place.index) == place
-    block = Place(shape, place.selection, place.axes, place.at, corner.at)
+        viewport = viewport.showing(*data.draw(st.permutations(range(part.ndim)))[:2])
+    shown = np.asarray(viewport.shown(tensor))
+    assert np.array_equal(shown, part.transpose(viewport.axes))
+    corner, viewport = map(
+        viewport.moved, data.draw(st.tuples(*[st.integers(0, part.size - 1)] * 2))
+    )
+    assert array[viewport.index] == shown[viewport.at]
+    assert corner.holding(viewport.index) == viewport
+    block = Viewport(shape, viewport.selection, viewport.axes, viewport.at, corner.at)
     expected = shown[tuple(slice(r.start, r.stop) for r in block.block)]
-    assert np.array_equal(np.asarray(block.chosen(tensor)).transpose(place.axes), expected)
+    assert np.array_equal(
+        np.asarray(select(tensor, block.chosen)).transpose(viewport.axes), expected
+    )

@@ -13,13 +13,13 @@ from contextlib import suppress
 
 import numpy as np
 import pytest
+from tensortui.tui.commands.opening import Start
 
 import tensortui
 from tensortui.core.errors import ReadError
 from tensortui.core.settings import Settings
 from tensortui.storage import ssh
 from tensortui.tui.app import Explorer
-from tensortui.tui.commands.opening import Start
 from tensortui.tui.session import Request
 from tests.helpers import SAMPLE_DUMPS, normal, write_run
 from tests.tui.driving import User, in_loop

@@ -10,8 +10,9 @@ from textual import events
 
 from tensortui.api.sides import open_side
 from tensortui.core.settings import Settings
+from tensortui.render.spans import plain
 from tensortui.tui.app import Explorer
-from tensortui.tui.commands.opening import Start
+from tensortui.tui.navigation import Start
 from tensortui.tui.session import Request
 
 _PATIENCE = 30
@@ -67,18 +68,25 @@ class User:
     async def sees(self, text):
         await self.until(lambda: text in self.text())
 
-    def text(self, selector="Canvas"):
-        """What the widgets draw, one after the other."""
-        return "\n".join(
-            widget.render_line(y).text
-            for widget in self.app.screen.query(selector)
-            if widget.display
-            for y in range(widget.size.height)
-        )
+    def text(self, part=None):
+        """The screen, or `answer`, `status` or a pane of it."""
+        lines, layout = self.app.main.canvas.lines, self.session.scene.layout
+        texts = [plain(line) for line in lines]
+        if part in ("answer", "status"):
+            texts = texts[:1] if part == "answer" else texts[-layout.status :]
+        elif part:
+            x, y, width, height = layout.panes.get(part, (0, 0, 0, 0))
+            texts = [text[x : x + width] for text in texts[y : y + height]]
+        return "\n".join(texts)
+
+    def styles(self, text):
+        """Of the pieces of the screen that are exactly this text."""
+        lines = self.app.main.canvas.lines
+        return [span.style.split() for line in lines for span in line if span.text == text]
 
     @property
     def index(self):
-        return self.session.scene.place.index
+        return self.session.scene.viewport.index
 
     @property
     def name(self):

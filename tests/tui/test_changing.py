@@ -51,9 +51,11 @@ async def test_a_block_is_exported_with_both_sides_and_copied():
             assert saved["diff"][0, 1] == 9 - float(A[1, 2])
         await user.press("y")
         assert user.app.clipboard.startswith(f"[[{A[1, 1]!s}, 9.0, ")
-        await user.press("v")
         await user.answer("e", "")
-        assert np.array_equal(np.load("tensor.npy"), test)
+        assert np.array_equal(np.load("tensor_test_1-3_1-4.npy"), test[1:3, 1:4])
+        await user.press("escape")
+        await user.answer("e", "")
+        assert np.array_equal(np.load("tensor_test.npy"), test)
 
 
 @in_loop
@@ -69,7 +71,7 @@ async def test_an_export_asks_before_it_replaces_and_spares_inputs(tmp_path):
         assert np.array_equal(np.loadtxt("old.csv", delimiter=","), A)
         await user.answer("s", "0")
         await user.answer("e", "run/a.bin")
-        assert "is an input" in user.text("#status")
+        assert "is an input" in user.text("status")
         assert (folder / "a.bin").read_bytes() == dump_bytes(A)
 
 
@@ -79,26 +81,31 @@ async def test_pairs_can_be_broken_and_made():
     async with exploring(ref, test, pairs={"x{n}": "y{n}"}) as user:
 
         def pairs():
-            return [pair.names for pair in user.session.snapshot.run.plan.pairs]
+            return [pair.names for pair in user.session.snapshot.comparison.plan.pairs]
 
-        assert "paired by rule" in user.text("#diff")
+        await user.press("E")
+        assert "paired by rule" in user.text()
         await user.press("U")
         assert (pairs(), user.name) == ([("x1", "y1")], "y0")
         await user.answer("P", "x1")
         assert ("x1", "y0") in pairs()
-        assert "first divergence: x1 ↔ y0" in user.text("#answer")
+        assert "first divergence: x1 ↔ y0" in user.text("answer")
+        await user.press("u", "u")
+        assert pairs() == [("x0", "y0"), ("x1", "y1")]
+        await user.press("u")
+        assert "no pair, alignment or precision has been changed" in user.text("status")
 
 
 @in_loop
 async def test_a_pair_can_be_realigned_and_seen_raw():
     async with exploring(A, np.ascontiguousarray(A.T)) as user:
-        assert "aligned: [32, 6] transposed" in user.text("#diff")
+        assert "32x6xf32  strides [6, 1]  aligned: transpose" in user.text("values")
         await user.press("R")
-        assert "sizes = [32, 6]" in user.text("#values")
+        assert "sizes = [32, 6] strides = [6, 1]" in user.text("values")
         await user.answer("A", "reshape")
-        assert "first divergence" in user.text("#answer")
+        assert "first divergence" in user.text("answer")
         await user.answer("A", "auto")
-        assert "no divergence" in user.text("#answer")
+        assert "no divergence" in user.text("answer")
 
 
 @in_loop
@@ -144,12 +151,12 @@ async def test_a_failed_read_is_a_message_and_can_be_retried():
             raise ReadError("ssh://host/a", "the connection was lost")
 
     async with exploring(A, watched(A, link)) as user:
-        assert "the connection was lost (r retries)" in user.text("#values")
-        assert "the connection was lost" in user.text("#diff")
+        assert "the connection was lost (r retries)" in user.text("values")
+        assert "the connection was lost" in user.text("diff")
         down.clear()
         await user.press("r")
-        assert "no divergence" in user.text("#answer")
-        assert f"{A[0, 0]:.5f}" in user.text("#values")
+        assert "no divergence" in user.text("answer")
+        assert f"{A[0, 0]:.3f}" in user.text("values")
 
 
 @in_loop
@@ -160,9 +167,9 @@ async def test_a_long_comparison_gives_way_to_the_selected_pair():
         {"long": endless, "next": endless, "short": -A},
     )
     async with exploring(ref, test, settled=False) as user:
-        await user.sees("1.00000")
+        await user.sees("1.0000")
         await user.sees("✗ short")  # short pairs do not wait for long ones
-        assert "first divergence" not in user.text("#answer")  # an earlier one may differ too
+        assert "first divergence" not in user.text("answer")  # an earlier one may differ too
 
 
 @in_loop
@@ -192,7 +199,7 @@ async def test_values_show_before_a_large_input_is_open(kind, tmp_path, monkeypa
     go, open_side = threading.Event(), loading.open_side
     monkeypatch.setattr(loading, "open_side", lambda *args: go.wait() and open_side(*args))
     async with exploring(path, settled=False) as user:
-        await user.sees("[  0.25000]")
+        await user.sees("0.2500]")
         go.set()
         await user.sees("600 tensors" if kind == "folder" else "2 tensors")
 

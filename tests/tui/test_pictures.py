@@ -8,15 +8,15 @@ from rich.console import Console
 
 from tensortui.core.arrays import from_array
 from tensortui.core.source import ArraySource
-from tensortui.tui.keys import _IN_A_PICTURE
+from tensortui.tui.keys import IN_A_PICTURE
 from tests.helpers import noisy, normal
 from tests.pairs import partly_known
 from tests.tui.driving import exploring, in_loop
 
 A, BIG = normal(4, 64), normal(6, 300, 200, seed=2)
-SPOILED = BIG.copy()
-SPOILED[4, 213, 77] = 50
-REF, TEST = {"a": A, "big": BIG, "c": -A}, {"a": noisy(A, 1e-4), "big": SPOILED, "c": -A}
+ONE_WRONG = BIG.copy()
+ONE_WRONG[4, 213, 77] = 50
+REF, TEST = {"a": A, "big": BIG, "c": -A}, {"a": noisy(A, 1e-4), "big": ONE_WRONG, "c": -A}
 
 
 @in_loop
@@ -28,7 +28,7 @@ async def test_the_map_leads_to_the_one_bad_element():
         await user.sees("× the threshold")
         assert user.index != (4, 213, 77)
         await user.press("enter")
-        assert (user.index, user.session.view.picture) == ((4, 213, 77), None)
+        assert (user.index, user.session.state.picture) == ((4, 213, 77), None)
 
 
 @in_loop
@@ -36,12 +36,12 @@ async def test_zooming_in_and_out():
     async with exploring(REF, TEST) as user:
         await user.press("m", "w")
         await user.sees("× the threshold")
-        whole = user.text("#picture")
+        whole = user.text()
         await user.press(*"z" * 5)
         await user.sees("one element already")
-        assert "[4, 213, 77]" in user.text("#picture")
+        assert "[4, 213, 77]" in user.text()
         await user.press(*"Z" * 5)
-        assert user.text("#picture") == whole
+        assert user.text() == whole
 
 
 @in_loop
@@ -50,7 +50,7 @@ async def test_a_picture_follows_the_tensor_and_the_threshold():
         await user.press("m", "[")
         await user.sees(" 0 of 256 cells mismatch")
         await user.press(*"-" * 10)
-        assert " 0 of 256 cells" not in user.text("#picture")
+        assert " 0 of 256 cells" not in user.text()
 
 
 @pytest.mark.parametrize(
@@ -59,11 +59,11 @@ async def test_a_picture_follows_the_tensor_and_the_threshold():
 @in_loop
 async def test_each_opens_and_closes(key, says):
     async with exploring(REF, TEST, size=(80, 24)) as user:
-        for closing in key, "escape", "tab":
+        for closing in key, "escape", "q", "tab":
             await user.press(key)
             await user.sees(says)
             await user.press(closing)
-            await user.sees("Tree")
+            await user.sees("Layers")
 
 
 @in_loop
@@ -72,12 +72,12 @@ async def test_the_overview_leads_to_a_pair():
         await user.press("o", "left", "left")
         await user.sees(" a   close ")
         await user.press("end", "enter")
-        assert (user.name, user.session.view.picture) == ("c", None)
+        assert (user.name, user.session.state.picture) == ("c", None)
 
 
 @in_loop
 async def test_one_side_shows_its_values():
-    async with exploring(SPOILED) as user:
+    async with exploring(ONE_WRONG) as user:
         await user.press("m", "w")
         await user.sees("largest magnitude 50")
         await user.press("o")
@@ -101,7 +101,7 @@ async def test_closing_cancels_a_slow_read():
         await user.press("a")
         released.set()
         await user.until(job.ended.is_set)
-        assert (user.session.view.picture, len(reads)) == (None, 1)
+        assert (user.session.state.picture, len(reads)) == (None, 1)
 
 
 @pytest.mark.parametrize("error", [0.04, 1.0])
@@ -111,7 +111,7 @@ async def test_the_busiest_map_is_under_30_kb(error):
     async with exploring(ref, noisy(ref, error), size=(160, 50)) as user:
         await user.press("m")
         await user.sees("cells mismatch")
-        console, canvas = Console(force_terminal=True), user.app.main.picture
+        console, canvas = Console(force_terminal=True), user.app.main.canvas
         lines = [canvas.render_line(y).render(console) for y in range(canvas.size.height)]
         assert 10_000 < len("".join(lines).encode()) < 29_000
 
@@ -144,7 +144,7 @@ async def test_random_keys_on_odd_tensors(size):
     }
     changed = {"log": partly_known(-normal(9, 70), np.eye(9, 70)), "misfit": normal(2, 3, 4)}
     test = ref | changed | {"rank 8": -ref["rank 8"], "more": normal(11)}
-    keys = [*sorted(_IN_A_PICTURE.keys() - set("?gbr")), *("maHo][" * 3)]
+    keys = [*sorted(IN_A_PICTURE.keys() - set("?gbr")), *("maHo][" * 3)]
     async with exploring(ref, test, size=size) as user:
         for key in random.Random(0).choices(keys, k=40):
             await user.press(key)

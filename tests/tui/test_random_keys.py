@@ -7,12 +7,12 @@ import ml_dtypes
 import numpy as np
 import pytest
 
-from tensortui.tui.keys import COMMANDS
+from tensortui.tui.keys import ACTIONS
 from tests.helpers import SAMPLE_DUMPS, normal
 from tests.tui.driving import exploring, in_loop
 
 COUNT = int(os.environ.get("RANDOM_KEYS", "120"))
-KEYS = [key for key in COMMANDS if key not in ("q", "ctrl+c")] + ["]", "[", "tab"] * 4
+KEYS = [key for key in ACTIONS if key not in ("q", "ctrl+c", ":", "ctrl+p")] + ["]", "[", "tab"] * 4
 ANSWERS = [
     "",
     "0",
@@ -28,7 +28,7 @@ ANSWERS = [
     "[/",
     "漢",
 ]
-ANSWERS += ["out.npz", "out.csv", "y", "auto", "reshape", "rank8"]
+ANSWERS += ["out.npz", "out.csv", "y", "auto", "reshape", "rank8", "-1, 2", "> 0", "@3"]
 SIZES = [(30, 8), (80, 24), (160, 50), (64, 20), (10, 3)]
 
 
@@ -79,7 +79,7 @@ async def test_random_keys(name):
         for _ in range(COUNT):
             if chance.random() < 0.03:
                 await user.pilot.resize_terminal(*chance.choice(SIZES))
-            asked = user.session.view.prompt
+            asked = user.session.prompt
             for key in [*chance.choice(ANSWERS), "enter"] if asked else [chance.choice(KEYS)]:
                 user.send(key)
             await (user.settle() if chance.random() < 0.7 else user.pilot.pause(0))

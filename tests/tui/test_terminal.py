@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 import tomllib
+from functools import partial
 
 import numpy as np
 import pytest
@@ -59,7 +60,7 @@ def test_few_bytes_cross_the_link(run):
         terminal.sees("test is 2")
         terminal.sees("19,200 mismatch")
         terminal.sees("mean")
-        terminal.type(f"\t{RIGHT}")
+        terminal.type(f"\tg0,0\r{RIGHT}")
         terminal.sees("[0, 1]  ref")
         for key, sign, limit in (
             (RIGHT, "[0, 2]", 1e3),
@@ -71,6 +72,38 @@ def test_few_bytes_cross_the_link(run):
             terminal.sees(sign)
             terminal.until_quiet(0)
             assert len(terminal.received) - before < limit
+
+
+def test_leaving_offers_to_save_changed_pairs_to_a_new_file(run, tmp_path):
+    (tmp_path / "tensortui.toml").write_text("# mine")
+    with Terminal(run) as terminal:
+        terminal.type("Uq")
+        terminal.sees("Save your pairs to tensortui-2.toml?")
+        terminal.type("y")
+        assert terminal.status() == 0
+        assert b"saved tensortui-2.toml" in terminal.received
+    assert tomllib.loads((tmp_path / "tensortui-2.toml").read_text())["unpaired"] == ["b"]
+    assert (tmp_path / "tensortui.toml").read_text() == "# mine"
+
+
+def test_the_screen_comes_back_after_a_stop_and_on_ctrl_l(run):
+    with Terminal(run) as terminal:
+        terminal.sees("19,200 mismatch")
+
+        def stop_and_continue():
+            terminal.process.send_signal(signal.SIGSTOP)
+            terminal.process.send_signal(signal.SIGCONT)
+
+        for wake in stop_and_continue, *(partial(terminal.type, key) for key in "\x1a\x0c"):
+            terminal.until_quiet()
+            assert "strides" in terminal.text
+            terminal.screen.reset()
+            wake()
+            terminal.sees("first divergence")
+            terminal.sees("q quit")
+        terminal.type("q")
+        assert terminal.status() == 0
+        assert terminal.is_given_back()
 
 
 def test_sigterm_gives_the_terminal_back(run):
@@ -92,7 +125,7 @@ def test_an_ascii_terminal_without_colour_shrinks_and_grows(run):
     with Terminal(run, LC_ALL="C", NO_COLOR="1") as terminal:
         terminal.sees("x first divergence: b")
         terminal.type(b"\xe9\xff")
-        for size, sign in ((30, 8), "Tree"), ((100, 30), "Diff"):
+        for size, sign in ((30, 8), "Layers"), ((100, 30), "Diff"):
             terminal.resize(*size)
             terminal.screen.reset()
             terminal.process.send_signal(signal.SIGWINCH)
@@ -108,7 +141,7 @@ def test_a_pipe_on_stdin_leaves_the_keyboard_working():
     with Terminal([*TENSORTUI, "-"], stdin=subprocess.PIPE) as terminal:
         terminal.process.stdin.write(dump_bytes([[1.5, 2.5], [3.5, 4.5]]))
         terminal.process.stdin.close()
-        terminal.sees("4.50000")
+        terminal.sees("4.5000")
         terminal.type("g1,0\rr")
         terminal.sees("reloaded")
         assert "[1, 0]  = 3.5" in terminal.text

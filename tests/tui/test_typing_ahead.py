@@ -57,7 +57,7 @@ def pair():
 @in_loop
 async def test_a_key_that_needs_a_long_scan_waits_for_it(held):
     async with exploring(*pair(), settled=False) as user:
-        await user.sees("Diff  a")
+        await user.sees("test a")
         for key in "fn":
             user.send(key)
         await user.sees("none so far")
@@ -70,8 +70,8 @@ async def test_a_key_that_needs_a_long_scan_waits_for_it(held):
 async def test_a_key_after_a_pause_ends_the_waiting(held, monkeypatch):
     monkeypatch.setattr(keyboard, "_PAUSE", 0)
     async with exploring(*pair(), settled=False) as user:
-        await user.sees("Diff  a")
+        await user.sees("test a")
         user.send("n")
         await user.sees("still being compared")
         user.send("]")
-        await user.sees("Diff  b")
+        await user.sees("test b")

@@ -10,7 +10,7 @@ from tensortui.core.dtypes import Array, Floats
 from tensortui.core.progress import Progress
 from tensortui.render.pictures import ink
 from tensortui.render.pictures.pictured import Pictured, Reading
-from tensortui.render.spans import ACCENT, BAD, QUIET, STRONG, Span, Spans, said
+from tensortui.render.spans import ACCENT, BAD, QUIET, STRONG, Span, Spans, styled
 from tensortui.render.summary import brief
 
 _MOST_BINS = 1 << 16  # per axis; beyond it neighbouring indices are summed together
@@ -68,7 +68,7 @@ def draw_profiles(
 ) -> list[Spans]:
     """May be taller than `height`, if there are many axes."""
     if not profiles:
-        return [said("one element has no axis to look along")]
+        return [styled("one element has no axis to look along")]
     rows = max(1, min(_TALLEST, (height - 1) // len(profiles) - _MARGIN))
     entries = [("█", ACCENT, "RMS of Δ / row RMS" if pictured.search else "RMS of the values")]
     entries += [(ink.MISMATCH_MARK, BAD, "has a mismatch")] if pictured.search else []
@@ -98,7 +98,7 @@ def _chart(pictured: Pictured, profile: Profile, width: int, rows: int) -> list[
         " ",
     )
     indices = (starts * profile.step).tolist()
-    bars = [said(row, ACCENT) for row in ink.bars(heights, rows)]
+    bars = [styled(row, ACCENT) for row in ink.bars(heights, rows)]
     base, under = "".join(marks), ink.index_ruler(indices, wide, width)
     frame = ink.framed(bars, {0: brief(rms.max())}, base, under, _GUTTER)
     return [_title(pictured, profile), *frame]
@@ -108,8 +108,8 @@ def _title(pictured: Pictured, profile: Profile) -> Spans:
     rms, known = profile.rms, profile.known > profile.nonfinite
     title = [Span(f"axis {profile.axis}", STRONG), Span(f" ({pictured.shape[profile.axis]:,})")]
     if not rms.any():
-        return title + said("   0 throughout" if known.any() else "   no finite value is known")
+        return title + styled("   0 throughout" if known.any() else "   no finite value is known")
     at = int(rms.argmax()) * profile.step
     where = f"{at}" if profile.step == 1 else f"{at}:{at + profile.step}"
     median = brief(float(np.median(rms[known])))
-    return title + said(f"   largest {brief(rms.max())} at {where}   median {median}")
+    return title + styled(f"   largest {brief(rms.max())} at {where}   median {median}")

@@ -7,20 +7,20 @@ import numpy as np
 from tensortui.core.boxes import Box, Index, box_shape, unravel
 from tensortui.core.dtypes import Array, Floats, Mask
 from tensortui.core.progress import Progress
-from tensortui.render.pictures.grid import Grid
+from tensortui.render.pictures.grid import MapGrid
 from tensortui.render.pictures.pictured import Pictured
 
 
-class Cells(NamedTuple):
+class MapCells(NamedTuple):
     """The arrays are flat, in reading order."""
 
-    grid: Grid
+    grid: MapGrid
     heat: Floats
     known: Mask
     nonfinite: Mask
 
 
-def measure_cells(pictured: Pictured, grid: Grid, progress: Progress) -> Cells:
+def measure_cells(pictured: Pictured, grid: MapGrid, progress: Progress) -> MapCells:
     heat, nonfinite = np.zeros(grid.bins), np.zeros(grid.bins, bool)
     # A log is read wherever it may be known, since that is part of the picture.
     known = np.full(grid.bins, pictured.complete)
@@ -31,10 +31,10 @@ def measure_cells(pictured: Pictured, grid: Grid, progress: Progress) -> Cells:
             _merge(nonfinite, reading.nonfinite, box, grid)
         if not pictured.complete:
             _merge(known, reading.known, box, grid)
-    return Cells(grid, heat.ravel(), known.ravel(), nonfinite.ravel())
+    return MapCells(grid, heat.ravel(), known.ravel(), nonfinite.ravel())
 
 
-def _merge(cells: Array, block: Array, box: Box, grid: Grid) -> None:
+def _merge(cells: Array, block: Array, box: Box, grid: MapGrid) -> None:
     touched: list[Any] = [...]
     for axis in reversed(range(len(box))):
         first, step = box[axis].start - grid.box[axis].start, grid.steps[axis]

@@ -16,7 +16,7 @@ _ZOOM = 4
 
 
 @dataclass(frozen=True)
-class Grid:
+class MapGrid:
     box: Box  # nonempty
     steps: Shape  # elements per bin
     columns: int
@@ -39,7 +39,7 @@ class Grid:
         return bool(self.down) and self.down == self.across
 
     def cell_of(self, index: Index) -> int:
-        """Cells are numbered in reading order."""
+        """MapCells are numbered in reading order."""
         places = zip(index, self.box, self.steps, strict=True)
         return ravel([(at - r.start) // step for at, r, step in places], self.bins)
 
@@ -64,7 +64,7 @@ class Grid:
         return tuple(box)
 
 
-def lay_out(box: Box, width: int, height: int) -> Grid:
+def lay_out(box: Box, width: int, height: int) -> MapGrid:
     """The grid within this many characters that tells most about every axis."""
     axes = tuple(axis for axis, r in enumerate(box) if len(r) > 1)
     if len(axes) < 2:
@@ -73,23 +73,23 @@ def lay_out(box: Box, width: int, height: int) -> Grid:
     return max((_nested(box, axes[:at], axes[at:], width, height) for at in splits), key=_merit)
 
 
-def _merit(grid: Grid) -> tuple[float, int]:
+def _merit(grid: MapGrid) -> tuple[float, int]:
     resolved = [min(1, n / min(len(r), _ENOUGH)) for n, r in zip(grid.bins, grid.box, strict=True)]
     return prod(resolved), prod(grid.bins).bit_length() // 2
 
 
 def _nested(
     box: Box, down: tuple[int, ...], across: tuple[int, ...], width: int, height: int
-) -> Grid:
+) -> MapGrid:
     gutter = _gutter(box, down, width)
     extents, width = box_shape(box), max(1, width - gutter)
     chosen = _steps(extents, down, height) | _steps(extents, across, width)
     steps = tuple(chosen.get(axis, 1) for axis in range(len(box)))
     columns = prod(_ceil(extents[axis], steps[axis]) for axis in across)
-    return Grid(box, steps, columns, down, across, gutter, width, height)
+    return MapGrid(box, steps, columns, down, across, gutter, width, height)
 
 
-def _wrapped(box: Box, axes: tuple[int, ...], width: int, height: int) -> Grid:
+def _wrapped(box: Box, axes: tuple[int, ...], width: int, height: int) -> MapGrid:
     gutter, size = _gutter(box, axes, width), prod(box_shape(box))
     width = max(1, width - gutter)
     columns = 1 << (width.bit_length() - 1)  # tiles and heads are powers of two, and line up
@@ -97,7 +97,7 @@ def _wrapped(box: Box, axes: tuple[int, ...], width: int, height: int) -> Grid:
         columns //= 2
     step = _ceil(size, columns * height)
     steps = tuple(step if axis in axes else 1 for axis in range(len(box)))
-    return Grid(box, steps, min(columns, size), axes, axes, gutter, width, height)
+    return MapGrid(box, steps, min(columns, size), axes, axes, gutter, width, height)
 
 
 def _steps(extents: Shape, axes: tuple[int, ...], room: int) -> dict[int, int]:
@@ -120,7 +120,7 @@ def _gutter(box: Box, down: tuple[int, ...], width: int) -> int:
     return min(width // 3, 1 + sum(len(str(box[axis].stop)) + 1 for axis in down))
 
 
-def spacing(grid: Grid, across: bool) -> tuple[int, int]:
+def spacing(grid: MapGrid, across: bool) -> tuple[int, int]:
     """Characters per cell, and cells between two dividing lines (0: there are none)."""
     axes, count = (grid.across, grid.columns) if across else (grid.down, grid.rows)
     room, most = (grid.width, _WIDEST) if across else (grid.height, _TALLEST)

@@ -10,7 +10,7 @@ from tensortui.core.dtypes import Array, Floats, widen
 from tensortui.core.progress import Progress
 from tensortui.render.pictures import ink
 from tensortui.render.pictures.pictured import Pictured
-from tensortui.render.spans import ACCENT, BAD, DOUBT, QUIET, STRONG, Spans, joined, said
+from tensortui.render.spans import ACCENT, BAD, DOUBT, QUIET, STRONG, Spans, joined, styled
 
 _RUNS, _RUN = 256, 4096  # a larger tensor is sampled, in so many runs of so many elements
 _TAIL = 0.002  # of the values on each end are counted but not drawn, as a few may dwarf the rest
@@ -21,7 +21,7 @@ _MORE, _FEWER = "+", "-"
 _GAP = "   "
 
 
-class Sample(NamedTuple):
+class ValueSample(NamedTuple):
     """The arrays are finite and sorted."""
 
     sides: list[Floats]
@@ -32,7 +32,7 @@ class Sample(NamedTuple):
     everything: bool
 
 
-def take_sample(pictured: Pictured, progress: Progress) -> Sample:
+def take_sample(pictured: Pictured, progress: Progress) -> ValueSample:
     boxes, everything = _boxes(pictured)
     found: list[list[Floats]] = [[np.empty(0)] for _ in range(2 + len(pictured.sides))]
     known = nonfinite = 0
@@ -44,7 +44,7 @@ def take_sample(pictured: Pictured, progress: Progress) -> Sample:
         known += len(sides[0])
         nonfinite += int(np.count_nonzero(~np.isfinite(sides).all(0)))
     sizes, mismatches, *sides = (np.sort(np.concatenate(parts)) for parts in found)
-    return Sample(sides, sizes, mismatches, known, nonfinite, everything)
+    return ValueSample(sides, sizes, mismatches, known, nonfinite, everything)
 
 
 def _boxes(pictured: Pictured) -> tuple[list[Box], bool]:
@@ -57,7 +57,9 @@ def _boxes(pictured: Pictured) -> tuple[list[Box], bool]:
     return tiles[:: 1 + len(tiles) // _RUNS], len(tiles) < _RUNS
 
 
-def draw_histograms(pictured: Pictured, sample: Sample, width: int, height: int) -> list[Spans]:
+def draw_histograms(
+    pictured: Pictured, sample: ValueSample, width: int, height: int
+) -> list[Spans]:
     """May be taller than `height`, if that is small."""
     rows = max(2, min(_TALLEST, (height - 1) // len(sample.sides) - _MARGIN))
     columns = max(2, width - _GUTTER)
@@ -67,14 +69,14 @@ def draw_histograms(pictured: Pictured, sample: Sample, width: int, height: int)
     extent = "all" if sample.known == pictured.ref.size else f"{sample.known:,} of"
     notes = [f"{'' if sample.everything else 'sampled: '}{extent} {pictured.ref.size:,} elements"]
     notes += [f"{sample.nonfinite:,} NaN or infinite"] if sample.nonfinite else []
-    return [*lines, said("   ".join(notes), QUIET if sample.everything else DOUBT)]
+    return [*lines, styled("   ".join(notes), QUIET if sample.everything else DOUBT)]
 
 
-def _values(sample: Sample, columns: int, rows: int) -> list[Spans]:
-    title = [said("values", STRONG)]
+def _values(sample: ValueSample, columns: int, rows: int) -> list[Spans]:
+    title = [styled("values", STRONG)]
     filled = [side for side in sample.sides if len(side)]
     if not filled:
-        return [joined([*title, said("no finite value is known")], _GAP)]
+        return [joined([*title, styled("no finite value is known")], _GAP)]
     low = min(side[int(len(side) * _TAIL)] for side in filled)
     high = max(side[-1 - int(len(side) * _TAIL)] for side in filled)
     edges = _spread(low, high, columns)
@@ -85,7 +87,7 @@ def _values(sample: Sample, columns: int, rows: int) -> list[Spans]:
         title.append(ink.legend(keys, columns))
     if outside := max(len(s) - int(c.sum()) for s, c in zip(sample.sides, counts, strict=True)):
         least, most = min(side[0] for side in filled), max(side[-1] for side in filled)
-        title.append(said(f"{outside:,} beyond, in [{least:.3g}, {most:.3g}]", QUIET))
+        title.append(styled(f"{outside:,} beyond, in [{least:.3g}, {most:.3g}]", QUIET))
     bars = _overlaid(counts[0] / top, counts[-1] / top, rows)
     chart = ink.framed(bars, {0: f"{top:,}"}, "─" * columns, _value_ruler(edges), _GUTTER)
     return [joined(title, _GAP), *chart]
@@ -105,18 +107,20 @@ def _overlaid(ref: Floats, test: Floats, rows: int) -> list[Spans]:
     return lines
 
 
-def _errors(sample: Sample, columns: int, rows: int) -> list[Spans]:
-    title = [said("|Δ|", STRONG)]
+def _errors(sample: ValueSample, columns: int, rows: int) -> list[Spans]:
+    title = [styled("|Δ|", STRONG)]
     if not len(sample.errors):
-        return [joined([*title, said("no finite value differs")], _GAP)]
+        return [joined([*title, styled("no finite value differs")], _GAP)]
     decades = sample.errors
     low, high = math.floor(decades[0]), math.floor(decades[-1]) + 1
     edges = _spread(low, high, columns)
     counts, hot = _counts(decades, edges), _counts(sample.mismatches, edges)
     equal = sample.known - sample.nonfinite - len(decades)
     title.append(ink.legend([(ink.MISMATCH_MARK, BAD, "mismatches")], columns))
-    title.append(said(f"{equal:,} equal   log scales", QUIET))
-    bars = [said(row, ACCENT) for row in ink.bars(np.log1p(counts) / np.log1p(counts.max()), rows)]
+    title.append(styled(f"{equal:,} equal   log scales", QUIET))
+    bars = [
+        styled(row, ACCENT) for row in ink.bars(np.log1p(counts) / np.log1p(counts.max()), rows)
+    ]
     base = "".join(np.where(hot, ink.MISMATCH_MARK, "─"))
     ticks = (((at - low) * columns // (high - low), f"1e{at}") for at in range(low, high))
     chart = ink.framed(bars, {0: f"{counts.max():,}"}, base, ink.ruler(ticks, columns), _GUTTER)

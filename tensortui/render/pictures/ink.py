@@ -6,10 +6,10 @@ from itertools import groupby
 import numpy as np
 
 from tensortui.core.dtypes import Floats
-from tensortui.render.spans import BAD, QUIET, Span, Spans, joined, said, width_of
+from tensortui.render.sheet import NONFINITE
+from tensortui.render.spans import BAD, QUIET, Span, Spans, joined, styled, width_of
 
 NONFINITE_MARK, MISMATCH_MARK = "!", "*"
-NONFINITE = "bold magenta"
 NONFINITE_KEY = (NONFINITE_MARK, NONFINITE, "NaN/Inf")
 CURSOR = "reverse bold yellow"
 _EIGHTHS = " ▁▂▃▄▅▆▇█"
@@ -61,5 +61,5 @@ def framed(
     return [
         *([Span(edge.rjust(gutter), QUIET), *row] for edge, row in zip(edges, rows, strict=True)),
         painted("└".rjust(gutter) + base, QUIET, marks),
-        said(" " * gutter + under, QUIET),
+        styled(" " * gutter + under, QUIET),
     ]

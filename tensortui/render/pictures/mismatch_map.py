@@ -8,10 +8,11 @@ import numpy as np
 from tensortui.core.boxes import Box, Index, whole
 from tensortui.core.dtypes import Floats
 from tensortui.render.pictures import ink
-from tensortui.render.pictures.cells import Cells
-from tensortui.render.pictures.grid import Grid, lay_out, spacing
+from tensortui.render.pictures.cells import MapCells
+from tensortui.render.pictures.grid import MapGrid, lay_out, spacing
 from tensortui.render.pictures.pictured import Pictured
-from tensortui.render.spans import ACCENT, BAD, QUIET, STRONG, Span, Spans, said
+from tensortui.render.sheet import NONFINITE
+from tensortui.render.spans import ACCENT, BAD, QUIET, STRONG, Span, Spans, styled
 
 _SHADES = "·░▒▓█"
 _TIMES_THRESHOLD = (1, 2, 4, 16)
@@ -22,27 +23,34 @@ _MARGIN = 4  # lines that are not cells
 _ROOMY = 12  # lines, from which there is one more to say how the axes run
 
 
-def map_grid(box: Box, width: int, height: int) -> Grid:
+def map_grid(box: Box, width: int, height: int) -> MapGrid:
     return lay_out(box, width, max(1, height - _MARGIN + (height < _ROOMY)))
 
 
 def draw_map(
-    pictured: Pictured, cells: Cells, cursor: Index, width: int, height: int
+    pictured: Pictured, cells: MapCells, cursor: Index, width: int, height: int
 ) -> list[Spans]:
     grid, edges = cells.grid, _edges(pictured, cells)
     glyphs = np.array(list(_SHADES))[np.searchsorted(edges, cells.heat)]
     glyphs[cells.nonfinite] = ink.NONFINITE_MARK
     glyphs[~cells.known] = " "
+    text, at = "".join(glyphs), grid.cell_of(cursor)
+    hot, calm = BAD if pictured.search else ACCENT, _SHADES[0]
+    busy = spacing(grid, across=False)[0] * len(_HOT_RUN.findall(text)) > _MOST_RUNS
+    if busy and cells.known.all():  # one colour for all then, in which calm cells must not show
+        text, calm = text.replace(calm, " "), " "
+    elif busy:
+        hot = ""
     return [
-        *([said(_axes_text(pictured, grid), QUIET)] if height >= _ROOMY else []),
-        said(" " * grid.gutter + _ruler(grid), QUIET),
-        *_body(grid, "".join(glyphs), grid.cell_of(cursor), BAD if pictured.search else ACCENT),
-        _legend(pictured, cells, edges, width),
-        _status(pictured, cells, grid.cell_of(cursor)),
+        *([styled(_axes_text(pictured, grid), QUIET)] if height >= _ROOMY else []),
+        styled(" " * grid.gutter + _ruler(grid), QUIET),
+        *_body(grid, text, at, hot, busy),
+        _legend(pictured, cells, edges, calm, width),
+        _status(pictured, cells, at),
     ]
 
 
-def _edges(pictured: Pictured, cells: Cells) -> Floats:
+def _edges(pictured: Pictured, cells: MapCells) -> Floats:
     """Above each edge, the next shade. Values are shaded by rank, as a few may dwarf the rest."""
     if pictured.search:
         return np.array(_TIMES_THRESHOLD, float)
@@ -52,23 +60,20 @@ def _edges(pictured: Pictured, cells: Cells) -> Floats:
     return np.unique([0, *np.quantile(above_zero, (0.5, 0.85, 0.98), method="lower")])
 
 
-def _body(grid: Grid, glyphs: str, cursor: int, hot: str) -> list[Spans]:
+def _body(grid: MapGrid, glyphs: str, cursor: int, hot: str, one_colour: bool) -> list[Spans]:
     (wide, group), (tall, band) = spacing(grid, across=True), spacing(grid, across=False)
     rows = [
         _widened(glyphs[start : start + grid.columns], wide, group)
         for start in range(0, len(glyphs), grid.columns)
     ]
-    styles = {**dict.fromkeys(_SHADES[1:], hot), ink.NONFINITE_MARK: ink.NONFINITE}
-    costly = tall * sum(len(_HOT_RUN.findall(row)) for row in rows) > _MOST_RUNS
+    styles = {**dict.fromkeys(_SHADES[1:], hot), ink.NONFINITE_MARK: NONFINITE}
+    paint = (hot, {}) if one_colour else (QUIET, styles)
     cursor_row, column = divmod(cursor, grid.columns)
     start = column * wide + (column // group if group else 0)
     lines = []
     for at, row in enumerate(rows):
         if band and at and at % band == 0:
-            lines.append(said(" " * grid.gutter + "─" * len(row), QUIET))
-        paint: tuple[str, dict[str, str]] = (QUIET, styles)
-        if costly and _HOT_RUN.search(row):
-            paint = hot, {}
+            lines.append(styled(" " * grid.gutter + "─" * len(row), QUIET))
         spans = ink.painted(row, *paint)
         if at == cursor_row:
             mark = Span(_CURSOR_MARKS.get(row[start], "×") * wide, ink.CURSOR)
@@ -84,7 +89,7 @@ def _widened(row: str, wide: int, group: int) -> str:
     return "│".join("".join(glyph * wide for glyph in part) for part in groups)
 
 
-def _row_label(grid: Grid, row: int) -> str:
+def _row_label(grid: MapGrid, row: int) -> str:
     """The row's first index on each axis that runs down; an outer one only where it changes."""
     box = grid.box_of(row * grid.columns)
     above = grid.box_of((row - 1) * grid.columns) if row else None
@@ -97,7 +102,7 @@ def _row_label(grid: Grid, row: int) -> str:
     return label
 
 
-def _ruler(grid: Grid) -> str:
+def _ruler(grid: MapGrid) -> str:
     """Along the outermost axis that runs across."""
     if not grid.across:
         return ""
@@ -108,7 +113,7 @@ def _ruler(grid: Grid) -> str:
     return ink.index_ruler(indices, pitch, grid.width)
 
 
-def _axes_text(pictured: Pictured, grid: Grid) -> str:
+def _axes_text(pictured: Pictured, grid: MapGrid) -> str:
     def named(axes: tuple[int, ...]) -> str:
         return " × ".join(f"axis {axis} ({pictured.shape[axis]:,})" for axis in axes)
 
@@ -123,9 +128,9 @@ def _axes_text(pictured: Pictured, grid: Grid) -> str:
     return "   ".join(parts)
 
 
-def _legend(pictured: Pictured, cells: Cells, edges: Floats, width: int) -> Spans:
+def _legend(pictured: Pictured, cells: MapCells, edges: Floats, calm: str, width: int) -> Spans:
     unit, style = ("×", BAD) if pictured.search else ("", ACCENT)
-    entries = [(_SHADES[0], QUIET, "agrees" if pictured.search else "0")]
+    entries = [(calm.strip() or "blank:", QUIET, "agrees" if pictured.search else "0")]
     entries += [
         (s, style, f">{edge:.3g}{unit}") for s, edge in zip(_SHADES[1:], edges, strict=False)
     ]
@@ -137,7 +142,7 @@ def _legend(pictured: Pictured, cells: Cells, edges: Floats, width: int) -> Span
     return [*ink.legend(entries, width), Span(f"   {about}", QUIET)]
 
 
-def _status(pictured: Pictured, cells: Cells, cell: int) -> Spans:
+def _status(pictured: Pictured, cells: MapCells, cell: int) -> Spans:
     heat = cells.heat[cell]
     if not cells.known[cell]:
         state = "unknown"
@@ -152,7 +157,7 @@ def _status(pictured: Pictured, cells: Cells, cell: int) -> Spans:
     text = [Span(_box_text(cells.grid.box_of(cell)), STRONG), Span(f"  {state}")]
     if pictured.search:
         hot = np.count_nonzero((cells.heat > 1) | cells.nonfinite)
-        text += said(f"   {hot:,} of {np.count_nonzero(cells.known):,} cells mismatch", QUIET)
+        text += styled(f"   {hot:,} of {np.count_nonzero(cells.known):,} cells mismatch", QUIET)
     return text
 
 

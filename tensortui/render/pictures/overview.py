@@ -7,19 +7,30 @@ from typing import NamedTuple
 from tensortui.judge.outcome import Outcome
 from tensortui.judge.verdict import Judged, Verdict
 from tensortui.render import summary
+from tensortui.render.captions import error_figure, verdict_mark
 from tensortui.render.pictures import ink
-from tensortui.render.spans import BAD, QUIET, STRONG, Span, Spans, said
-from tensortui.run.names import templates
+from tensortui.render.spans import (
+    BAD,
+    DOUBT,
+    GOOD,
+    INHERITED,
+    QUIET,
+    STRONG,
+    WORST,
+    Span,
+    Spans,
+    styled,
+)
 
 _GUTTER = 7
 _WIDEST = 8  # characters per pair
 _ROOMY = 12  # lines, from which there are a headline, a ruler and a legend
 _BAND = "░"
-_POINTS = {**summary.MARKS, Verdict.CLOSE: "●"}
-_STYLES = {glyph: f"bold {summary.STYLES[verdict]}" for verdict, glyph in _POINTS.items()}
+_MEANINGS = {"=": "equal", "●": "close", "✗": "fault", "↳": "inherited", "?": "unknown"}
+_STYLES = {"=": GOOD, "●": GOOD, "✗": WORST, "↳": INHERITED, "?": DOUBT}
 
 
-class _Scale(NamedTuple):
+class _LogScale(NamedTuple):
     """Decades to rows. Row 0 is for faults without a figure, and the last for no error at all."""
 
     low: int
@@ -45,7 +56,7 @@ class _Scale(NamedTuple):
 class Survey(NamedTuple):
     """All that takes a walk over every pair."""
 
-    outcome: Outcome
+    pairs: list[Judged]
     step: int  # pairs per column
     wide: int  # characters per column
     worst: list[Judged]  # of each column
@@ -56,30 +67,35 @@ class Survey(NamedTuple):
     legend: Spans
 
 
-def survey(outcome: Outcome, width: int) -> Survey:
-    """Of a run that has judged a pair."""
-    room = max(1, width - _GUTTER)
-    step = -(-len(outcome.judged) // room)
-    groups = [outcome.judged[at : at + step] for at in range(0, len(outcome.judged), step)]
+def survey(outcome: Outcome, layers: dict[Judged, int | None], width: int) -> Survey:
+    """Of some of the run's pairs, at least one. `layers` has them in order, each with its layer."""
+    room, pairs = max(1, width - _GUTTER), list(layers)
+    step = -(-len(pairs) // room)
+    groups = [pairs[at : at + step] for at in range(0, len(pairs), step)]
     worst = [max(group, key=lambda j: (j is outcome.first, j.differs, j.error)) for group in groups]
     wide = min(_WIDEST, room // len(worst))
     marks = ("─" * (wide // 2) + "▲" if judged is outcome.first else "" for judged in worst)
     base = "".join(mark.ljust(wide, "─") for mark in marks)
-    ticks = ((at // step * wide + wide // 2, label) for at, label in _depths(outcome))
-    words = ink.ruler(ticks, room), _headline(outcome), _legend(outcome, width)
-    return Survey(outcome, step, wide, worst, _decades(outcome), base, *words)
+    ticks = ((at // step * wide + wide // 2, label) for at, label in _depths([*layers.values()]))
+    words = ink.ruler(ticks, room), _headline(outcome), _legend(pairs, "▲" in base, width)
+    return Survey(pairs, step, wide, worst, _decades(pairs), base, *words)
+
+
+def _point(judged: Judged) -> str:
+    return "●" if judged.verdict is Verdict.CLOSE else verdict_mark(judged).text
 
 
 def draw_overview(run: Survey, cursor: Judged | None, height: int) -> list[Spans]:
     roomy = height >= _ROOMY
-    shown, scale = list(run.worst), _Scale(*run.decades, max(4, height - (5 if roomy else 2)))
+    shown, scale = list(run.worst), _LogScale(*run.decades, max(4, height - (5 if roomy else 2)))
+    cursor = cursor if cursor in run.pairs else None
     if cursor:
-        shown[run.outcome.judged.index(cursor) // run.step] = cursor
+        shown[run.pairs.index(cursor) // run.step] = cursor
     rows = [[" "] * (run.wide * len(shown)) for _ in range(scale.rows)]
     for at, judged in enumerate(shown):
         for row in rows[scale.row(judged.tolerated) :] if judged.tolerated else ():
             row[at * run.wide : (at + 1) * run.wide] = _BAND * run.wide
-        rows[scale.row_of(judged)][at * run.wide + run.wide // 2] = _POINTS[judged.verdict]
+        rows[scale.row_of(judged)][at * run.wide + run.wide // 2] = _point(judged)
     plot = [ink.painted(row, QUIET, _STYLES) for row in rows]
     if cursor:
         y, x = scale.row_of(cursor), shown.index(cursor) * run.wide + run.wide // 2
@@ -90,17 +106,15 @@ def draw_overview(run: Survey, cursor: Judged | None, height: int) -> list[Spans
     return [run.headline, *frame, run.legend, status] if roomy else [*frame[:-1], status]
 
 
-def _decades(outcome: Outcome) -> tuple[int, int]:
-    figures = (figure for j in outcome.judged for figure in (j.error, j.tolerated))
+def _decades(pairs: list[Judged]) -> tuple[int, int]:
+    figures = (figure for j in pairs for figure in (j.error, j.tolerated))
     decades = [math.log10(figure) for figure in figures if 0 < figure < math.inf] or [0.0]
     high = max(-20, min(20, math.floor(max(decades)) + 1))
     return max(high - 20, min(high - 1, math.floor(min(decades)))), high
 
 
-def _depths(outcome: Outcome) -> Iterator[tuple[int, str]]:
+def _depths(layers: list[int | None]) -> Iterator[tuple[int, str]]:
     """Where each layer starts; without layers, the places of the pairs."""
-    found = templates(judged.pair.ref.name for judged in outcome.judged)
-    layers = [found[judged.pair.ref.name].layer for judged in outcome.judged]
     if not any(layers):
         return ((at, str(at + 1)) for at in range(len(layers)))
     starts = zip(layers, [None, *layers], strict=False)
@@ -109,19 +123,21 @@ def _depths(outcome: Outcome) -> Iterator[tuple[int, str]]:
 
 def _headline(outcome: Outcome) -> Spans:
     if outcome.finished:
-        return said(f"{summary.answer(outcome)}   {summary.tally(outcome)}", STRONG)
-    return said(f"so far {len(outcome.judged):,} of {summary.tally(outcome)}", STRONG)
+        return styled(f"{summary.answer(outcome)}   {summary.tally(outcome)}", STRONG)
+    return styled(f"so far {len(outcome.judged):,} of {summary.tally(outcome)}", STRONG)
 
 
-def _legend(outcome: Outcome, width: int) -> Spans:
-    verdicts = {judged.verdict for judged in outcome.judged}
-    entries = [(_POINTS[v], summary.STYLES[v], v.value) for v in Verdict if v in verdicts]
+def _legend(pairs: list[Judged], has_first: bool, width: int) -> Spans:
+    points = set(map(_point, pairs))
+    entries = [
+        (point, _STYLES[point], word) for point, word in _MEANINGS.items() if point in points
+    ]
     entries.append((_BAND, QUIET, "counts as noise"))
-    entries += [("▲", BAD, "first divergence")] if outcome.first else []
+    entries += [("▲", BAD, "first divergence")] if has_first else []
     return ink.legend(entries, width)
 
 
 def _status(judged: Judged) -> Spans:
-    parts = [f"{judged.verdict} {summary.error_text(judged)}", judged.role or "", judged.reason]
-    name = said(summary.pair_name(*judged.pair.names), STRONG)
-    return name + said("".join(f"   {part}" for part in parts if part))
+    parts = [f"{judged.verdict} {error_figure(judged)}", judged.role or "", judged.reason]
+    name = styled(summary.pair_name(*judged.pair.names), STRONG)
+    return name + styled("".join(f"   {part}" for part in parts if part))

@@ -1,1 +1,1 @@
-"""What the keys do. Most are pure functions from a scene to the next view."""
+"""What the keys do. Most are pure functions from a scene to the next state."""

@@ -4,47 +4,65 @@ from dataclasses import replace
 
 from tensortui.tui.commands import cursor, tree
 from tensortui.tui.scene import Scene
-from tensortui.tui.state import Pane, View
+from tensortui.tui.state import Pane, State
 
 
-def down(scene: Scene, count: int) -> View:
-    if scene.view.focus is Pane.TREE:
+def down(scene: Scene, count: int) -> State:
+    if scene.state.focus is Pane.TREE:
         return tree.down(scene, count)
     return cursor.moved(scene, lambda grid, at: grid.down(at, count))
 
 
-def right(scene: Scene, count: int) -> View:
-    if scene.view.focus is Pane.TREE:
+def right(scene: Scene, count: int) -> State:
+    if scene.state.focus is Pane.TREE:
         return tree.folded(scene, count > 0)
     return cursor.moved(scene, lambda grid, at: grid.right(at, count))
 
 
-def page(scene: Scene, count: int) -> View:
-    if scene.view.focus is Pane.TREE:
-        return tree.down(scene, count * scene.room.tree)
+def page(scene: Scene, count: int) -> State:
+    if scene.state.focus is Pane.TREE:
+        return tree.down(scene, count * scene.tree_lines)
     return cursor.turned(scene, count)
 
 
-def end(scene: Scene, last: bool) -> View:
-    if scene.view.focus is Pane.TREE:
+def end(scene: Scene, step: int) -> State:
+    last = step > 0
+    if scene.state.focus is Pane.TREE:
         return tree.on_row(scene, len(scene.rows.rows) * last)
     return cursor.moved(scene, lambda grid, _: (grid.rows * grid.columns - 1) * last)
 
 
-def enter(scene: Scene) -> View:
-    return tree.folded(scene) if scene.view.focus is Pane.TREE else scene.view
+def enter(scene: Scene) -> State:
+    return tree.folded(scene) if scene.state.focus is Pane.TREE else scene.state
 
 
-def next_pane(scene: Scene, step: int) -> View:
+def next_pane(scene: Scene, step: int) -> State:
     panes = list(Pane) if scene.comparing else [Pane.TREE, Pane.VALUES]
-    return replace(scene.view, focus=panes[(panes.index(scene.view.focus) + step) % len(panes)])
+    return replace(scene.state, focus=panes[(panes.index(scene.state.focus) + step) % len(panes)])
 
 
-def clicked(scene: Scene, pane: Pane, row: int) -> View:
-    if scene.view.prompt:
-        return scene.view
-    return replace(tree.clicked(scene, row) if pane is Pane.TREE else scene.view, focus=pane)
+def clicked(scene: Scene, x: int, y: int, tree_top: int) -> State:
+    for pane, rect in scene.layout.panes.items():
+        if rect.holds(x, y) and not scene.state.picture:
+            on_a_row = pane is Pane.TREE and 0 <= y - rect.y - 1 < scene.tree_lines
+            state = tree.clicked(scene, tree_top + y - rect.y - 1) if on_a_row else scene.state
+            return replace(state, focus=pane)
+    return scene.state
 
 
-def zoom(scene: Scene) -> View:
-    return replace(scene.view, zoomed=not scene.view.zoomed)
+def back(scene: Scene) -> State:
+    """One step each time, the innermost first."""
+    state, viewport = scene.state, scene.viewport
+    if viewport.anchor is not None:
+        return state.placed(replace(viewport, anchor=None))
+    if state.zoomed:
+        return replace(state, zoomed=False)
+    if scene.tree_filter:
+        return replace(state, filter="", only_differing=False, folds=frozenset(), group=None)
+    if viewport.is_sliced:
+        return state.placed(viewport.sliced(None))
+    return replace(state, focus=Pane.TREE)
+
+
+def zoom(scene: Scene) -> State:
+    return replace(scene.state, zoomed=not scene.state.zoomed)

@@ -1,7 +1,6 @@
 """Changing how the run is compared: its precision, its pairs and their layouts."""
 
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from tensortui.comparison import Comparison
 from tensortui.core.errors import UsageError
@@ -9,76 +8,91 @@ from tensortui.core.names import suggestion
 from tensortui.core.settings import PRECISIONS, Settings
 from tensortui.match.alignment import all_layouts
 from tensortui.match.pair import Pair
-from tensortui.tui.commands.looks import NO_PAIR, following
-from tensortui.tui.commands.tree import selecting
-from tensortui.tui.state import Prompt
-
-if TYPE_CHECKING:
-    from tensortui.tui.session import Session
+from tensortui.render.tree_rows import judged_of
+from tensortui.tui.commands.looks import NO_PAIR, after
+from tensortui.tui.prompt import Prompt
+from tensortui.tui.session import Session, pairing
 
 _AUTOMATIC = "auto"
 
 
-def next_precision(session: "Session") -> None:
+def next_precision(session: Session) -> None:
     """An explicit tolerance would outrank every precision, so it is dropped."""
-    _run(session)
-    settings = session.wishes.settings
-    precision = following(PRECISIONS, settings.precision)
-    session.judge_again(replace(settings, precision=precision, rtol=None, atol=None))
-    session.view = replace(session.view, looseness=0)
+    settings = _settings(session)
+    precision = after(PRECISIONS, settings.precision)
+    _change(session, replace(settings, precision=precision, rtol=None, atol=None))
+    session.state = replace(session.state, looseness=0)
     dropped = "" if settings.tolerance_for() is None else ", instead of the tolerance"
     session.say(f"precision {precision}{dropped}")
 
 
-def ask_partner(session: "Session") -> None:
-    run, subject, entry = _run(session), session.scene.subject, session.scene.entry
+def ask_partner(session: Session) -> None:
+    comparison, subject, entry = _comparison(session), session.scene.subject, session.scene.entry
     if subject is None or entry is None:
         raise UsageError("select a tensor first")
-    side = "test" if entry.pair else subject.side
-    own = entry.sides[side]
-    others, lone = (run.test, run.plan.only_test) if side == "ref" else (run.ref, run.plan.only_ref)
-    unpaired = set(lone)
-    choices = sorted(others, key=lambda name: (others[name].size != own.size, name not in unpaired))
+    side, plan = "test" if entry.pair else subject.side, comparison.plan
+    own, others = entry.sides[side], comparison.test if side == "ref" else comparison.ref
+    lone = set(plan.only_test if side == "ref" else plan.only_ref)
+    choices = sorted(others, key=lambda name: (others[name].size != own.size, name not in lone))
 
-    def accept(session: "Session", text: str) -> None:
+    def accept(text: str) -> None:
         if not text:
             return
         matches = [text] if text in others else [name for name in choices if text in name]
         if len(matches) != 1:
-            raise UsageError(
-                f"{text!r} is not one tensor of {others.label}{suggestion(text, others)}"
-            )
+            hint = suggestion(text, others)
+            raise UsageError(f"{text!r} is not one tensor of {others.label}{hint}")
         ref, test = (own.name, *matches) if side == "ref" else (*matches, own.name)
-        session.view = replace(selecting(session.scene, entry), selected=(side, own.name))
-        session.pair_again(paired(session.wishes.applied_to(run), ref, test))
-        session.say(f"paired {ref} with {test}")
+        session.state = replace(session.state, selected=(side, own.name), group=None)
+        _change(session, paired(_settings(session), ref, test))
+        session.say(f"paired {ref} with {test}; u undoes it")
 
-    session.view = session.view.asking(
-        Prompt(f"Pair {own.name} with", accept, choices=tuple(choices))
-    )
+    session.ask(Prompt(f"Pair {own.name} with", accept, choices=tuple(choices)))
 
 
-def unpair(session: "Session") -> None:
-    run, pair = _run(session), _pair(session)
-    session.view = replace(session.view, selected=("test", pair.test.name), following=False)
-    session.pair_again(unpaired(session.wishes.applied_to(run), pair, run.plan.pairs))
-    session.say(f"unpaired {pair.ref.name} and {pair.test.name}; P pairs")
+def unpair(session: Session) -> None:
+    comparison, pair = _comparison(session), _pair(session)
+    if (judged := judged_of(session.scene.entry, session.snapshot.outcome)) and judged.differs:
+        session.unpaired_faults.append(pair.names)
+    session.state = replace(session.state, selected=("test", pair.test.name), following=False)
+    settings = _settings(session)
+    _change(session, unpaired(settings, pair, comparison.plan.pairs))
+    session.say(f"unpaired {pair.ref.name} and {pair.test.name}; u undoes it")
 
 
-def ask_layout(session: "Session") -> None:
-    run, pair = _run(session), _pair(session)
+def ask_layout(session: Session) -> None:
+    pair = _pair(session)
 
     def ask(layouts: tuple[str, ...]) -> None:
-        def accept(session: "Session", text: str) -> None:
+        def accept(text: str) -> None:
             if text not in layouts:
                 raise UsageError(f"the layouts that fit are {', '.join(layouts)}")
-            session.view = replace(session.view, raw=False, corrected=False)
-            session.pair_again(laid_out(session.wishes.applied_to(run), pair, text))
+            session.state = replace(session.state, raw=False, corrected=False)
+            _change(session, laid_out(_settings(session), pair, text))
 
-        prompt = Prompt("Align", accept, pair.layout or _AUTOMATIC, choices=layouts)
-        session.view = session.view.asking(prompt)
+        session.ask(Prompt("Align", accept, pair.layout or _AUTOMATIC, choices=layouts))
 
     session.jobs.start("seek", lambda _: (*all_layouts(pair.ref, pair.test), _AUTOMATIC), ask)
+
+
+def undo(session: Session) -> None:
+    if not session.undoable:
+        raise UsageError("no pair, alignment or precision has been changed")
+    earlier = session.undoable.pop()
+    same_pairs = pairing(earlier) == pairing(session.settings)
+    session.change_settings(earlier)
+    session.say(f"undone: precision {earlier.precision}" if same_pairs else "undone")
+
+
+def _change(session: Session, settings: Settings) -> None:
+    session.undoable.append(session.settings)
+    session.change_settings(settings)
+
+
+def _settings(session: Session) -> Settings:
+    """A change starts from the pair rules that are in force."""
+    session.settings = replace(session.settings, pairs=_comparison(session).settings.pairs)
+    return session.settings
 
 
 def paired(settings: Settings, ref: str, test: str) -> Settings:
@@ -107,14 +121,14 @@ def laid_out(settings: Settings, pair: Pair, layout: str) -> Settings:
     return replace(settings, layouts=own | others)
 
 
-def _run(session: "Session") -> Comparison:
-    if session.snapshot.run is None:
+def _comparison(session: Session) -> Comparison:
+    if session.snapshot.comparison is None:
         waiting = session.scene.comparing
         raise UsageError("not paired yet" if waiting else "there is no other side to compare with")
-    return session.snapshot.run
+    return session.snapshot.comparison
 
 
-def _pair(session: "Session") -> Pair:
+def _pair(session: Session) -> Pair:
     entry = session.scene.entry
     if entry is None or entry.pair is None:
         raise UsageError(NO_PAIR)

@@ -1,35 +1,50 @@
 """Finding an element anywhere in the tensor, in the background."""
 
+import operator
+import re
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from dataclasses import replace
+from decimal import Decimal
 
 import numpy as np
 
 from tensortui.core.boxes import Index, flat_span, unravel
-from tensortui.core.dtypes import widen
+from tensortui.core.dtypes import Floats, Mask, widen
 from tensortui.core.errors import UsageError
 from tensortui.core.progress import Progress
 from tensortui.core.tensor import Tensor
-from tensortui.measure.search import Search, next_nonfinite
-from tensortui.tui.commands.cursor import at_index
+from tensortui.measure.search import Search, next_nonfinite, next_value
 from tensortui.tui.commands.looks import NO_PAIR
+from tensortui.tui.navigation import at_index
+from tensortui.tui.prompt import Prompt
 from tensortui.tui.scene import Scene
+from tensortui.tui.session import Session
 from tensortui.tui.subject import Subject
-
-if TYPE_CHECKING:
-    from tensortui.tui.session import Session
 
 Find = Callable[[Index | None, Progress], Index | None]
 
+_TESTS = {
+    "<=": operator.le,
+    ">=": operator.ge,
+    "!=": operator.ne,
+    "<": operator.lt,
+    ">": operator.gt,
+}
+_QUERY = re.compile(
+    r"(abs)?\s*(<=|>=|!=|<|>|=?=?)\s*(nan|[-+]?inf|[-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d{1,3})?)",
+    re.ASCII,
+)
 
-def mismatch(session: "Session", backwards: bool) -> None:
+
+def mismatch(session: Session, step: int) -> None:
+    backwards = step < 0
     search = _subject(session.scene).search
     if search is None:
         raise UsageError(why_unmarked(session.scene))
     _seek(session, "mismatch", lambda at, progress: search.next_mismatch(at, backwards, progress))
 
 
-def nonfinite(session: "Session") -> None:
+def nonfinite(session: Session) -> None:
     subject = _subject(session.scene)
     sides = list(subject.sides.values())
     if subject.metrics and subject.metrics.finite == subject.tensor.size:
@@ -38,7 +53,38 @@ def nonfinite(session: "Session") -> None:
         _seek(session, "NaN or infinity", lambda at, progress: next_nonfinite(sides, at, progress))
 
 
-def worst(session: "Session") -> None:
+def ask_value(session: Session) -> None:
+    def accept(text: str) -> None:
+        if text := text.strip():
+            wanted, sides = value_test(text), list(_subject(session.scene).sides.values())
+            session.state = replace(session.state, sought=text)
+            _seek(session, f"value {text}", lambda at, job: next_value(sides, wanted, at, job))
+
+    _subject(session.scene)
+    hint = "0.125, > 100, abs < 1e-6, != 0 or nan; Enter alone finds the next"
+    session.ask(Prompt("Find value", accept, session.state.sought, hint))
+
+
+def value_test(text: str) -> Callable[[Floats], Mask]:
+    """A number with a point stands for all that round to it, as on the screen; others are exact."""
+    if not (query := _QUERY.fullmatch(text.lower().replace("−", "-"))):
+        raise UsageError(f"{text!r} is no value; write something like 0.125 or > 100")
+    magnitude, relation, number = query.groups()
+    value, last_digit = float(number), Decimal(number).as_tuple().exponent
+    slack = float(f"0.5e{last_digit}") if "." in number else 0.0
+
+    def test(values: Floats) -> Mask:
+        values = np.abs(values) if magnitude else values
+        if number == "nan":
+            return np.asarray(np.isnan(values) ^ (relation == "!="))
+        if relation in _TESTS:
+            return np.asarray(_TESTS[relation](values, np.float64(value)))
+        return np.asarray(np.isclose(values, np.float64(value), rtol=2.0**-24, atol=slack))
+
+    return test
+
+
+def worst(session: Session) -> None:
     """The largest difference, or a NaN if that is within the noise; alone, the largest value."""
     subject = _subject(session.scene)
     metrics, search = subject.metrics, subject.search
@@ -47,11 +93,11 @@ def worst(session: "Session") -> None:
     elif metrics is None or search is None:
         raise UsageError(why_unmarked(session.scene))
     elif not metrics.max_abs or (index := metrics.max_abs_index) is None:
-        mismatch(session, backwards=False)
+        mismatch(session, 1)
     elif metrics.nonfinite_mismatches(search.threshold.equal_nan):
         _seek(session, "mismatch", lambda _, progress: _unless_it_agrees(search, index, progress))
     else:
-        session.view = at_index(session.scene, index)
+        session.state = at_index(session.scene, index)
 
 
 def why_unmarked(scene: Scene) -> str:
@@ -69,11 +115,11 @@ def _subject(scene: Scene) -> Subject:
     return scene.subject
 
 
-def _seek(session: "Session", what: str, find: Find) -> None:
+def _seek(session: Session, what: str, find: Find) -> None:
     """From the cursor on, and then once more from the other end."""
     scene = session.scene
-    cursor, sides = scene.place.index if scene.place.size else None, _subject(scene).sides
-    session.view = scene.view.placed(scene.place)
+    cursor, sides = scene.viewport.index if scene.viewport.size else None, _subject(scene).sides
+    session.state = scene.state.placed(scene.viewport)
 
     def work(progress: Progress) -> tuple[Index | None, bool]:
         progress.begin("searching", _subject(scene).tensor.size)
@@ -87,7 +133,7 @@ def _seek(session: "Session", what: str, find: Find) -> None:
         if found is None:
             session.say(f"no {what} in this tensor")
             return
-        session.view = at_index(now, found)
+        session.state = at_index(now, found)
         if went_round:
             session.say(f"the only {what}" if found == cursor else "went on from the other end")
 

@@ -5,142 +5,153 @@ from dataclasses import replace
 from tensortui.core.errors import UsageError
 from tensortui.core.ops import input_names
 from tensortui.render.geometry import clamped
-from tensortui.render.outline import Entry, Group
+from tensortui.render.outline import Group, TreeEntry
+from tensortui.tui.navigation import selecting
+from tensortui.tui.prompt import Prompt
 from tensortui.tui.scene import Scene
-from tensortui.tui.state import Pane, Prompt, View
+from tensortui.tui.session import Session
+from tensortui.tui.state import Pane, State
 
 
-def selecting(scene: Scene, entry: Entry) -> View:
-    """The cursor and the axes stay for a tensor of the same shape; a slice and a block do not."""
-    view, around = scene.view, {group.key for group in scene.snapshot.outline.parents[entry]}
-    folds = view.folds - {(key, False) for key in around}
-    view = replace(view, selected=entry.key, group=None, folds=folds, following=False)
-    if entry is scene.entry:
-        return view
-    place = view.place
-    place = place and (place.sliced(None) if place.is_sliced else replace(place, anchor=None))
-    return replace(view, place=place, corrected=False)
-
-
-def next_tensor(scene: Scene, step: int) -> View:
-    entries, sieve = scene.snapshot.outline.entries, scene.sieve
+def next_tensor(scene: Scene, step: int) -> State:
+    entries, tree_filter = scene.outline.entries, scene.tree_filter
     if scene.entry is None:
-        return scene.view
+        return scene.state
     ahead = entries[entries.index(scene.entry) :: step][1:]
-    found = next((entry for entry in ahead if entry.sides and sieve.keeps(entry)), None)
+    found = next((entry for entry in ahead if entry.sides and tree_filter.keeps(entry)), None)
     if found is None:
-        return scene.view.saying(f"this is the {'last' if step > 0 else 'first'} tensor")
+        return scene.state.saying(f"this is the {'last' if step > 0 else 'first'} tensor")
     return selecting(scene, found)
 
 
-def first_divergence(scene: Scene) -> View:
+def next_layer(scene: Scene, step: int) -> State:
+    entry = scene.entry
+    if entry is None or not (alike := scene.outline.across_layers(entry)):
+        return scene.state.refusing("this tensor is in no layer")
+    if (at := alike.index(entry) + step) not in range(len(alike)):
+        return scene.state.saying(f"no {'later' if step > 0 else 'earlier'} layer has this tensor")
+    return _revealing(scene, alike[at])
+
+
+def by_files(scene: Scene) -> State:
+    state, entry, subject = scene.state, scene.entry, scene.subject
+    selected = (subject.side, entry.sides[subject.side].name) if entry and subject else None
+    return replace(
+        state, by_files=not state.by_files, selected=selected, group=None, following=False
+    )
+
+
+def first_divergence(scene: Scene) -> State:
     snapshot = scene.snapshot
-    if snapshot.first:
-        return _revealing(scene, snapshot.first)
+    if first := scene.outline.find(snapshot.first):
+        return replace(_revealing(scene, first), to_mismatch=True)
     if "load" in scene.jobs.running:
-        return replace(scene.view, following=True).refusing("none so far; it is shown when found")
-    return scene.view.saying(snapshot.answer or "there is no other side to compare with")
+        return replace(scene.state, following=True).refusing("none so far; it is shown when found")
+    return scene.state.saying(snapshot.headline or "there is no other side to compare with")
 
 
-def _revealing(scene: Scene, entry: Entry) -> View:
-    view = selecting(scene, entry)
-    return view if scene.sieve.keeps(entry) else replace(view, filter="", only_differing=False)
+def _revealing(scene: Scene, entry: TreeEntry) -> State:
+    state = selecting(scene, entry)
+    return (
+        state if scene.tree_filter.keeps(entry) else replace(state, filter="", only_differing=False)
+    )
 
 
-def on_row(scene: Scene, number: int) -> View:
+def on_row(scene: Scene, number: int) -> State:
     rows = scene.rows.rows
     if not rows:
-        return scene.view
+        return scene.state
     # The groups that are open only for the selected tensor stay open, or rows would jump.
-    parents = scene.snapshot.outline.parents[scene.entry] if scene.entry else ()
-    folds = {group.key: True for group in parents} | dict(scene.view.folds)
-    view = replace(scene.view, folds=frozenset(folds.items()), following=False)
-    node = rows[clamped(number, len(rows))].node
-    if isinstance(node, Group):
-        return replace(view, group=node.key)
-    return selecting(replace(scene, view=view), node)
+    parents = scene.outline.parents[scene.entry] if scene.entry else ()
+    folds = {group.key: True for group in parents} | dict(scene.state.folds)
+    state = replace(scene.state, folds=frozenset(folds.items()), following=False)
+    item = rows[clamped(number, len(rows))].item
+    if isinstance(item, Group):
+        return replace(state, group=item.key)
+    return selecting(replace(scene, state=state), item)
 
 
-def down(scene: Scene, count: int) -> View:
+def down(scene: Scene, count: int) -> State:
     return on_row(scene, 0 if scene.row is None else scene.row + count)
 
 
-def folded(scene: Scene, is_open: bool | None = None) -> View:
+def folded(scene: Scene, is_open: bool | None = None) -> State:
     """Open, close or toggle the group under the cursor. A tensor has its pane or its group."""
     if scene.row is None:
-        return scene.view
-    node, _, was_open = scene.rows.rows[scene.row]
-    if isinstance(node, Group) and is_open != was_open:
-        folds = dict(scene.view.folds) | {node.key: not was_open}
-        return replace(scene.view, group=node.key, folds=frozenset(folds.items()), following=False)
+        return scene.state
+    item, _, was_open = scene.rows.rows[scene.row]
+    if isinstance(item, Group) and is_open != was_open:
+        folds = dict(scene.state.folds) | {item.key: not was_open}
+        return replace(scene.state, group=item.key, folds=frozenset(folds.items()), following=False)
     if is_open is False:
-        parents = scene.snapshot.outline.parents[
-            node if isinstance(node, Entry) else node.entries[0]
-        ]
+        parents = scene.outline.parents[item if isinstance(item, TreeEntry) else item.entries[0]]
         above = parents[: scene.rows.rows[scene.row].depth]
-        return on_row(scene, scene.rows.numbers[above[-1].key]) if above else scene.view
-    return down(scene, 1) if isinstance(node, Group) else replace(scene.view, focus=Pane.VALUES)
+        return on_row(scene, scene.rows.numbers[above[-1].key]) if above else scene.state
+    return down(scene, 1) if isinstance(item, Group) else replace(scene.state, focus=Pane.VALUES)
 
 
-def ask_filter(scene: Scene) -> View:
-    def preview(view: View, text: str) -> View:
-        return replace(view, filter=text.strip(), folds=frozenset(), group=None)
+def ask_filter(session: Session) -> None:
+    def preview(text: str) -> None:
+        session.state = replace(session.state, filter=text.strip(), folds=frozenset(), group=None)
 
-    def accept(scene: Scene, text: str) -> View:
-        return _on_a_match(replace(scene, view=preview(scene.view, text)))
+    def accept(text: str) -> None:
+        preview(text)
+        session.state = _on_a_match(session.scene)
 
+    preview("")
     hint = "part of a name, or a glob; nothing shows all"
-    return preview(scene.view, "").asking(Prompt.pure("Filter", accept, hint=hint, preview=preview))
+    session.ask(Prompt("Filter", accept, hint=hint, preview=preview))
 
 
-def only_differing(scene: Scene) -> View:
-    if scene.snapshot.run is None:
-        return scene.view.refusing("there is no other side to compare with")
-    wanted = not scene.view.only_differing
-    view = replace(scene.view, only_differing=wanted, folds=frozenset(), group=None)
-    return _on_a_match(replace(scene, view=view))
+def only_differing(scene: Scene) -> State:
+    if scene.snapshot.comparison is None:
+        return scene.state.refusing("there is no other side to compare with")
+    wanted = not scene.state.only_differing
+    state = replace(scene.state, only_differing=wanted, folds=frozenset(), group=None)
+    return _on_a_match(replace(scene, state=state))
 
 
-def _on_a_match(scene: Scene) -> View:
-    sieve = scene.sieve
-    if scene.entry is None or sieve.keeps(scene.entry):
-        return scene.view
-    found = next(filter(sieve.keeps, scene.snapshot.outline.entries), None)
-    return selecting(scene, found) if found else scene.view.refusing("no tensor is left to show")
+def _on_a_match(scene: Scene) -> State:
+    tree_filter = scene.tree_filter
+    if scene.entry is None or tree_filter.keeps(scene.entry):
+        return scene.state
+    found = next(filter(tree_filter.keeps, scene.outline.entries), None)
+    return selecting(scene, found) if found else scene.state.refusing("no tensor is left to show")
 
 
-def to_input(scene: Scene) -> View:
-    entry, subject = scene.entry, scene.subject
+def to_input(session: Session) -> None:
+    entry, subject = session.scene.entry, session.scene.subject
     sides = sorted(entry.sides, key=lambda side: side != subject.side) if entry and subject else []
     side = next((side for side in sides if entry and entry.sides[side].op), None)
     if entry is None or side is None:
-        return scene.view.refusing("no op log says what this tensor was made from")
-    names = input_names(scene.snapshot.dumps[side], entry.sides[side].name)
-    inputs = {name: (side, name) for name in names if name is not None}
+        raise UsageError("no op log says what this tensor was made from")
+    own = entry.sides[side].name
+    inputs = [name for name in input_names(session.snapshot.dumps[side], own) if name is not None]
     if not inputs:
-        return scene.view.refusing("none of its inputs was dumped")
+        raise UsageError("none of its inputs was dumped")
 
-    def go(scene: Scene, name: str) -> View:
-        if (found := scene.snapshot.outline.find(inputs.get(name))) is None:
+    def go(name: str) -> None:
+        scene = session.scene
+        if name not in inputs or (found := scene.outline.find((side, name))) is None:
             raise UsageError(f"{name!r} is not among the inputs in the tree")
-        view = replace(_revealing(scene, found), trail=(*scene.view.trail, entry.key))
-        return view.saying(f"an input of {entry.sides[side].name}; I goes back")
+        state = replace(_revealing(scene, found), trail=(*scene.state.trail, entry.key))
+        session.state = state.saying(f"an input of {own}; I goes back")
 
-    first, *others = inputs
-    if not others:
-        return go(scene, first)
-    return scene.view.asking(Prompt.pure("Input", go, suggestion=first, choices=tuple(inputs)))
-
-
-def back(scene: Scene) -> View:
-    trail = scene.view.trail
-    entry = scene.snapshot.outline.find(trail[-1] if trail else None)
-    view = _revealing(scene, entry) if entry else scene.view.refusing("i has not been used")
-    return replace(view, trail=trail[:-1])
+    if len(choices := tuple(dict.fromkeys(inputs))) == 1:
+        go(*choices)
+    else:
+        session.ask(Prompt("Input", go, choices[0], choices=choices))
 
 
-def clicked(scene: Scene, number: int) -> View:
+def from_input(scene: Scene) -> State:
+    trail = scene.state.trail
+    entry = scene.outline.find(trail[-1] if trail else None)
+    state = _revealing(scene, entry) if entry else scene.state.refusing("i has not been used")
+    return replace(state, trail=trail[:-1])
+
+
+def clicked(scene: Scene, number: int) -> State:
     if number not in range(len(scene.rows.rows)):
-        return scene.view
-    view = on_row(scene, number)
-    return folded(replace(scene, view=view)) if view.group else view
+        return scene.state
+    state = on_row(scene, number)
+    return folded(replace(scene, state=state)) if state.group else state

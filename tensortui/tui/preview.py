@@ -27,7 +27,7 @@ class _Head(File):
         self.file.read_runs(offsets, out)
 
 
-def glimpse(path: str, settings: Settings) -> Dump | None:
+def first_tensors(path: str, settings: Settings) -> Dump | None:
     """None where the whole opens about as quickly. Opening the whole reports any fault."""
     try:
         return _of_folder(path, settings) if os.path.isdir(path) else _of_log(path)

@@ -1,4 +1,4 @@
-"""What a pane draws of each element: both sides, and whether they mismatch.
+"""What the panes draw of each element: both sides, and how badly they mismatch.
 
 It is a lazy tensor of records, so a slice or a transpose of it keeps the three together.
 """
@@ -10,28 +10,30 @@ from tensortui.core.dtypes import Array
 from tensortui.core.source import Block, Source
 from tensortui.core.tensor import Tensor
 from tensortui.measure.threshold import Threshold
-from tensortui.render.geometry import Grid, Window
+from tensortui.render.geometry import Grid, Page
+
+GRADES = 1, 2, 8  # times the threshold. An element's grade counts those that it is over.
 
 
-def cells(sides: dict[str, Tensor], threshold: Threshold | None = None) -> Tensor:
-    """Of `ref`, `test` or both. The fields are `SIDE`, `SIDE_known` and `mismatch`."""
-    return Tensor("", "", next(iter(sides.values())).shape, _Cells(sides, threshold))
+def elements(sides: dict[str, Tensor], threshold: Threshold | None = None) -> Tensor:
+    """Of `ref`, `test` or both. The fields are `SIDE`, `SIDE_known` and `grade`."""
+    return Tensor("", "", next(iter(sides.values())).shape, _Elements(sides, threshold))
 
 
-def read_page(tensor: Tensor, grid: Grid, window: Window) -> list[Array]:
+def read_page(tensor: Tensor, grid: Grid, page: Page) -> list[Array]:
     """The records of each line."""
-    records = np.concatenate([tensor.read(box).values.ravel() for box in grid.boxes(window)])
-    lengths = [len(grid.positions(line, window.left)) for line in window.lines]
+    records = np.concatenate([tensor.read(box).values.ravel() for box in grid.boxes(page)])
+    lengths = [len(grid.positions(line, page.left)) for line in page.lines]
     return np.split(records, np.cumsum(lengths)[:-1])
 
 
-class _Cells(Source):
+class _Elements(Source):
     def __init__(self, sides: dict[str, Tensor], threshold: Threshold | None) -> None:
         self.sides = sides
         self.threshold = threshold
         values = [(side, tensor.source.dtype) for side, tensor in sides.items()]
-        flags = [*(f"{side}_known" for side in sides), "mismatch"]
-        self.dtype = np.dtype([*values, *((flag, bool) for flag in flags)], align=True)
+        flags = [(f"{side}_known", bool) for side in sides]
+        self.dtype = np.dtype([*values, *flags, ("grade", np.int8)], align=True)
 
     def read(self, box: Box) -> Block:
         records = np.zeros(box_shape(box), self.dtype)
@@ -39,5 +41,6 @@ class _Cells(Source):
         for side, block in blocks.items():
             records[side], records[f"{side}_known"] = block.values, block.known_mask()
         if self.threshold:
-            records["mismatch"] = self.threshold.mismatches(blocks["ref"], blocks["test"], box)
+            excess = self.threshold.excess(blocks["ref"], blocks["test"], box)
+            records["grade"] = np.searchsorted(GRADES, excess)
         return Block(records)

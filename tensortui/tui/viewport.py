@@ -10,7 +10,7 @@ from tensortui.core.views import select, transpose
 
 
 @dataclass(frozen=True)
-class Place:
+class Viewport:
     """`at` and `anchor` count along the axes as they are shown."""
 
     shape: Shape  # of the whole tensor
@@ -18,18 +18,26 @@ class Place:
     axes: tuple[int, ...]  # of the slice, in the order shown
     at: Index
     anchor: Index | None = None  # the block's other corner
+    corner: tuple[int, int] = (0, 0)  # the line and the column at which the page started
 
     @staticmethod
-    def start(shape: Shape, selection: Selection | None = None) -> "Place":
+    def start(shape: Shape, selection: Selection | None = None) -> "Viewport":
         selection = whole(shape) if selection is None else selection
         rank = sum(not isinstance(key, int) for key in selection)
-        return Place(shape, selection, tuple(range(rank)), (0,) * rank)
+        return Viewport(shape, selection, tuple(range(rank)), (0,) * rank)
 
     @property
     def labels(self) -> tuple[range, ...]:
         """The tensor's own indices along each axis shown."""
         kept = [range(1) if k is None else k for k in self.selection if not isinstance(k, int)]
         return tuple(kept[axis] for axis in self.axes)
+
+    @property
+    def index_form(self) -> tuple[int | str, ...]:
+        """For each axis of the tensor: the axis shown that it is, or else its fixed index."""
+        shown = iter(self._unshuffled)
+        form = [str(key) if isinstance(key, int) else next(shown) for key in self.selection]
+        return tuple(f for f, key in zip(form, self.selection, strict=True) if key is not None)
 
     @property
     def shown_shape(self) -> Shape:
@@ -70,17 +78,23 @@ class Place:
     def shown(self, tensor: Tensor) -> Tensor:
         return transpose(select(tensor, self.selection) if self.is_sliced else tensor, self.axes)
 
-    def chosen(self, tensor: Tensor) -> Tensor:
+    @property
+    def chosen(self) -> Selection:
         """The block, else the slice, else the tensor; always with its own order of axes."""
-        sliced = select(tensor, self.selection) if self.is_sliced else tensor
         if (block := self.block) is None:
-            return sliced
-        return select(sliced, tuple(block[axis] for axis in self._unshuffled))
+            return self.selection
+        parts = iter(block[axis] for axis in self._unshuffled)
 
-    def moved(self, position: int) -> "Place":
+        def narrowed(key: range | None) -> range | None:
+            part = next(parts)
+            return key and key[part.start : part.stop]
+
+        return tuple(key if isinstance(key, int) else narrowed(key) for key in self.selection)
+
+    def moved(self, position: int) -> "Viewport":
         return replace(self, at=unravel(position, self.shown_shape))
 
-    def holding(self, index: Index) -> "Place | None":
+    def holding(self, index: Index) -> "Viewport | None":
         """With the cursor on an element of the whole tensor, if the slice has it."""
         wanted, at = iter(index), []
         for key in self.selection:
@@ -92,12 +106,12 @@ class Place:
                 at.append(key.index(number))
         return replace(self, at=tuple(at[axis] for axis in self.axes))
 
-    def sliced(self, selection: Selection | None) -> "Place":
+    def sliced(self, selection: Selection | None) -> "Viewport":
         """The cursor stays on its element where it can."""
-        fresh = Place.start(self.shape, selection)
+        fresh = Viewport.start(self.shape, selection)
         return (self.size and fresh.holding(self.index)) or fresh
 
-    def showing(self, rows: int, columns: int) -> "Place":
+    def showing(self, rows: int, columns: int) -> "Viewport":
         """With these two axes of the slice down and across the pane."""
         axes = (*(a for a in range(len(self.axes)) if a not in (rows, columns)), rows, columns)
         at = tuple(self.at[self.axes.index(axis)] for axis in axes)

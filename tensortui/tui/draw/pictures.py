@@ -1,4 +1,4 @@
-"""A picture in place of the panes. Like them it draws the scene, so it follows every key."""
+"""A picture in viewport of the panes. Like them it draws the scene, so it follows every key."""
 
 from collections.abc import Callable
 from typing import TypeVar
@@ -9,54 +9,70 @@ from tensortui.render.pictures.along_axes import draw_profiles, measure_profiles
 from tensortui.render.pictures.cells import measure_cells
 from tensortui.render.pictures.histograms import draw_histograms, take_sample
 from tensortui.render.pictures.mismatch_map import draw_map
-from tensortui.render.pictures.overview import draw_overview, survey
-from tensortui.render.spans import ACCENT, DOUBT, QUIET, STRONG, Span, Spans, joined, said, wrapped
+from tensortui.render.pictures.overview import Survey, draw_overview, survey
+from tensortui.render.spans import (
+    ACCENT,
+    DOUBT,
+    QUIET,
+    STRONG,
+    Span,
+    Spans,
+    joined,
+    styled,
+    wrapped,
+)
 from tensortui.render.summary import pair_name
 from tensortui.render.tree_rows import judged_of
-from tensortui.tui.commands.pictures import cursor_of, grid_of, pictured
+from tensortui.tui.commands.pictures import grid_of, overview_entries, pictured
+from tensortui.tui.draw.details import details_lines
+from tensortui.tui.draw.help import help_lines
 from tensortui.tui.scene import Scene
 from tensortui.tui.state import Picture
-from tensortui.tui.widgets.help import help_lines
 
 T = TypeVar("T")
 
 
 def picture_lines(scene: Scene) -> list[Spans]:
     lines = [[Span(" "), *line] for line in _lines(scene)]
-    return [_title(scene), *lines] if scene.room.titled else lines
+    return [_title(scene), *lines] if scene.layout.titled else lines
 
 
 def _title(scene: Scene) -> Spans:
-    picture, shown, subject = scene.view.picture, pictured(scene), scene.subject
+    picture, shown, subject = scene.state.picture, pictured(scene), scene.subject
     compared = shown and shown.search
     name = "map of the values" if picture is Picture.MAP and not compared else str(picture)
-    parts = [said(f" {name.capitalize()} ", f"bold reverse {ACCENT}")]
+    parts = [styled(f" {name.capitalize()} ", f"bold reverse {ACCENT}")]
+    if picture is Picture.OVERVIEW and scene.tree_filter:
+        state = scene.state
+        parts.append(styled(f"/{state.filter}" if state.filter else "differing", ACCENT))
     if picture not in (Picture.OVERVIEW, Picture.HELP) and subject:
         pair = scene.entry and scene.entry.pair
         whose = pair_name(*pair.names) if pair and compared else subject.tensor.name
-        parts += [said(whose, STRONG), said(shape_text(subject.tensor.shape), QUIET)]
+        parts += [styled(whose, STRONG), styled(shape_text(subject.tensor.shape), QUIET)]
         if scene.comparing and not compared:
-            parts.append(said(f"{scene.snapshot.names[subject.side]} alone", DOUBT))
+            parts.append(styled(f"{scene.snapshot.names[subject.side]} alone", DOUBT))
         elif subject.corrected:
-            parts.append(said("with the finding undone", DOUBT))
+            parts.append(styled("with the finding undone", DOUBT))
     return joined(parts)
 
 
 def _lines(scene: Scene) -> list[Spans]:
-    picture, shown, size = scene.view.picture, pictured(scene), scene.room.picture
+    picture, shown, size = scene.state.picture, pictured(scene), scene.layout.picture
     if picture is Picture.HELP:
         return _scrolled(scene, help_lines(size[0]))
+    if picture is Picture.DETAILS:
+        return _scrolled(scene, details_lines(scene))
     if picture is Picture.OVERVIEW:
         return _overview(scene)
     if shown is None:
-        return [said("there are no values here", QUIET)]
+        return [styled("there are no values here", QUIET)]
     if picture is Picture.MAP:
         grid = grid_of(scene)
         return _once_measured(
             scene,
             (shown, grid),
             lambda job: measure_cells(shown, grid, job),
-            lambda cells: draw_map(shown, cells, cursor_of(scene), *size),
+            lambda cells: draw_map(shown, cells, scene.index, *size),
         )
     if picture is Picture.AXES:
         return _once_measured(
@@ -74,14 +90,20 @@ def _lines(scene: Scene) -> list[Spans]:
 
 
 def _overview(scene: Scene) -> list[Spans]:
-    outcome, (width, height) = scene.snapshot.outcome, scene.room.picture
-    if not (outcome and outcome.judged):
-        return [said(scene.jobs.status("load") or "no pair has been compared", QUIET)]
-    cursor = judged_of(scene.entry, outcome) if scene.entry else None
+    outcome, (width, height) = scene.snapshot.outcome, scene.layout.picture
+    if not (outcome and (entries := overview_entries(scene))):
+        reason = "the filter leaves no pair" if scene.tree_filter else "no pair has been compared"
+        return [styled(scene.jobs.status("load") or reason, QUIET)]
+    cursor = judged_of(scene.entry, outcome)
+
+    def work(_: Progress) -> Survey:
+        layers = {j: entry.template.layer for entry in entries if (j := judged_of(entry, outcome))}
+        return survey(outcome, layers, width)
+
     return _once_measured(
         scene,
-        (outcome, width),
-        lambda _: survey(outcome, width),
+        (outcome, scene.tree_filter, width),
+        work,
         lambda run: draw_overview(run, cursor, height),
     )
 
@@ -89,21 +111,23 @@ def _overview(scene: Scene) -> list[Spans]:
 def _once_measured(
     scene: Scene, question: object, work: Callable[[Progress], T], draw: Callable[[T], list[Spans]]
 ) -> list[Spans]:
-    answer = scene.jobs.ask("picture", (scene.view.picture, question), work)
-    if answer.error:
-        return wrapped(said(answer.error, DOUBT), scene.room.picture[0])
+    result = scene.jobs.ask("picture", (scene.state.picture, question), work)
+    if result.error:
+        return wrapped(styled(result.error, DOUBT), scene.layout.picture[0])
     return (
-        [said(scene.jobs.status("picture"), ACCENT)] if answer.value is None else draw(answer.value)
+        [styled(scene.jobs.status("picture"), ACCENT)]
+        if result.value is None
+        else draw(result.value)
     )
 
 
 def _scrolled(scene: Scene, lines: list[Spans]) -> list[Spans]:
-    """By pages, round and round: a view cannot know how many there are."""
-    height = scene.room.picture[1]
+    """By pages, round and round: the state cannot know how many there are."""
+    height = scene.layout.picture[1]
     if len(lines) <= height:
         return lines
     height = max(1, height - 1)
     pages = -(-len(lines) // height)
-    page = scene.view.scrolled % pages
+    page = scene.state.scrolled % pages
     shown = lines[min(page * height, len(lines) - height) :][:height]
-    return [*shown, said(f"page {page + 1} of {pages}; ↓ turns", QUIET)]
+    return [*shown, styled(f"page {page + 1} of {pages}; ↓ turns", QUIET)]

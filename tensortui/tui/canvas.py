@@ -10,7 +10,7 @@ from textual.geometry import Region
 from textual.strip import Strip
 from textual.widget import Widget
 
-from tensortui.render.spans import Spans, fitted
+from tensortui.render.spans import Spans
 
 _JUMP = 8  # moving the terminal's cursor costs about this many bytes
 
@@ -18,14 +18,14 @@ _JUMP = 8  # moving the terminal's cursor costs about this many bytes
 class Canvas(Widget):
     ALLOW_SELECT = False
 
-    def __init__(self, id: str | None = None) -> None:
-        super().__init__(id=id)
+    DEFAULT_CSS = "Canvas { height: 100%; }"
+
+    def __init__(self) -> None:
+        super().__init__()
         self.lines: list[Spans] = []
 
     def show(self, lines: list[Spans]) -> None:
-        width, height = self.size
-        blank: list[Spans] = [[]] * (height - len(lines))
-        before, self.lines = self.lines, [fitted(line, width) for line in lines[:height] + blank]
+        before, self.lines = self.lines, lines
         regions = [
             Region(start, y, stop - start, 1)
             for y, (old, new) in enumerate(zip_longest(before, self.lines))

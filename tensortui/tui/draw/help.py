@@ -4,9 +4,9 @@ from itertools import zip_longest
 
 from tensortui.render.spans import (
     ACCENT,
-    BAD,
     DOUBT,
     GOOD,
+    INHERITED,
     QUIET,
     STRONG,
     WORST,
@@ -14,25 +14,26 @@ from tensortui.render.spans import (
     Spans,
     fitted,
     joined,
-    said,
+    styled,
     width_of,
 )
 from tensortui.tui.keys import SECTIONS
 
 _MARKS = [
     ("= ~", GOOD, "Equal; close"),
-    ("✗ ◀", WORST, "Differs: an error begins here"),
-    ("✗", BAD, "Differs: an inherited error"),
+    ("✗", WORST, "A fault: an error begins here"),
+    ("↳", INHERITED, "Differs after a fault"),
     ("? !", DOUBT, "Not compared; not read whole"),
     ("*", WORST, "A mismatched element"),
-    ("·", QUIET, "An unknown element"),
-    ("error", QUIET, "RMS of the scaled differences"),
-    ("8:2 :", QUIET, "ggml's ne : type : nb"),
+    ("·", QUIET, "Unknown; without a counterpart"),
 ]
 
 
 def help_lines(width: int) -> list[Spans]:
-    rows = {title: [(k.label, ACCENT, k.action) for k in keys] for title, keys in SECTIONS.items()}
+    rows = {
+        title: [(" ".join(c.label for c in row.commands), ACCENT, row.text) for row in section]
+        for title, section in SECTIONS.items()
+    }
     blocks = [_block(title, rows) for title, rows in (rows | {"Marks": _MARKS}).items()]
     return _in_columns(blocks, width)
 
@@ -40,13 +41,13 @@ def help_lines(width: int) -> list[Spans]:
 def _block(title: str, rows: list[tuple[str, str, str]]) -> list[Spans]:
     width = max(len(label) for label, _, _ in rows)
     lines = [[Span(f"{label:<{width}}  ", style), Span(text)] for label, style, text in rows]
-    return [said(title, STRONG), *lines, []]
+    return [styled(title, STRONG), *lines, []]
 
 
 def _in_columns(blocks: list[list[Spans]], width: int) -> list[Spans]:
     """As many columns as fit, of about one length."""
     total = sum(map(len, blocks))
-    for count in 3, 2, 1:
+    for count in 4, 3, 2, 1:
         columns: list[list[Spans]] = [[] for _ in range(count)]
         for block in blocks:
             middle = sum(map(len, columns)) + len(block) // 2

@@ -1,0 +1,1 @@
+"""From a scene to lines of styled text. These draw, and decide nothing."""

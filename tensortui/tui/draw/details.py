@@ -1,0 +1,90 @@
+"""All that is known about the selected tensor or pair, in words."""
+
+from collections.abc import Iterator
+
+from tensortui.core.progress import Progress
+from tensortui.explain.analysis import Analysis
+from tensortui.judge.outcome import Outcome
+from tensortui.judge.verdict import Judged
+from tensortui.render import captions, summary
+from tensortui.render.spans import (
+    ACCENT,
+    DOUBT,
+    QUIET,
+    STRONG,
+    Span,
+    Spans,
+    flowed,
+    labelled,
+    styled,
+    wrapped,
+)
+from tensortui.tui.scene import Scene
+
+_WIDEST = 110  # longer lines are hard to read
+
+
+def details_lines(scene: Scene) -> list[Spans]:
+    width, lines = min(_WIDEST, scene.layout.picture[0]) - 2, []
+    for heading, paragraphs in _sections(scene):
+        lines += [styled(heading, f"{STRONG} {ACCENT}")]
+        lines += [
+            [Span("  "), *line] for text in paragraphs if text for line in wrapped(text, width)
+        ]
+        lines += [[]]
+    return lines[:-1]
+
+
+def _sections(scene: Scene) -> Iterator[tuple[str, list[Spans]]]:
+    entry, subject, outcome = scene.entry, scene.subject, scene.snapshot.outcome
+    width = min(_WIDEST, scene.layout.picture[0]) - 2
+    if entry and subject and subject.judged and outcome:
+        yield "What", _verdict(scene, subject.judged, outcome)
+    elif entry and entry.remark:
+        yield "What", [styled(entry.remark, DOUBT)]
+    for side, tensor in entry.sides.items() if entry and subject else ():
+        assert subject
+        found = scene.statistics(side).value if side in subject.sides else None
+        figures = (
+            [*captions.warning_parts(found, scene.viewport.size), *captions.statistics_parts(found)]
+            if found
+            else []
+        )
+        yield (
+            f"{scene.snapshot.names[side]}: {tensor.name}" if scene.comparing else tensor.name,
+            [
+                styled(captions.location(tensor), QUIET) if tensor.path else [],
+                [*styled(f"{tensor.dtype}  "), *captions.memref_header(tensor)],
+                *flowed(figures, width),
+                *flowed(captions.op_parts(tensor), width),
+                *(styled(note, DOUBT) for note in tensor.notes),
+            ],
+        )
+    if outcome and scene.snapshot.headline:
+        sides = " ↔ ".join(dump.label for dump in scene.snapshot.dumps.values())
+        yield (
+            "The run",
+            [styled(scene.snapshot.headline), styled(f"{sides}   {summary.tally(outcome)}")],
+        )
+
+
+def _verdict(scene: Scene, judged: Judged, outcome: Outcome) -> list[Spans]:
+    def notes(progress: Progress) -> list[str]:
+        return Analysis(outcome, every=True, progress=progress).notes(judged)
+
+    assert scene.subject
+    findings, pair = scene.subject.findings, judged.pair
+    best, others = scene.subject.finding, (findings.value or [])[1:]
+    mismatches = scene.tally.total if scene.tally and not scene.subject.corrected else None
+    return [
+        captions.verdict_sentence(judged, best),
+        labelled("usual causes:", best.hint) if best and best.hint else [],
+        *(labelled(f"{other.kind}:", other.message) for other in others),
+        styled(findings.error, DOUBT) if findings.error else [],
+        labelled("it differs since", judged.reason) if best else [],
+        *map(styled, scene.jobs.ask("picture", (judged.measured, "notes"), notes).value or []),
+        styled("   ".join(summary.figures(judged, mismatches))) if judged.metrics else [],
+        labelled("aligned:", judged.aligned.description) if judged.aligned.description else [],
+        styled(judged.measured.replicas, DOUBT) if judged.measured.replicas else [],
+        labelled(f"paired by {pair.paired_by}:", pair.why),
+    ]

@@ -1,0 +1,168 @@
+"""The diff: what is wrong in a sentence, by how much in each element, and where in the whole."""
+
+import numpy as np
+
+from tensortui.judge.verdict import Judged
+from tensortui.render import captions, strips, summary
+from tensortui.render.differences import difference_cells
+from tensortui.render.elements import GRADES
+from tensortui.render.numbers import percent
+from tensortui.render.sheet import GRADE_STYLES, MISMATCH
+from tensortui.render.spans import (
+    ACCENT,
+    BAD,
+    DOUBT,
+    GOOD,
+    QUIET,
+    STRONG,
+    WORST,
+    Span,
+    Spans,
+    at_most,
+    exactly,
+    fitting,
+    flowed,
+    joined,
+    labelled,
+    side_by_side,
+    styled,
+    wrapped,
+)
+from tensortui.render.tree_rows import judged_of
+from tensortui.tui.draw.frame import TAB, Framed
+from tensortui.tui.draw.values import left_width, numbers
+from tensortui.tui.layout import SENTENCE
+from tensortui.tui.scene import Scene
+from tensortui.tui.state import Pane
+from tensortui.tui.subject import Subject
+
+_TALLEST_CHART = 4
+
+
+def diff_pane(scene: Scene) -> Framed:
+    (width, height), subject = scene.layout.panes[Pane.DIFF].inside, scene.subject
+    title = styled(" Diff ", TAB if scene.state.focus is Pane.DIFF else STRONG)
+    if subject is None:
+        return Framed([], title)
+    sentence = wrapped(_sentence(scene, subject), width)
+    more = [Span("E", ACCENT), Span(" explains", QUIET)]
+    if subject.described_only and scene.layout.sides == 1:
+        sentence += _other_op(scene, subject, width)
+    if len(subject.sides) == 1 or not scene.has_values:
+        return Framed(at_most(sentence, height), title, more)
+    relative, form = scene.state.relative, scene.number_format
+    ref, test = scene.snapshot.names.values()
+    unit = f", in % of {ref}" * (relative and not form.whole)
+    title = [*title, *styled(f" {test} − {ref}{unit} ", QUIET)]
+    lines = exactly(at_most(sentence, SENTENCE), SENTENCE)
+    body = numbers(scene, scene.sheet, lambda line: difference_cells(form, line, relative), width)
+    if scene.layout.has_sidebar:
+        left = left_width(scene) if scene.layout.sides == 2 else scene.layout.grid[0] + 1
+        sidebar = _sidebar(scene, subject, width - left - 1, height - SENTENCE)
+        lines += side_by_side([body, sidebar], [left, width - left])
+    else:
+        found = _mismatch_strips(scene)
+        lines += [strips.one_line(strips.most_telling(found), width - 1) if found else [], *body]
+    return Framed(lines, title, more, *_legend(scene, subject, width))
+
+
+def _sentence(scene: Scene, subject: Subject) -> Spans:
+    judged, finding, entry = subject.judged, subject.finding, scene.entry
+    if (comparison := scene.snapshot.comparison) is None:
+        return styled(scene.jobs.status("load"), QUIET)
+    if entry and not entry.pair:
+        reasons = comparison.plan.leftovers[subject.side == "test"].reasons
+        reason = reasons.get(entry.sides[subject.side].name, "")
+        return [Span("no counterpart: ", STRONG), *styled(f"{reason}. P pairs it")]
+    if subject.raw:
+        return styled("raw: as stored, with nothing marked. R aligns again", ACCENT)
+    if judged is None:
+        return styled(scene.jobs.status("load"), QUIET)
+    if judged.measured.problem:
+        return styled(f"{judged.measured.problem}. r retries", DOUBT)
+    if finding and subject.corrected and subject.metrics:
+        within = subject.metrics.error <= judged.tolerated
+        where = "within" if within else "above"
+        left = f"{percent(subject.metrics.error)} remains, {where} the noise"
+        return styled(f"{finding.kind} undone: {left}. c goes back", GOOD if within else BAD)
+    return captions.verdict_sentence(judged, finding)
+
+
+def _other_op(scene: Scene, subject: Subject, width: int) -> list[Spans]:
+    """Of the side for which there is no room above."""
+    assert scene.entry
+    parts = []
+    for side in scene.entry.sides.keys() - {subject.side}:
+        parts += [styled(scene.snapshot.names[side], STRONG)]
+        parts += captions.op_parts(scene.entry.sides[side])
+    return [line for part in parts for line in wrapped(part, width)]
+
+
+def _legend(scene: Scene, subject: Subject, width: int) -> tuple[Spans, Spans]:
+    """The count and the rule of what is marked, and what its colours mean."""
+    if not (subject.search and subject.metrics):
+        return [], []
+    threshold, tally = subject.search.threshold, scene.tally
+    count = f"{tally.total:,} of {subject.metrics.compared:,} mismatch" if tally else "mismatch"
+    mark = [Span(f"{MISMATCH} ", WORST), Span(count, STRONG)]
+    grades = [
+        styled(f">{times}×", style) for times, style in zip(GRADES, GRADE_STYLES[1:], strict=True)
+    ]
+    rule = fitting([mark, styled(str(threshold), QUIET)], width - 2) or mark
+    return rule, joined(grades, " ") if tally and tally.total and not threshold.exact else []
+
+
+def _mismatch_strips(scene: Scene) -> list[strips.Strip]:
+    tally = scene.tally
+    return strips.mismatch_strips(tally, scene.viewport.shape, scene.index) if tally else []
+
+
+def _sidebar(scene: Scene, subject: Subject, width: int, height: int) -> list[Spans]:
+    """As much as fits: where the mismatches lie, the same tensor in other layers, and figures."""
+    if subject.judged is None or scene.tally is None:
+        return []
+    sections = {}
+    if scene.tally.total and (along := _mismatch_strips(scene)):
+        sections["where the mismatches lie"] = along
+    if layers := _layer_strip(scene):
+        sections["its error in each layer"] = [layers]
+    figures = flowed(_figures(subject, subject.judged), width)
+    count = sum(map(len, sections.values()))
+    if 2 * count + len(sections) > height:
+        shown = [strips.one_line(strip, width) for each in sections.values() for strip in each]
+        return [styled(next(iter(sections)), QUIET), *shown, [], *figures][:height]
+    spare = height - 2 * count - 2 * len(sections) - len(figures)
+    rows = max(1, min(_TALLEST_CHART, 1 + spare // max(1, count)))
+    lines: list[Spans] = []
+    for heading, charts in sections.items():
+        lines.append(styled(heading, STRONG))
+        lines += [line for strip in charts for line in strips.chart(strip, width, rows)]
+        lines += [[]] * (spare >= 0)
+    return [*lines, *figures][:height]
+
+
+def _layer_strip(scene: Scene) -> strips.Strip | None:
+    assert scene.entry
+    alike = scene.outline.across_layers(scene.entry)
+    pairs = {e: judged for e in alike if (judged := judged_of(e, scene.snapshot.outcome))}
+    if len(pairs) < 2 or scene.entry not in pairs:
+        return None
+    layers, at = [entry.template.layer or 0 for entry in pairs], list(pairs).index(scene.entry)
+    heights = np.array([captions.error_size(judged) for judged in pairs.values()])
+    styles = [captions.verdict_mark(judged).style for judged in pairs.values()]
+    return strips.Strip("layer", heights, (layers[0], layers[-1]), at, layers[at], styles)
+
+
+def _figures(subject: Subject, judged: Judged) -> list[Spans]:
+    if (metrics := subject.metrics) is None or not metrics.compared:
+        return []
+    parts = [labelled("error", percent(metrics.error))]
+    if judged.noise:
+        parts.append(labelled("noise", percent(judged.noise)))
+    if metrics.cosine is not None:
+        parts.append(labelled("cosine", f"{metrics.cosine:.5f}"))
+    if metrics.max_abs and metrics.max_abs_index is not None:
+        parts.append(labelled("max |Δ|", f"{metrics.max_abs:.3g} at {list(metrics.max_abs_index)}"))
+    if coverage := summary.coverage(judged):
+        parts.append(styled(coverage, DOUBT))
+    return parts

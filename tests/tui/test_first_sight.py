@@ -1,0 +1,190 @@
+"""What the screen says without a key, and the keys that lead on from there."""
+
+import re
+import shutil
+
+import numpy as np
+import pytest
+
+from tensortui.core.errors import UsageError
+from tensortui.tui.commands.cursor import parse_shape
+from tensortui.tui.commands.seeking import value_test
+from tests.helpers import SAMPLE_DUMPS, noisy, normal, write_run
+from tests.tui.driving import exploring, in_loop
+
+SAMPLES = SAMPLE_DUMPS / "ref", SAMPLE_DUMPS / "ggml"
+
+
+def layered(count=4):
+    """In each layer from 1 on, `out` is wrong in another element."""
+    names = [f"{kind}-{n}" for n in range(count) for kind in ("in", "out")]
+    ref = {name: normal(16, 384, seed=seed) for seed, name in enumerate(names)}
+    test = {name: values.copy() for name, values in ref.items()}
+    for n in range(1, count):
+        test[f"out-{n}"][n, 100 * n] = 99
+    return ref, test
+
+
+@pytest.mark.parametrize("size", [(80, 24), (120, 36), (200, 50)])
+@in_loop
+async def test_a_stale_tail_is_on_the_first_screen(size):
+    ref = normal(1, 16, 384)
+    test = ref.copy()
+    test[..., 380:] += 5
+    async with exploring(ref, np.ascontiguousarray(test[0].T), size=size) as user:
+        values, diff = user.text("values"), user.text("diff")
+        assert "383" in values and values.count("*") >= 15
+        assert "384x16xf32  strides [16, 1]" in values
+        assert "380:384" in diff and "* 64 of 6,144 mismatch" in diff
+        assert re.search("axis 2 .*·····[▁-█]", diff)
+
+
+@in_loop
+async def test_a_small_tensor_is_one_page_on_a_small_screen():
+    ref = normal(2, 3, 4)
+    async with exploring(ref, -ref, size=(80, 24)) as user:
+        assert user.text("diff").count("-200%") == 24
+        assert "page" not in user.text()
+
+
+@in_loop
+async def test_a_correct_run_is_unmarked_and_marks_are_graded():
+    ref = np.ones((4, 64), np.float32) + np.arange(64, dtype=np.float32) / 1024
+    async with exploring(ref, noisy(ref, 5e-3)) as user:
+        assert "*" not in user.text("values") and "* 0 of 256 mismatch" in user.text("diff")
+    test = ref.copy()
+    test[0, :3] *= 1.15, 1.4, 3
+    async with exploring(ref, test, rtol=0.1) as user:
+        styles = [user.styles(text)[0] for text in ("+15%*", "+40%*", "+200%*")]
+        assert styles == [["yellow"], ["red"], ["bold", "red", "reverse"]]
+
+
+@in_loop
+async def test_every_move_to_a_tensor_that_differs_shows_its_mismatch():
+    async with exploring(*layered()) as user:
+        visited = [(user.name, user.index)]
+        for key in "JJJK[f":
+            await user.press(key)
+            visited.append((user.name, user.index))
+        one, two, three = ((f"out-{n}", (n, 100 * n)) for n in (1, 2, 3))
+        assert visited == [one, two, three, three, two, ("in-2", (2, 200)), one]
+
+
+@in_loop
+async def test_a_filter_applies_to_groups_and_to_the_overview():
+    async with exploring(*layered()) as user:
+        await user.answer("/", "in-")
+        await user.press("h", "h")
+        assert re.search(r"▸ layer 0 +0 ", user.text("tree")) and "✗" not in user.text("tree")
+        await user.press("j", "h")
+        assert re.search(r"▸ layer 1 +0 ", user.text("tree"))
+        await user.press("o")
+        assert "✗" not in user.text() and "L3" in user.text()
+        await user.press("end", "q")
+        assert user.name == "in-3"
+        await user.press("escape")
+        assert "out-3" in user.text("tree")
+
+
+@in_loop
+async def test_one_path_opens_as_its_files(tmp_path):
+    write_run(tmp_path / "all" / "run", {"a": normal(5, 576)})
+    np.savez(tmp_path / "all" / "both.npz", x=np.zeros(3, np.int8), y=normal(2, 2))
+    shutil.copy(SAMPLE_DUMPS / "logs" / "mlir_cpu.log", tmp_path / "all")
+    (tmp_path / "all" / "sound.wav").write_bytes(b"RIFF")
+    async with exploring(tmp_path / "all") as user:
+        rows = [" ".join(line.strip("│").split()) for line in user.text("tree").splitlines()]
+        assert {"▾ run/", "a.bin 5x576xf32 12 KB", "x 3xi8 3 B", "sound.wav"} < set(rows)
+        assert "▾ mlir_cpu.log 1.8 KB" in rows
+        await user.press("F")
+        assert "Layers" in user.text("tree") and user.name == "run/a"
+
+
+@in_loop
+async def test_by_files_both_sides_lead_to_the_pair():
+    async with exploring(*SAMPLES) as user:
+        await user.press("F", "K")
+        assert "✗ ffn_out-1.bin" in user.text("tree") and user.name == "ffn_out-0"
+        await user.press("f")
+        assert (user.name, user.index) == ("model.layers.1.mlp.down_proj", (0, 0, 507))
+
+
+@in_loop
+async def test_another_shape_keeps_the_element_and_its_marks():
+    async with exploring(*layered()) as user:
+        await user.answer("V", "16, -1, 64")
+        assert user.index == (1, 1, 36) and "as 16x6x64" in user.text("values")
+        assert "* 1 of 6,144" in user.text("diff") and "99.000*" in user.text("values")
+        await user.press("J")
+        assert user.index == (2, 3, 8)
+        await user.answer("g", "9,4")  # as the row's label has it
+        assert user.index == (9, 4, 8) and " 9,4 " in user.text("values")
+        await user.answer("V", "")
+        assert user.index == (9, 4 * 64 + 8)
+
+
+@pytest.mark.parametrize("text", ["7, -1", "-1, -1", "0, -1", "2.5", "a", "1," * 40])
+def test_a_shape_that_does_not_fit_is_refused(text):
+    with pytest.raises(UsageError):
+        parse_shape(text, 64)
+
+
+@pytest.mark.parametrize(
+    ("text", "found"),
+    [
+        ("0.125", [1]),
+        ("0.13", [1]),
+        ("0", [0]),
+        ("> 100", [3, 5]),
+        ("abs>=200", [2, 3, 5]),
+        ("NaN", [4]),
+        ("inf", [5]),
+        ("−200", [2]),
+        ("1e-9", [6]),
+    ],
+)
+def test_a_value_is_found_as_it_is_typed(text, found):
+    values = np.array([0, 0.1251, -200, 200, np.nan, np.inf, 1e-9], np.float32)
+    assert np.flatnonzero(value_test(text)(values)).tolist() == found
+
+
+@in_loop
+async def test_commands_are_found_by_name_and_show_their_key():
+    async with exploring(*layered()) as user:
+        await user.press(":", *"find val")
+        assert re.search(r"Find a value +=", user.text())
+        await user.press("enter", *"< -3", "enter")
+        first = user.index
+        await user.answer("=", "")
+        ref = layered()[0]["out-1"]
+        assert first != user.index and max(ref[first], ref[user.index]) < -3
+        await user.answer("ctrl+p", "no such thing")
+        assert "no command is named" in user.text("status")
+
+
+@in_loop
+async def test_unpairing_a_fault_is_no_pass():
+    async with exploring(*SAMPLES) as user:
+        await user.press("U")
+        assert "no divergence" not in user.text("answer")
+    async with exploring(*layered(2)) as user:
+        await user.press("U")
+        assert "no divergence" not in user.text("answer")
+        await user.press("u", "q")  # nothing is left to save
+        assert user.session.closed
+
+
+@in_loop
+async def test_a_folder_that_comes_back_fixed_piece_by_piece(tmp_path):
+    ref, test = layered(2)
+    sides = write_run(tmp_path / "ref", ref), write_run(tmp_path / "port", test)
+    async with exploring(*sides) as user:
+        shutil.rmtree(sides[1])
+        await user.sees("no such file")
+        write_run(sides[1], {"in-0": ref["in-0"]})
+        await user.sees("out-1 is no longer compared")
+        shutil.copytree(sides[0], sides[1], dirs_exist_ok=True)
+        await user.sees("out-1 no longer diverges")
+        user.session.load()  # as when the watcher reports one rerun twice
+        await user.settle()
+        assert "out-1 no longer diverges" in user.text("status")
