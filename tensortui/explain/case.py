@@ -16,6 +16,7 @@ from tensortui.core.progress import Progress
 from tensortui.core.tensor import Rounding, Tensor
 from tensortui.explain.corrections import held, positions, values_at
 from tensortui.explain.finding import Finding
+from tensortui.judge.expected import GROWTH
 from tensortui.judge.outcome import Outcome
 from tensortui.judge.verdict import Judged
 from tensortui.match.layouts import Aligned
@@ -25,7 +26,6 @@ from tensortui.measure.metrics import Metrics
 
 SMALL = 1 << 16  # elements up to which a pair is held in memory and tested whole
 FALL = 1 / 3  # the share of the error that an explanation may leave
-GROWTH = 4  # one operation may multiply the noise that reaches it by this
 _PATCH = 1 << 12  # neighbouring elements in the sample of a large pair
 _LOG_PATCHES = 16
 _LOUDEST_NOISE = 0.35  # beyond it, too much would pass as an explanation

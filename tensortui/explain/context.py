@@ -9,9 +9,10 @@ from tensortui.core.precision import FLOORS, explaining_precision
 from tensortui.core.tensor import Tensor
 from tensortui.core.text import counted
 from tensortui.core.views import reshape
-from tensortui.explain.case import FALL, GROWTH, Case, Points, agreeing, distinct, rms
+from tensortui.explain.case import FALL, Case, Points, agreeing, distinct, rms
 from tensortui.explain.corrections import values_at
 from tensortui.explain.finding import Finding
+from tensortui.judge.expected import GROWTH
 from tensortui.judge.outcome import Outcome
 from tensortui.judge.verdict import Judged
 from tensortui.match.samples import sampled

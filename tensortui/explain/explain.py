@@ -43,6 +43,7 @@ EXPLANATIONS: tuple[Callable[[Case], Iterable[Finding]], ...] = (
     gains.per_index,
     number_types.off_by_one_step,
     functions.function,
+    gains.under_bias,
 )
 _MOVES = ("interleaved", "transposed", "shifted", "pitch", "permuted", "tiled", "bits")
 _MARGIN = 2  # a less specific explanation wins if it leaves this many times less

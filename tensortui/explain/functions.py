@@ -12,8 +12,8 @@ from tensortui.core.dtypes import Floats
 from tensortui.explain.case import FALL, Case, Points, distinct, rms
 from tensortui.explain.corrections import computed
 from tensortui.explain.finding import Finding
-from tensortui.explain.gains import slope
 from tensortui.match.samples import sampled
+from tensortui.measure.fits import slope
 
 Curve = Callable[[Floats], Floats]
 

@@ -12,15 +12,7 @@ from tensortui.explain.case import SMALL, Case, Points, distinct, pooled, rms, s
 from tensortui.explain.corrections import computed
 from tensortui.explain.finding import Finding
 from tensortui.match.samples import sampled
-
-
-def slope(
-    values: Floats, along: Floats | float, weight: Floats, over: tuple[int, ...] | None
-) -> Floats:
-    weighed = weight * along
-    products, squares = ((weighed * x).sum(over, keepdims=True) for x in (values, along))
-    return np.asarray(products / np.maximum(squares, 1e-300))
-
+from tensortui.measure.fits import Fits, slope
 
 _HINTS = {
     "scale": "a missing or doubled 1/sqrt(d), a wrong quantisation scale, a sum for a mean",
@@ -64,7 +56,26 @@ def per_index(case: Case) -> Iterator[Finding]:
         yield from _per_index(case, axes, gains=False)
 
 
-def _per_index(case: Case, axes: tuple[int, ...], gains: bool) -> list[Finding]:
+def under_bias(case: Case) -> list[Finding]:
+    """A layer norm's factor per row is wrong, and its bias is added after that."""
+    rows, width = case.size // case.shape[case.axes[-1]], case.shape[case.axes[-1]]
+    if rows < 4 or not _FEWEST <= width <= SMALL // 4:
+        return []
+    some = spread(whole(case.shape)[: case.axes[-1]], _VALUES_PER_FIT)
+    points = case.within((*some, *whole(case.shape)[case.axes[-1] :]))
+    fits = Fits(points.ref.reshape(-1, width), points.test.reshape(-1, width))
+    # The bias could mend any one row by itself, so the error must not rest on a few.
+    if not fits.varied or np.median(fits.row_errors) < np.sort(fits.row_errors)[-2] / 30:
+        return []
+    if not fits.after_row_gain_under_bias() < _STRICT_FALL:
+        return []
+    bias = np.broadcast_to(fits.bias().reshape(case.shape[case.axes[-1] :]), case.shape)
+    return _per_index(case, tuple(case.axes[:-1]), True, bias)
+
+
+def _per_index(
+    case: Case, axes: tuple[int, ...], gains: bool, bias: Floats | None = None
+) -> list[Finding]:
     others = tuple(axis for axis in range(len(case.shape)) if axis not in axes)
     parameters, across = prod(case.shape[axis] for axis in axes), whole(case.shape)
     if case.size > SMALL:  # each parameter is fitted on demand, and always to the same elements
@@ -73,25 +84,34 @@ def _per_index(case: Case, axes: tuple[int, ...], gains: bool) -> list[Finding]:
     finite = case.sample.finite()
     typical = rms(finite.test / finite.scale) / (rms(finite.ref / finite.scale) or 1)
 
+    def bias_in(box: Box) -> Floats | float:
+        return 0.0 if bias is None else bias[tuple(slice(r.start, r.stop, r.step) for r in box)]
+
     @lru_cache(4)
     def fitted(box: Box) -> tuple[Floats, Floats]:
         """The parameters, and the factor that makes up for the noise that a fit absorbs."""
-        points = case.within(tuple(r if a in axes else across[a] for a, r in enumerate(box)))
+        box = tuple(r if axis in axes else across[axis] for axis, r in enumerate(box))
+        points = case.within(box)
+        points = points._replace(ref=points.ref - bias_in(box), test=points.test - bias_in(box))
         tells = points.ref != 0 if gains else (points.ref != 0) | (points.test != 0)
-        live = tells & np.isfinite(points.ref + points.test)
-        count = np.count_nonzero(live, others, keepdims=True)
+        count = np.count_nonzero(
+            tells & np.isfinite(points.ref + points.test), others, keepdims=True
+        )
         absorbed = np.where(count == 1, np.nan, np.sqrt(count / (count - 1)))
         return _fit(points, gains, others), np.where(count, absorbed, 1.0)
 
     def leftover(values: Floats, box: Box) -> Floats:
         ref, (found, absorbed) = sampled(case.ref, box), fitted(box)
-        if gains:  # dividing by a factor near zero would blow the noise up
-            return ref + absorbed * (values - found * ref) / np.maximum(np.abs(found), typical)
-        return ref + absorbed * (values - found - ref)
+        if not gains:
+            return ref + absorbed * (values - found - ref)
+        rest = values - bias_in(box) - found * (ref - bias_in(box))
+        return ref + absorbed * rest / np.maximum(np.abs(found), typical)  # a factor may be 0
 
     def undo(values: Floats, box: Box) -> Floats:
         found = fitted(box)[0]
-        return values / np.where(found == 0, 1.0, found) if gains else values - found
+        if not gains:
+            return values - found
+        return (values - bias_in(box)) / np.where(found == 0, 1.0, found) + bias_in(box)
 
     left = computed(case.test, leftover)
     if not typical or (residual := case.residual(left)) is None or residual > _STRICT_FALL:
@@ -104,6 +124,7 @@ def _per_index(case: Case, axes: tuple[int, ...], gains: bool) -> list[Finding]:
     found = pooled(fitted(box)[0] for box in case.boxes)
     low, high = float(np.nanmin(found)), float(np.nanmax(found))
     claim = f"test is ref times one factor per {each}, from {_factor(low)} to {_factor(high)}"
+    claim += "" if bias is None else ", under a bias per channel"
     if not gains:
         kind = "offset"
         claim = f"test is ref plus one offset per {each}, from {low:.3g} to {high:.3g}"

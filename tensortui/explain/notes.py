@@ -8,12 +8,15 @@ import numpy as np
 from tensortui.core.names import base_name
 from tensortui.core.precision import FLOORS
 from tensortui.core.progress import Progress
-from tensortui.explain.case import GROWTH, Case
+from tensortui.explain.case import Case, rms
 from tensortui.explain.context import Surroundings, lookalike
 from tensortui.explain.finding import Finding
+from tensortui.judge.expected import GROWTH
 from tensortui.judge.judge import judge
 from tensortui.judge.outcome import Outcome
 from tensortui.judge.verdict import Judged
+
+_EVEN = 0.1  # the median of rounding errors over their RMS is larger
 
 
 def notes(
@@ -36,8 +39,7 @@ def notes(
 def _lower_precision(case: Case) -> list[str]:
     """Only for an error that looks like noise. The run is judged again, so the advice works."""
     judged, outcome = case.judged, case.outcome
-    look = judged.entry.look
-    if not judged.expected or judged.pair.of_weights or (look and look.pattern):
+    if not judged.expected or judged.pair.of_weights or _has_pattern(case):
         return []
     table, given = [other.entry for other in outcome.judged], outcome.settings.precision
     for name in "f16", "bf16", "q8", "q4":
@@ -49,6 +51,19 @@ def _lower_precision(case: Case) -> list[str]:
                 note = f"no known pattern; if the test computes in {name}, --precision {name}"
                 return [f"{note} explains it{f', but not {later}' if later else ''}"]
     return []
+
+
+def _has_pattern(case: Case) -> bool:
+    """By the judge's fits, or because it spares most elements, which rounding does not."""
+    look, points = case.judged.measured.close_look, case.sample.live()
+    if case.judged.rule in ("local", "pattern") or not look or look.pattern or look.stray:
+        return True
+    # Integer types err alike on all values of a row, and floating-point types in proportion.
+    absolute = points.gaps()
+    relative = absolute * points.scale / np.maximum(np.abs(points.ref), np.abs(points.test))
+    return not any(
+        gaps.size and np.median(gaps) > _EVEN * rms(gaps) for gaps in (absolute, relative)
+    )
 
 
 def _doubts(first: Judged, outcome: Outcome) -> list[str]:

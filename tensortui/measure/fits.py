@@ -96,14 +96,18 @@ class Fits:
         rest = error - slope(error, ref, self.weight, PER_ROW) * ref
         return self._share(rest, error, 2 * len(ref))
 
-    def after_row_gain_under_bias(self) -> float:
-        """`error = gain[row] * (ref - bias[channel])`, as from a layer norm's epsilon."""
-        unbiased = self.ref
+    def bias(self) -> Floats:
+        """That fits `error = gain[row] * (ref - bias[channel])`, as from a layer norm's epsilon."""
+        bias = np.zeros((1, self.ref.shape[1]))
         for _ in range(20):
-            gain = slope(self.error, unbiased, self.weight, PER_ROW)
+            gain = slope(self.error, self.ref - bias, self.weight, PER_ROW)
             bias = slope(gain * self.ref - self.error, gain, self.weight, PER_CHANNEL)
-            unbiased = self.ref - bias
-        return self._share(self.error - gain * unbiased, self.error, sum(self.ref.shape))
+        return bias
+
+    def after_row_gain_under_bias(self) -> float:
+        unbiased = self.ref - self.bias()
+        rest = self.error - slope(self.error, unbiased, self.weight, PER_ROW) * unbiased
+        return self._share(rest, self.error, sum(self.ref.shape))
 
     def after_shift(self) -> float:
         """`error = gain * (neighbour - ref)`: in a smooth row, a shift by one is a small error."""

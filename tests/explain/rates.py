@@ -2,8 +2,8 @@
 
 from tests.explain.planting import EXACT, FAULTS, NOISES, findings, is_named, patternless
 
-SEEDS = range(5000, 5100)  # not those of the tests
-PATTERNLESS = range(5000, 6000)
+SEEDS = range(5000, 5050)  # not those of the tests
+PATTERNLESS = range(5000, 5500)
 
 if __name__ == "__main__":
     print(f"of {len(SEEDS)}".ljust(14), *(noise.rjust(5) for noise in NOISES))

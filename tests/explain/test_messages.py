@@ -196,6 +196,14 @@ def test_stray_noise_does_not_turn_columns_into_lanes():
     assert said(ref, test)[0].startswith("rows: wrong only in 2 of 32 columns")
 
 
+def test_a_layer_norms_epsilon_is_a_factor_per_row_under_its_bias():
+    x, bias = X * np.linspace(0.1, 1, 16)[:, None], normal(64, seed=1)
+    ref, test = (x / np.sqrt(x.var(1, keepdims=True) + eps) + bias for eps in (1e-5, 1e-3))
+    (found,) = findings(ref, test)
+    assert (found.kind, "under a bias" in found.message) == ("row-scale", True)
+    np.testing.assert_allclose(np.asarray(found.corrected), ref, atol=1e-3)
+
+
 def test_a_tail_names_the_tile_that_leaves_it():
     ref = normal(16, 133)
     assert (

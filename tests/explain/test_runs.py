@@ -64,6 +64,28 @@ def test_a_jump_without_a_pattern_names_the_precision_that_explains_it():
     assert first(noisy(A, 0.6), A).notes == []
 
 
+def test_no_lower_precision_is_advised_for_an_error_with_a_pattern():
+    left, right = normal(64, 200, seed=1), normal(200, 96, seed=2)
+    ref = left @ right
+    missing_terms = left[:, :-2] @ right[:-2]
+    scattered = noisy(ref, 0.002) + 3 * (normal(64, 96, seed=3) > 1.5) * normal(64, 96, seed=4)
+    for test in missing_terms, scattered:
+        found = first(test, ref, precision="f32")
+        assert not [note for note in found.notes if "--precision" in note]
+    assert "--precision q4" in first(noisy(ref, 0.07), ref, precision="f32").notes[0]
+
+
+def test_what_follows_is_what_the_run_records_as_reading_the_tensor():
+    def run(b, d):
+        sources = {"b": "a", "c": "b", "d": "a"}
+        made = zip(sources, (b, C, d), strict=True)
+        return {"a": A} | {name: matmul(x, sources[name], name=name) for name, x in made}
+
+    wrong = normal(8, 64, seed=5), normal(8, 64, seed=6)
+    report = tensortui.compare(run(B, D), run(*wrong))
+    assert [kinds(pair) for pair in report.pairs] == [[], ["heals"], [], []]
+
+
 def test_that_precision_is_tried_on_the_whole_run():
     levels = {"a": 0.02, "b": 0.055, "c": 0.16, "d": 0.47}
     ref, test = dict.fromkeys(levels, A), {name: noisy(A, size) for name, size in levels.items()}
@@ -94,10 +116,10 @@ def test_a_causal_mask_makes_no_ramp():
         assert "ramp" not in kinds(first(test, ref))
 
 
-def matmul(values, *inputs):
+def matmul(values, *inputs, name="c"):
     sources = tuple(Operand(name, "f32", A.shape) for name in inputs)
-    op = Op("MUL_MAT", sources, Operand("c", "f32", A.shape), "HTP0")
-    return replace(from_array("c", values), op=op)
+    op = Op("MUL_MAT", sources, Operand(name, "f32", A.shape), "HTP0")
+    return replace(from_array(name, values), op=op)
 
 
 def test_an_op_is_blamed_if_its_inputs_agree():
