@@ -11,7 +11,7 @@ from tensortui.core.dtypes import Array
 from tensortui.core.errors import UsageError
 from tensortui.recording.runners.request import Request, Tokens
 
-_CACHES = ("cache", "past_key_values", "cache_params", "state")
+_CACHES = ("cache", "past_key_values", "cache_params", "state")  # by model and version
 _BATCHED_RANKS = {"pixel_values": 4, "input_features": 3, "inputs_embeds": 3}  # else 2
 
 
@@ -21,6 +21,7 @@ class Calls:
         self.accepted = inspect.signature(model.forward).parameters
         self.has_encoder = model.config.is_encoder_decoder and "decoder_input_ids" in self.accepted
         self.ids_key = "decoder_input_ids" if self.has_encoder else "input_ids"
+        self.cache_key = next((key for key in _CACHES if key in self.accepted), "past_key_values")
         self.first = {
             name: self._tensor(name, array)
             for name, array in arrays.items()
@@ -43,7 +44,8 @@ class Calls:
         fed = [inputs[key] for key in ("input_ids", "decoder_input_ids") if key in inputs]
         output = self.model(**inputs)
         for step in range(self.more):
-            cache = {key: output[key] for key in _CACHES if key in output}
+            held = next((output[key] for key in _CACHES if key in output), None)
+            cache = {} if held is None else {self.cache_key: held}
             if self.forced:
                 ids = self._tensor(self.ids_key, np.array([self.forced[step]]))
             elif cache and "logits" in output:

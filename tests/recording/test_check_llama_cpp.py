@@ -1,0 +1,98 @@
+"""A small random Llama in transformers against the real llama.cpp."""
+
+import numpy as np
+import pytest
+
+from tests.helpers import opened
+from tests.recording.tiny_models import write_gguf
+
+
+@pytest.fixture(autouse=True)
+def programs(ggml_prefix, monkeypatch):
+    monkeypatch.setenv("PATH", str(ggml_prefix / "bin"), prepend=":")
+
+
+def completion(gguf, prompt="The old keeper climbed the stairs"):
+    return ["llama-completion", "-m", gguf, "-p", prompt, "-n", "3", "-c", "256", "--ignore-eos"]
+
+
+def test_a_correct_port_passes_and_its_dumps_can_be_kept(cli, llama):
+    gguf = write_gguf(llama, "q8.gguf", quantised=True)
+    done = cli("check", llama, gguf, "--json", "--keep", "kept")
+    assert (done.status, opened("kept/test").precision) == (0, "q8")
+    assert "tokenizers" not in done.err
+    ref, test = opened("kept/ref"), opened("kept/test")
+    assert ref.tokens == test.tokens
+    assert len(test.tokens[0]) >= 32
+    assert list(map(len, test.tokens[1:])) == [1, 1]
+    assert not [name for name in test if name.startswith("cache_")]
+    again = cli("compare", "kept/ref", "kept/test", "--json").report
+    assert again["pairs"] == done.report["pairs"]
+    assert "precision q8" in cli("compare", "kept/ref", "kept/test").out
+
+
+def test_a_bug_is_named_in_your_own_command(cli, llama):
+    gguf = write_gguf(llama, "bug.gguf", doubled="blk.1.ffn_down.weight")
+    done = cli("check", llama, "--json", "--", *completion(gguf))
+    first = done.report["first_divergence"]
+    assert (done.status, first["test"]) == (1, "ffn_out-1")
+    assert first["ref"].startswith("model.layers.1.mlp")
+    assert "The old keeper" in done.err  # the command's own output
+    assert "tokenizers" not in done.err
+
+
+def test_tokenizers_that_disagree_come_first(cli, llama):
+    done = cli("check", llama, write_gguf(llama, "bos.gguf", add_bos=True))
+    warning, verdict = done.out.splitlines()[:2]
+    assert warning.startswith("the tokenizers disagree on the prompt from token 0")
+    assert "the port's gives 0 '<s>'" in warning
+    assert verdict.startswith("no divergence")
+
+
+def test_a_gguf_as_the_reference_is_fed_the_tokens_that_the_port_sampled(cli, llama):
+    ref, port = write_gguf(llama, "f32.gguf"), write_gguf(llama, "q8.gguf", quantised=True)
+    done = cli("check", ref, "--keep", "kept", "--", *completion(port), "--temp", "9", "-s", "1")
+    assert done.status == 0
+    assert len(opened("kept/test").tokens) == 3  # without the warm-up
+    assert opened("kept/ref").tokens == opened("kept/test").tokens
+
+
+def test_a_port_that_crashes_cannot_pass(cli, llama):
+    crashing = ["sh", "-c", '"$@"; kill -SEGV $$', "sh", *completion(write_gguf(llama, "a.gguf"))]
+    done = cli("check", llama, "--", *crashing)
+    assert done.status == 2
+    assert "the port: the run is incomplete: sh crashed with signal 11" in done.err
+    assert "model.layers" in done.out
+
+
+def test_token_ids_the_cache_and_a_filter(cli, llama):
+    np.save("ids.npy", ids := [5, 9, 200, 31, 7])
+    options = [
+        "--input",
+        "input_ids=ids.npy",
+        "--generate",
+        "1",
+        "--cache",
+        "--include",
+        "cache_k*",
+    ]
+    assert cli("record", "out", write_gguf(llama, "a.gguf"), *options).status == 0
+    dump = opened("out")
+    assert list(sum(dump.tokens, ()))[:-1] == ids
+    assert {name[:9] for name in dump} == {"cache_k_l"}
+
+
+def test_a_filter_applies_to_the_side_that_it_names(cli, llama):
+    done = cli("check", llama, write_gguf(llama, "a.gguf"), "--include", "l_out-*", "--keep", ".")
+    assert done.status == 0
+    assert {name[:6] for name in opened("test")} == {"l_out-"}
+    assert "fusing" not in done.out
+
+
+def test_a_model_that_llama_cpp_refuses(cli, llama, tmp_path):
+    gguf = write_gguf(llama, tmp_path / "cut.gguf")
+    gguf.write_bytes(gguf.read_bytes()[:-5000])
+    done = cli("record", "out", gguf)
+    assert done.status == 2
+    assert "failed to load model" in done.err
+    assert "--llama-cpp DIR" in cli("record", "out", gguf, "--llama-cpp", tmp_path).err

@@ -1,0 +1,148 @@
+"""Models in the real ONNX Runtime."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from tests.helpers import normal, opened
+from tests.recording.tiny_models import write_onnx
+
+onnx = pytest.importorskip("onnx", reason="needs the onnx extra")
+pytest.importorskip("onnxruntime", reason="needs the onnx extra")
+
+X, W = normal(8, 32), normal(32, 32, seed=1)
+MLP = """mlp (float[rows, 32] x) => (float[rows, 32] y) {
+    y = Add(active, product)
+    product = MatMul(x, w)
+    active = %s(product)
+}"""
+# Each row of logits is the table's row for the sum of all tokens so far.
+DECODER = """decoder (int64[1, n] input_ids, int64[1, m] attention_mask,
+                      float[batch, past] "past_key_values.0.key")
+                  => (float[1, 1, 9] logits, float[1, m] "present.0.key") {
+    new = Cast<to = 1>(input_ids)
+    "present.0.key" = Concat<axis = 1>("past_key_values.0.key", new)
+    mask = Cast<to = 1>(attention_mask)
+    masked = Mul("present.0.key", mask)
+    total = ReduceSum(masked)
+    row = Cast<to = 7>(total)
+    logits = Gather(table, row)
+}"""
+
+
+@pytest.fixture
+def mlp(cli):
+    np.save("x.npy", X.astype("f8"))
+    Path("models").mkdir()
+    apart = {"save_as_external_data": True, "location": "weights.data"}
+    return write_onnx("models/mlp.onnx", MLP % "Relu", {"w": W}, **apart)
+
+
+def test_every_node_in_order_with_its_inputs(cli, mlp):
+    assert cli("record", "out", mlp, "--input", "x=x.npy").status == 0
+    dump = opened("out")
+    assert [(name, t.op.op, t.output) for name, t in dump.items()] == [
+        ("product", "MatMul", False),
+        ("active", "Relu", False),
+        ("y", "Add", True),
+    ]
+    assert [(s.name, s.shape) for s in dump["product"].op.src] == [("x", X.shape), ("w", W.shape)]
+    np.testing.assert_allclose(dump["active"], np.maximum(X @ W, 0), atol=1e-4)
+    cli("record", "out", mlp, "--input", "x=x.npy", "--exclude", "a*")
+    assert list(opened("out")) == ["product", "y"]
+
+
+def test_one_graph_against_another(cli, mlp):
+    assert cli("check", mlp, mlp, "--input", "x=x.npy", "--provider", "cpu").status == 0
+    wrong = write_onnx("wrong.onnx", MLP % "LeakyRelu", {"w": W})
+    done = cli("check", mlp, wrong, "--input", "x=x.npy", "--json")
+    assert (done.status, done.report["first_divergence"]["test"]) == (1, "active")
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ([], "needs x (float32 [rows, 32])"),
+        (["--input", "X=x.npy"], "did you mean 'x'"),
+        (["--input", "x.npy"], "NAME=FILE"),
+        (["--input", "x=absent.npy"], "absent.npy: no such file"),
+        (["--input", "x=narrow.npy"], "must be float32 [rows, 32], not float32 [8, 5]"),
+        (["--input", "x=x.npy", "--provider", "abacus"], "no provider 'abacus'"),
+        (["--input", "x=x.npy", "--dtype", "f16"], "--dtype is for a transformers model"),
+        (["--prompt", "Hello"], "has no tokenizer"),
+    ],
+)
+def test_a_mistake_is_named_and_keeps_the_last_run(cli, mlp, options, message):
+    np.save("narrow.npy", X[:, :5])
+    cli("record", "out", mlp, "--input", "x=x.npy")
+    done = cli("record", "out", mlp, *options)
+    assert done.status == 2
+    assert message in done.err
+    assert len(opened("out")) == 3
+
+
+def test_it_refuses_before_the_disk_is_full(cli, mlp, monkeypatch):
+    usage = shutil.disk_usage(".")._replace(free=X.nbytes)
+    monkeypatch.setattr(shutil, "disk_usage", lambda path: usage)
+    done = cli("record", "out", mlp, "--input", "x=x.npy")
+    assert (done.status, "--include" in done.err) == (2, True)
+    assert not list(Path("out").glob("*.npy"))
+
+
+def test_narrow_types_and_sequences(cli):
+    text = """g (float[2] x) => (float[2] y) {
+        brain = Cast<to = 16>(x)
+        list = SequenceConstruct(x, x)
+        y = Cast<to = 1>(brain)
+    }"""
+    np.save("x.npy", [1.0, 3.0])
+    assert "list and" in cli("record", "out", write_onnx("m.onnx", text), "--input", "x=x.npy").err
+    dump = opened("out")
+    assert (dump["brain"].dtype, dump["brain"][1], dump.precision) == ("bf16", 3, "bf16")
+
+
+def test_a_decoder_is_handed_its_cache(cli):
+    table = np.eye(9, dtype="f4")[np.arange(99) % 9]
+    np.save("ids.npy", np.array([1, 3], "i4"))
+    model = write_onnx("decoder.onnx", DECODER, {"table": table})
+    done = cli("record", "out", model, "--input", "input_ids=ids.npy", "--generate", "3")
+    assert "attention_mask: not given" in done.err
+    assert opened("out").tokens == ((1, 3), (4,), (8,), (7,))
+
+
+@pytest.mark.filterwarnings("ignore")  # of the exporter
+def test_an_exported_model_against_transformers(cli, llama):
+    import torch
+    import transformers
+
+    class Exported(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            sizes = {"hidden_size": 32, "intermediate_size": 48, "num_attention_heads": 2}
+            config = transformers.BertConfig(
+                vocab_size=300, num_hidden_layers=2, initializer_range=0.2, **sizes
+            )
+            self.bert = transformers.BertModel(config)
+
+        def forward(self, ids, types):
+            return self.bert(ids, token_type_ids=types).pooler_output
+
+    def export(path):
+        names = ["input_ids", "token_type_ids"]
+        axes = {name: {1: "tokens"} for name in names}
+        example = torch.ones(1, 5, dtype=int), torch.zeros(1, 5, dtype=int)
+        torch.onnx.export(model, example, path, input_names=names, dynamic_axes=axes, dynamo=False)
+
+    torch.manual_seed(0)
+    model = Exported().eval()
+    model.bert.save_pretrained("bert")
+    transformers.AutoTokenizer.from_pretrained(llama).save_pretrained("bert")
+    export("good.onnx")
+    model.bert.encoder.layer[1].attention.output.LayerNorm.eps = 0.1
+    export("bad.onnx")
+    assert cli("check", "bert", "good.onnx").status == 0
+    np.save("ids.npy", np.arange(20, 60))
+    done = cli("check", "bert", "bad.onnx", "--input", "input_ids=ids.npy", "--json")
+    assert done.report["first_divergence"]["ref"].startswith("encoder.layer.1.attention.output")
