@@ -89,6 +89,13 @@ def test_a_filter_applies_to_the_side_that_it_names(cli, llama):
     assert "fusing" not in done.out
 
 
+def test_several_sequences_get_a_note(cli, llama):
+    gguf = write_gguf(llama, "a.gguf")
+    batched = ["llama-batched", "-m", gguf, "-p", "The old", "-n", "12", "-np", "2", "-kvu"]
+    assert "several sequences" in cli("record", "out", "--", *batched).err
+    assert "several sequences" not in cli("record", "out", "--", *completion(gguf)).err
+
+
 def test_a_model_that_llama_cpp_refuses(cli, llama, tmp_path):
     gguf = write_gguf(llama, tmp_path / "cut.gguf")
     gguf.write_bytes(gguf.read_bytes()[:-5000])

@@ -21,7 +21,7 @@ static struct {
     tensortui_dump *dump;
     pid_t owner;
     const char *include, *exclude; /* globs, one a line */
-    bool cache, noted_fusion, was_warm_up;
+    bool cache, noted_fusion, noted_positions, was_warm_up;
     bool types[256]; /* those that have been reported */
     int64_t tokens;
     FILE *feed; /* token ids that replace the program's own */
@@ -35,7 +35,8 @@ static struct {
 
 static struct {
     bool has_compute_flags; /* newer graphs hold branches that are not computed */
-    tensor *embedding, *last;
+    tensor *embedding, *positioned, *last;
+    int64_t first_position; /* if its tokens go on from the earlier ones */
 } graph;
 
 /* False if the file was there already. */
@@ -102,12 +103,16 @@ static bool is_wanted(const tensor *t) {
            (!run.include || matches(run.include, t->name)) && !matches(run.exclude, t->name);
 }
 
-/* Rows of a weight, chosen by an input that holds no positions. */
-static bool is_token_embedding(const tensor *t) {
+/* Rows of a weight, chosen by an input. */
+static bool is_embedding(const tensor *t) {
     return is_op(t, "GET_ROWS") && t->src[0]->op == GGML_OP_NONE &&
            t->src[1]->op == GGML_OP_NONE && t->src[1]->type == GGML_TYPE_I32 &&
-           ggml_nrows(t->src[1]) == 1 && !strstr(t->src[1]->name, "pos") &&
-           !strstr(t->src[0]->name, "pos");
+           ggml_nrows(t->src[1]) == 1;
+}
+
+static bool takes_positions(const tensor *t) {
+    return is_op(t, "ROPE") ||
+           (is_embedding(t) && (strstr(t->src[0]->name, "pos") || strstr(t->src[1]->name, "pos")));
 }
 
 /* The pairs of operations that backends are known to run as one kernel. */
@@ -187,11 +192,14 @@ static bool begin_graph(tensor **nodes, int count) {
     for (int at = 0; at < count; at++)
         graph.has_compute_flags |= (nodes[at]->flags & GGML_TENSOR_FLAG_COMPUTE) != 0;
     graph.last = nodes[count - 1];
+    graph.first_position = run.tokens;
     bool has_cache = false;
     double bytes = 0;
     for (int at = 0; at < count; at++) {
         tensor *t = nodes[at];
-        if (!graph.embedding && is_computed(t) && is_token_embedding(t)) graph.embedding = t;
+        if (!is_computed(t)) continue;
+        if (takes_positions(t)) graph.positioned = graph.positioned ? graph.positioned : t;
+        else if (!graph.embedding && is_embedding(t)) graph.embedding = t;
         has_cache |= is_cache_view(t) && is_op(t, "CPY,SET_ROWS");
         for (int source = 0; source < GGML_MAX_SRC; source++) report_type(t->src[source]);
         report_type(t);
@@ -210,18 +218,35 @@ static bool begin_graph(tensor **nodes, int count) {
     return true;
 }
 
+static int32_t *integers_of(const tensor *input) {
+    int32_t *values = malloc(ggml_nbytes(input));
+    if (!values) abort();
+    if (input->buffer) ggml_backend_tensor_get(input, values, 0, ggml_nbytes(input));
+    else memcpy(values, input->data, ggml_nbytes(input));
+    return values;
+}
+
+/* The reference is fed one sequence, so anything else will look like a bug. It may be one. */
+static void note_positions(const tensor *input) {
+    int32_t *positions = integers_of(input);
+    for (int64_t at = 0; at < graph.embedding->src[1]->ne[0] && at < input->ne[0]; at++) {
+        if (positions[at] == graph.first_position + at || run.noted_positions) continue;
+        journal("{\"note\": \"token %lld was given position %d. Unless that is the bug, the program "
+                "runs several sequences (beams, a retry, a batch); only one can be compared\"}\n",
+                (long long)(graph.first_position + at), (int)positions[at]);
+        run.noted_positions = true;
+    }
+    free(positions);
+}
+
 static void record_tokens(tensor *input) {
     const int count = (int)input->ne[0];
-    const size_t bytes = (size_t)count * sizeof(int32_t);
-    int32_t *ids = malloc(bytes);
-    if (!ids) return;
-    if (input->buffer) ggml_backend_tensor_get(input, ids, 0, bytes);
-    else memcpy(ids, input->data, bytes);
+    int32_t *ids = integers_of(input);
     if (run.feed) {
         journal("{\"replaced\": ");
         tensortui_end_with_ids_(run.dump, ids, count);
         if (fread(ids, sizeof *ids, (size_t)count, run.feed))
-            ggml_backend_tensor_set(input, ids, 0, bytes);
+            ggml_backend_tensor_set(input, ids, 0, ggml_nbytes(input));
     }
     journal("{\"tokens\": ");
     tensortui_end_with_ids_(run.dump, ids, count);
@@ -232,6 +257,8 @@ static void record_tokens(tensor *input) {
 /* Whether the graph must pause after this node. Its inputs have reached its backend by now. */
 static bool before_node(tensor *t) {
     if (t == graph.embedding) record_tokens(t->src[1]);
+    if (t == graph.positioned && graph.embedding && t->src[1]->op == GGML_OP_NONE)
+        note_positions(t->src[1]);
     return is_wanted(t);
 }
 
