@@ -36,7 +36,9 @@ def test_the_python_example_runs(beside_the_samples, capsys):
     assert "first divergence" in capsys.readouterr().out
 
 
-@pytest.mark.parametrize("command", ["explore", "compare", "ls", "show", "export"])
+@pytest.mark.parametrize(
+    "command", ["explore", "compare", "ls", "show", "export", "check", "record"]
+)
 def test_every_flag_is_in_the_manual(command, capsys):
     with pytest.raises(SystemExit):
         parsing.parse([command, "--help"])

@@ -42,10 +42,9 @@ def run(args: Namespace) -> int:
         elif disagreement:
             print_lines([(visible(disagreement), "bold yellow")])
         complain("comparing")
-        sides: dict[str, object] = {side: str(folder / side) for side in _LABELS}
-        if not args.keep:
-            sides = {side: _labelled(folder / side, request.filters) for side in _LABELS}
-        return compare.run(Namespace(**vars(args) | sides))
+        paths, settings = (folder / "ref", folder / "test"), request.filters
+        ref_side, test_side = paths if args.keep else (_labelled(p, settings) for p in paths)
+        return compare.report(args, ref_side, test_side, settings)
 
 
 def _labelled(folder: Path, settings: Settings) -> Dump:

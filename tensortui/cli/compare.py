@@ -6,6 +6,7 @@ from tensortui.api.sides import open_sides
 from tensortui.cli.inputs import settings_of
 from tensortui.cli.terminal import ProgressBar, complain, print_lines
 from tensortui.comparison import Comparison
+from tensortui.core.settings import Settings
 from tensortui.explain.analysis import Analysis
 from tensortui.render.json_report import comparison_json, encoded
 from tensortui.render.markdown import markdown_report
@@ -15,9 +16,12 @@ EXIT_STATUS = {"match": 0, "diverged": 1, "error": 2}
 
 
 def run(args: Namespace) -> int:
-    settings = settings_of(args)
+    return report(args, args.ref, args.test, settings_of(args))
+
+
+def report(args: Namespace, ref: object, test: object, settings: Settings) -> int:
     with ProgressBar() as progress:
-        comparison = Comparison(*open_sides(args.ref, args.test, settings, progress), progress)
+        comparison = Comparison(*open_sides(ref, test, settings, progress), progress)
         if args.scheduler is None:
             comparison.measure_all(progress)
         else:
