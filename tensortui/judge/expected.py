@@ -41,14 +41,14 @@ def expected_error(entry: Entry, metrics: Metrics, reach: Reach, precision: Prec
         own = precision._replace(unit=floor / 4, parameters=floor / 4, ceiling=1.0)
         return Expected(floor, floor, math.inf, 0.0, floor, own)
     stored = stored_in(entry.pair.ref, entry.pair.test)
-    stated = stored if precision.name == "auto" else max(precision, stored, key=lambda p: p.floor)
+    stated = stored if precision.name == "auto" else precision
     unit = max(precision.unit, stored.unit, entry.look.grid if entry.look else 0.0)
-    precision = max(precision, stored, key=lambda p: p.floor)._replace(unit=unit)
+    precision = max(precision, stated, key=lambda p: p.floor)._replace(unit=unit)
     # Earlier layers show what a tensor makes of inputs further back. In the first, allow for it.
     grown = max(GROWTH * reach.noise, (1 if entry.earlier else NEW) * reach.far_noise)
     if reach.source and _keeps_tail(metrics, reach.source):
         grown *= _TAIL_GROWTH
-    absolute = _absolute_noise(metrics, reach, stated)
+    absolute = _absolute_noise(metrics, reach, "f16" in (stated.name, stored.name))
     least = max(F32.floor, stated.typical, unit, absolute)
     from_inputs = max(precision.floor, grown, absolute)
     from_layers = max(least, grown) if entry.repeated else from_inputs
@@ -80,11 +80,11 @@ def _keeps_tail(metrics: Metrics, source: Metrics) -> bool:
     return totals.ref_max <= 1 or 2 * totals.ref_sum < metrics.finite * metrics.scale
 
 
-def _absolute_noise(metrics: Metrics, reach: Reach, stated: Precision) -> float:
+def _absolute_noise(metrics: Metrics, reach: Reach, in_f16: bool) -> float:
     """Noise that does not shrink with the result, over the result's scale."""
     if not metrics.error:
         return 0.0
-    source, noise = reach.source, _F16_SUBNORMAL if stated.name == "f16" else 0.0
+    source, noise = reach.source, _F16_SUBNORMAL if in_f16 else 0.0
     terms = source.rows.size // metrics.rows.size if source else 0
     zeros = not (metrics.totals.ref_min or metrics.totals.ref_max)
     if source and (terms >= _REDUCES or zeros):
