@@ -1,5 +1,6 @@
 """The verdict on one pair."""
 
+import math
 from dataclasses import dataclass, replace
 from enum import StrEnum
 
@@ -85,7 +86,8 @@ class Judged:
         """The mismatched elements, as every report counts them and the explorer marks them."""
         if self.threshold is None:
             return None
-        marks = self.threshold.for_fault(self.noise) if self.differs else self.threshold
+        median = self.entry.look.median if self.entry.look else math.inf
+        marks = self.threshold.for_fault(self.noise, median) if self.differs else self.threshold
         return self.measured.search(marks)
 
 

@@ -1,5 +1,6 @@
 """A close look at a pair whose error is new. Noise has no pattern, so one marks a bug."""
 
+import math
 from collections.abc import Iterator
 from itertools import pairwise
 from typing import NamedTuple
@@ -38,6 +39,7 @@ class CloseLook(NamedTuple):
     pattern: Pattern | None
     grid: float  # the unit of the type that a side's values fit into, whatever they are stored as
     stray: float  # the worst element's error, if most agree to within that unit or f32 noise
+    median: float  # of the relative differences; a fault in under half of the elements leaves it
 
 
 def close_look(aligned: Aligned, metrics: Metrics) -> CloseLook:
@@ -47,9 +49,12 @@ def close_look(aligned: Aligned, metrics: Metrics) -> CloseLook:
         pattern = next(_patterns(aligned, ref, test, metrics.error / _RMS_OF_ROUNDING), None)
         grid = max(_grid(ref), _grid(test))
         exact = _mostly_exact(ref, test, max(F32.floor, grid))
+        relative = np.abs(test / ref - 1)
+    relative = relative[np.isfinite(relative)]
+    median = float(np.median(relative)) if relative.size else math.inf
     level = max(F32.floor, _STRAY * grid)
     stray = worst_element(aligned, metrics, level)[0] if exact else 0.0
-    return CloseLook(pattern, grid, stray if stray > level else 0.0)
+    return CloseLook(pattern, grid, stray if stray > level else 0.0, median)
 
 
 def _patterns(aligned: Aligned, ref: Floats, test: Floats, size: float) -> Iterator[Pattern]:

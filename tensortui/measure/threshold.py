@@ -1,5 +1,6 @@
 """The one definition of a mismatched element."""
 
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -40,10 +41,11 @@ class Threshold:
             self, level=self.level * factor, rtol=self.rtol * factor, atol=self.atol * factor
         )
 
-    def for_fault(self, noise: float) -> "Threshold":
+    def for_fault(self, noise: float, median: float = math.inf) -> "Threshold":
         """Tightened to the noise that reached a pair whose error is a fault.
 
         A verdict needs a safety margin. Marks with that margin would miss most wrong elements.
+        `median` is the relative difference of a typical element, where that was sampled.
         """
         metrics, error = self.metrics, self.metrics.error
         only_nonfinite = error <= self.level and metrics.nonfinite_mismatches(self.equal_nan)
@@ -51,7 +53,9 @@ class Threshold:
             return self
         peak = metrics.peak
         least = min(error, 1) / 16  # the first tensor has noise too, though none reached it
-        if metrics.after_row_gain < MOSTLY_GAIN:  # every element is wrong, so none is spared
+        if median < min(error, 1) / 4:  # most elements are right, and show the pair's own noise
+            level = min(max(_NOISE_TAIL * max(noise, median), least / 16), peak / 8)
+        elif metrics.after_row_gain < MOSTLY_GAIN:  # every element is wrong, so none is spared
             level = min(max(noise, least), error / 4) / 2
         elif peak > _LONE_PEAK * error:
             level = _NOISE_TAIL * max(noise, error)

@@ -28,6 +28,7 @@ def page_lines(
     below = depth and depth - _closed(sheet.grid, lines[-1])
     margin = " " * sheet.gutter
     for start in range(0, max(map(len, lines)), sheet.band):
+        yield from [[]] * bool(start and sheet.spaced)
         band = slice(start, start + sheet.band)
         opening = f"{'[' * above}…" * bool(above)
         ruler = sheet.ruler(page.left + start, max(len(line[band]) for line in lines))

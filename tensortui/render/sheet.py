@@ -51,6 +51,7 @@ class Sheet:
     lead: int = 0
     cell: int = 0
     band: int = 0  # values on a line of the screen. A page with few rows has several such bands.
+    spaced: bool = False  # an empty line parts the bands
 
     def fitted(self, width: int, panes: int = 1) -> "Sheet":
         """With as many values on a line as fit in each of the panes that share this width."""

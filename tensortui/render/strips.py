@@ -60,10 +60,12 @@ def chart(strip: Strip, width: int, rows: int) -> list[Spans]:
     if column + len(pointer) > width - _LABEL:
         pointer, column = f"{strip.cursor_index}▲", max(0, column - len(pointer) + 1)
     after = length - column - len(pointer)
+    first = first if column > len(first) and first != str(strip.cursor_index) else ""
+    last = last if after > len(last) and last != str(strip.cursor_index) else ""
     ruler = [
-        Span(" " * _LABEL + (first * (column > len(first))).ljust(column), QUIET),
+        Span(" " * _LABEL + first.ljust(column), QUIET),
         Span(pointer, ACCENT),
-        Span((last * (after > len(last))).rjust(after), QUIET),
+        Span(last.rjust(after), QUIET),
     ]
     labels = [""] * (rows - 1) + [strip.label]
     lines = zip(labels, bars, strict=True)

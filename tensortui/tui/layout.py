@@ -29,7 +29,8 @@ class Rect(NamedTuple):
 
 class Layout(NamedTuple):
     panes: dict[Pane, Rect]  # those that show
-    status: int  # lines
+    top: int  # lines above them
+    status: int  # lines below
     caption: int  # lines above the values
     sides: int  # panes of values
     has_sidebar: bool
@@ -38,11 +39,14 @@ class Layout(NamedTuple):
     titled: bool
 
 
-def lay_out(state: State, size: tuple[int, int], tree: int, sides: int, has_diff: bool) -> Layout:
+def lay_out(
+    state: State, size: tuple[int, int], top: int, tree: int, sides: int, has_diff: bool
+) -> Layout:
     """`tree` is the width that the tree would like, and `sides` how many there are to show."""
     width, height = size
     status = 2 if height >= _ROOMY and not state.picture else 1
-    body = max(0, height - 1 - status)
+    top = top if height >= _LOW else 1
+    body = max(0, height - top - status)
     shown = _shown_panes(state, width, height, has_diff)
     most = width * (42 if state.by_files else 32 if width > 130 else 26) // 100
     left = (
@@ -63,14 +67,15 @@ def lay_out(state: State, size: tuple[int, int], tree: int, sides: int, has_diff
         lines = body - above_values - 2 - SENTENCE
     upper = above_values + lines if both else body * (Pane.VALUES in shown)
     rects = {
-        Pane.TREE: Rect(0, 1, left, body),
-        Pane.VALUES: Rect(left, 1, right, upper),
-        Pane.DIFF: Rect(left, 1 + upper, right, body - upper),
+        Pane.TREE: Rect(0, top, left, body),
+        Pane.VALUES: Rect(left, top, right, upper),
+        Pane.DIFF: Rect(left, top + upper, right, body - upper),
     }
     numbers = right - across * BORDER - _SIDEBAR * (has_sidebar and Pane.VALUES not in shown)
     titled = height >= _TITLED
     return Layout(
         {pane: rect for pane, rect in rects.items() if pane in shown},
+        top,
         status,
         caption,
         across,

@@ -65,7 +65,9 @@ class Scene:
         beside = BESIDE_A_FILE if self.state.by_files or not self.comparing else beside
         tree = self.outline.name_width + beside + BORDER
         sides = len(self.subject.sides) if self.subject else 1
-        return lay_out(self.state, self.size, tree, sides, self.comparing)
+        # A pass has no short form: what it assumed or left out must show.
+        long = not self.snapshot.first and len(self.snapshot.headline) + 4 > self.size[0]
+        return lay_out(self.state, self.size, 1 + long, tree, sides, self.comparing)
 
     # The tree
 
@@ -76,7 +78,7 @@ class Scene:
 
     @property
     def tree_lines(self) -> int:
-        return max(1, self.size[1] - 3 - self.layout.status)
+        return max(1, self.size[1] - self.layout.top - 2 - self.layout.status)
 
     @cached_property
     def rows(self) -> TreeRows:
@@ -165,8 +167,10 @@ class Scene:
             return sheet
         if flat or (grid.rows == 1 if state.wrap is None else state.wrap):
             return replace(unfitted, grid=replace(grid, wrap=True)).fitted(width, self.layout.sides)
-        bands = max(1, lines // (grid.rows + 1))
-        return replace(sheet, grid=replace(grid, per_line=min(grid.columns, bands * sheet.band)))
+        spaced = (lines + 1) // (grid.rows + 2) > 1
+        bands = max(1, (lines + spaced) // (grid.rows + 1 + spaced))
+        grid = replace(grid, per_line=min(grid.columns, bands * sheet.band))
+        return replace(sheet, grid=grid, spaced=spaced)
 
     @cached_property
     def number_format(self) -> NumberFormat:

@@ -3,8 +3,11 @@
 import numpy as np
 import pytest
 
+from tensortui.comparison import Comparison
 from tensortui.core.arrays import from_array
 from tensortui.core.boxes import whole
+from tensortui.core.dump import Dump
+from tensortui.core.settings import Settings
 from tensortui.measure.metrics import measure
 from tensortui.measure.search import Search
 from tensortui.measure.threshold import Threshold
@@ -44,6 +47,18 @@ def test_the_first_tensor_keeps_its_own_noise_unmarked():
     test = noisy(REF, 1e-4)
     test[7] = 0
     assert np.flatnonzero(marked(search(test, reached=0)).any(1)).tolist() == [7]
+
+
+@pytest.mark.parametrize("noise", [0, 1e-6, 1e-2])
+@pytest.mark.parametrize("key", [np.s_[:, 508:], np.s_[30:]])
+def test_a_run_marks_a_region_and_not_the_noise_around_it(key, noise):
+    test, wrong = noisy(REF, noise), np.zeros(REF.shape, bool)
+    test[key], wrong[key] = -REF[key], True
+    dumps = (Dump("", {"x": from_array("x", side)}) for side in (REF, test))
+    comparison = Comparison(*dumps, Settings())
+    comparison.measure_all()
+    mask = marked(comparison.outcome().first.search)
+    assert mask[wrong].mean() > 0.97 and mask[~wrong].mean() < 0.002
 
 
 def test_the_tally_and_another_shape_keep_the_same_marks():

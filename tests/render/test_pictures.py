@@ -191,7 +191,7 @@ def test_the_overview():
         "      └──────────▲─────",
         "         L0  L1  L2  L3",
     ]
-    assert plain(lines[-1]).startswith("l2-out   differs 8.8e-1")
+    assert plain(lines[-1]).startswith("l2-out   differs 88%")
 
 
 @pytest.mark.parametrize(("width", "height"), SIZES)

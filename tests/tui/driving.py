@@ -73,7 +73,7 @@ class User:
         lines, layout = self.app.main.canvas.lines, self.session.scene.layout
         texts = [plain(line) for line in lines]
         if part in ("answer", "status"):
-            texts = texts[:1] if part == "answer" else texts[-layout.status :]
+            texts = texts[: layout.top] if part == "answer" else texts[-layout.status :]
         elif part:
             x, y, width, height = layout.panes.get(part, (0, 0, 0, 0))
             texts = [text[x : x + width] for text in texts[y : y + height]]

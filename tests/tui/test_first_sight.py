@@ -49,7 +49,7 @@ async def test_a_small_tensor_is_one_page_on_a_small_screen():
 
 @in_loop
 async def test_a_correct_run_is_unmarked_and_marks_are_graded():
-    ref = np.ones((4, 64), np.float32) + np.arange(64, dtype=np.float32) / 1024
+    ref = normal(4, 64)
     async with exploring(ref, noisy(ref, 5e-3)) as user:
         assert "*" not in user.text("values") and "* 0 of 256 mismatch" in user.text("diff")
     test = ref.copy()
@@ -57,6 +57,14 @@ async def test_a_correct_run_is_unmarked_and_marks_are_graded():
     async with exploring(ref, test, rtol=0.1) as user:
         styles = [user.styles(text)[0] for text in ("+15%*", "+40%*", "+200%*")]
         assert styles == [["yellow"], ["red"], ["bold", "red", "reverse"]]
+
+
+@in_loop
+async def test_a_narrow_screen_tells_what_a_pass_assumed():
+    ref = normal(16, 256)
+    async with exploring(ref, noisy(ref, 5e-3), size=(80, 24)) as user:
+        assert " ".join(user.text("answer").split()).count(user.session.snapshot.headline) == 1
+        assert user.session.snapshot.outcome.assumed in user.text("answer")
 
 
 @in_loop
@@ -114,7 +122,7 @@ async def test_another_shape_keeps_the_element_and_its_marks():
     async with exploring(*layered()) as user:
         await user.answer("V", "16, -1, 64")
         assert user.index == (1, 1, 36) and "as 16x6x64" in user.text("values")
-        assert "* 1 of 6,144" in user.text("diff") and "99.000*" in user.text("values")
+        assert "* 1 of 6,144" in user.text("diff") and "164×*" in user.text("diff")
         await user.press("J")
         assert user.index == (2, 3, 8)
         await user.answer("g", "9,4")  # as the row's label has it

@@ -19,10 +19,12 @@ from tensortui.render.spans import (
     WORST,
     Span,
     Spans,
+    exactly,
     fitted,
     fitting,
     joined,
     labelled,
+    plain,
     shortened,
     spread,
     styled,
@@ -58,13 +60,16 @@ _MOST_OFFERS = 12
 _LONGEST_MESSAGE = 3  # lines
 
 
-def top_bar(session: Session) -> Spans:
+def top_lines(session: Session) -> list[Spans]:
     scene, width = session.scene, session.size[0]
     snapshot, outcome, status = scene.snapshot, scene.snapshot.outcome, scene.jobs.status("load")
     facts = [styled(status, ACCENT)] if status else []
+    above: list[Spans] = []
     if outcome and snapshot.headline:
         text, colour = _headline(session, outcome, width - 4)
-        left = styled(f" {text} ", f"bold reverse {colour}")
+        lines = wrapped(styled(text), width - 2) if scene.layout.top > 1 else [styled(text)]
+        texts = [plain(lines[0]), " ".join(map(plain, lines[1:]))][: len(lines)]
+        *above, left = (styled(f" {text} ", f"bold reverse {colour}") for text in texts)
     elif snapshot.complete and not scene.comparing:
         left = styled(f" {counted(len(snapshot.dumps['ref']), 'tensor')} ", "bold reverse")
     else:
@@ -76,7 +81,9 @@ def top_bar(session: Session) -> Spans:
     ]
     facts.append(styled(" ↔ ".join(labels), QUIET))
     right = fitting(facts, width - width_of(left) - 2, " · ")
-    return spread(left, [*right, Span(" ")] if right else [], width)
+    return exactly(
+        [*above, spread(left, [*right, Span(" ")] if right else [], width)], scene.layout.top
+    )
 
 
 def _headline(session: Session, outcome: Outcome, width: int) -> tuple[str, str]:
@@ -105,7 +112,7 @@ def _facts(outcome: Outcome) -> list[Spans]:
         styled(f"{agreeing:,} agree", GOOD) if agreeing and outcome.first_divergence else [],
         styled(counted(faults, "fault"), WORST) if faults else [],
         styled(f"{after:,} after {'it' if faults == 1 else 'them'}", INHERITED) if after else [],
-        labelled("noise", percent(outcome.noise)) if outcome.first and outcome.noise else [],
+        labelled("noise up to", percent(outcome.noise)) if outcome.first and outcome.noise else [],
     ]
     return [fact for fact in facts if fact]
 

@@ -36,7 +36,7 @@ from tensortui.tui.scene import Scene
 from tensortui.tui.state import Pane
 from tensortui.tui.subject import Subject
 
-_TALLEST_CHART = 4
+_TALLEST_CHART = 3
 
 
 def diff_pane(scene: Scene) -> Framed:
@@ -104,7 +104,7 @@ def _legend(scene: Scene, subject: Subject, width: int) -> tuple[Spans, Spans]:
         return [], []
     threshold, tally = subject.search.threshold, scene.tally
     count = f"{tally.total:,} of {subject.metrics.compared:,} mismatch" if tally else "mismatch"
-    mark = [Span(f"{MISMATCH} ", WORST), Span(count, STRONG)]
+    mark = [Span(f"{MISMATCH} ", WORST if tally and tally.total else QUIET), Span(count, STRONG)]
     grades = [
         styled(f">{times}×", style) for times, style in zip(GRADES, GRADE_STYLES[1:], strict=True)
     ]
@@ -157,8 +157,8 @@ def _figures(subject: Subject, judged: Judged) -> list[Spans]:
     if (metrics := subject.metrics) is None or not metrics.compared:
         return []
     parts = [labelled("error", percent(metrics.error))]
-    if judged.noise:
-        parts.append(labelled("noise", percent(judged.noise)))
+    if judged.tolerated:
+        parts.append(labelled("noise explains", percent(judged.tolerated)))
     if metrics.cosine is not None:
         parts.append(labelled("cosine", f"{metrics.cosine:.5f}"))
     if metrics.max_abs and metrics.max_abs_index is not None:

@@ -2,7 +2,7 @@
 
 from tensortui.render.geometry import scrolled
 from tensortui.render.spans import Spans, exactly, fitted, side_by_side
-from tensortui.tui.draw.bars import status_lines, top_bar
+from tensortui.tui.draw.bars import status_lines, top_lines
 from tensortui.tui.draw.diff import diff_pane
 from tensortui.tui.draw.tree import tree_pane
 from tensortui.tui.draw.values import values_panes
@@ -24,7 +24,7 @@ class Painter:
             lines = picture_lines(scene)
         else:
             scene.jobs.cancel("picture")
-            lines = [top_bar(session), *self._panes(scene)]
+            lines = [*top_lines(session), *self._panes(scene)]
         status = status_lines(scene, session.prompt)[-height:]
         return [fitted(line, width) for line in exactly(lines, height - len(status)) + status]
 
