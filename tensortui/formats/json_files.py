@@ -17,7 +17,7 @@ from tensortui.core.errors import FormatError, UsageError
 from tensortui.core.strided import Strided
 from tensortui.core.tensor import Tensor
 from tensortui.formats import npy, torch_save, zip_archive
-from tensortui.formats.contents import Contents, Kind, container, integers
+from tensortui.formats.contents import Contents, Kind, NoTensors, container, integers
 from tensortui.formats.logs.literals import Parsed
 from tensortui.storage.files import HEAD_BYTES, File
 from tensortui.storage.members import InMemory
@@ -34,7 +34,9 @@ def read(file: File, name: str, head: bytes) -> Contents | None:
     try:
         data = json.loads(file.read(0, file.size))
     except (ValueError, RecursionError) as error:
-        if is_list or b'"lst"' in head or b'"tensors"' in head or b"k05VTVBZ" in head:  # NUMPY
+        if is_list:
+            raise NoTensors(f"is no whole list of numbers: {str(error)[:100]}") from None
+        if b'"lst"' in head or b'"tensors"' in head or b"k05VTVBZ" in head:  # NUMPY
             raise FormatError(f"truncated or damaged JSON: {str(error)[:100]}") from None
         return None
     match data:

@@ -71,14 +71,17 @@ class _Print:
 
     def proof(self) -> _Proof:
         nest, count = self.nest, self.nest.literals.count
+        line = self.before[max(map(self.before.rfind, (b"\r", b"\n"))) + 1 :]
         if self.wrapped or self.suffix.shapes:
-            return _Proof.SURE if nest.rank or self.blob else _Proof.WEAK
-        line = re.split(rb"[\r\n]", self.before)[-1]
+            is_loss = count == 1 and _TRAINING.search(line)
+            return _Proof.SURE if (nest.rank or self.blob) and not is_loss else _Proof.WEAK
+        if count and nest.rank > 1 and self.lines > 1:
+            return _Proof.SURE
         if not count or self.after.lstrip(b" \t")[:1] not in b"\r\n" or _TRAINING.search(line):
             return _Proof.NONE
         floats = nest.literals.array().dtype.kind == "f"
         elided = nest.closed and not all(axis.whole for axis in nest.printed_axes())
-        if (floats and count >= 4) or (nest.rank > 1 and self.lines > 1) or (elided and count >= 6):
+        if (floats and count >= 4) or (elided and count >= 6):
             return _Proof.SURE
         shapes = label_before(self.before, self.starts_line).shapes
         if any(fits(nest.printed_axes(), shape) for shape in shapes):
@@ -188,8 +191,8 @@ class Prints(Reader):
         current.after = after[length:]
         alone = current.place.line == 1 and not self.found and not current.after.strip()
         self.log.one_print = alone and len(after) < _CONTEXT
-        unlabelled = self.log.one_print and not current.before.strip()
-        proof = _Proof.SURE if unlabelled else current.proof()
+        meant = self.log.one_print and (current.wrapped or not current.before.strip())
+        proof = _Proof.SURE if meant else current.proof()
         if proof is _Proof.NONE:
             return at
         self.is_sure = self.is_sure or proof is _Proof.SURE
@@ -202,9 +205,7 @@ class Prints(Reader):
         if (cut := self.current) and cut.nest.literals.count and cut.proof() is _Proof.SURE:
             self.found.append((cut, _Proof.SURE))
         found = [(each, proof) for each, proof in self.found if each.wrapped or not self._others]
-        if any(proof is _Proof.SURE for _, proof in found) or (
-            len(found) == 1 and found[0][0].wrapped and not self._others
-        ):
+        if any(proof is _Proof.SURE for _, proof in found):
             for each, _ in found:
                 try:
                     _add(self.log, each)

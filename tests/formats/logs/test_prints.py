@@ -133,6 +133,7 @@ def test_prints_may_span_chunks(monkeypatch):
     "text",
     [
         "epoch 1 loss tensor(2.3026, grad_fn=<NllLossBackward0>)\nepoch 2 loss tensor(1.9)\n",
+        "step 1 loss tensor([2.3026])\nstep 2 loss tensor([1.9])\n",
         "betas=[0.9, 0.999] mean=[0.485, 0.456, 0.406]\nshape [1, 9, 128]\n[12.345678] usb 1-1\n",
         "epoch 3 per class [0.91, 0.85, 0.77, 0.66]\n 50%|#| 5/10 [00:01<00:02, 3.2it/s]\n",
         "ids [[1, 2], [3]]\ntokens: [1, 15043, 29892, 3186]\nsee [1] and [2, 3]\n",
