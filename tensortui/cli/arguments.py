@@ -22,7 +22,7 @@ commands:
   tensortui header                       a C header that writes dumps
 
 A path is a folder, a tensor file, a container, a log, or - for standard input.
-It may be a URL, such as ssh://host/dumps. A folder of rank0/, rank1/, ... is one run.
+It may be host:/dumps or a URL. A folder of rank0/, rank1/, ... is one run.
 Exit status: 1 if anything diverges; else 2 if anything could not be checked; else 0.
 """
 

@@ -8,7 +8,7 @@ from tensortui.core.dump import Dump
 from tensortui.core.errors import ReadError
 from tensortui.core.names import natural_key
 from tensortui.core.settings import Settings
-from tensortui.formats.contents import Kind
+from tensortui.formats.contents import Kind, NoTensors
 from tensortui.formats.raw_spec import parse_raw
 from tensortui.formats.registry import read_file
 from tensortui.storage.files import File, LocalFile
@@ -31,7 +31,7 @@ def first_tensors(path: str, settings: Settings) -> Dump | None:
     """None where the whole opens about as quickly. Opening the whole reports any fault."""
     try:
         return _of_folder(path, settings) if os.path.isdir(path) else _of_log(path)
-    except (OSError, ReadError):
+    except (OSError, ReadError, NoTensors):
         return None
 
 

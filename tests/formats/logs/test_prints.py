@@ -133,6 +133,7 @@ def test_prints_may_span_chunks(monkeypatch):
     "text",
     [
         "epoch 1 loss tensor(2.3026, grad_fn=<NllLossBackward0>)\nepoch 2 loss tensor(1.9)\n",
+        "a.py:3: UserWarning: slow\n  x = torch.tensor([1.0, 2.0]) + np.array([1.0, y])\n",
         "step 1 loss tensor([2.3026])\nstep 2 loss tensor([1.9])\n",
         "betas=[0.9, 0.999] mean=[0.485, 0.456, 0.406]\nshape [1, 9, 128]\n[12.345678] usb 1-1\n",
         "epoch 3 per class [0.91, 0.85, 0.77, 0.66]\n 50%|#| 5/10 [00:01<00:02, 3.2it/s]\n",
@@ -162,6 +163,11 @@ def test_a_print_that_is_cut_off_keeps_its_values():
 def test_a_broken_print_is_a_problem(rest):
     [problem] = contents("x tensor([[1.0, 2.0],\n" + rest).problems
     assert problem.startswith("line 1: a print cannot be read")
+
+
+@pytest.mark.parametrize("text", ["tensor([1.0, 2.0, hot\n3.0])\n", "[[1. 2.]\n [3. 4.]\n [5.]]\n"])
+def test_no_print_is_lost_in_silence(text):
+    assert "a print cannot be read" in contents(text).problems[0]
 
 
 def test_deep_nesting_is_refused():
