@@ -7,7 +7,7 @@ from tensortui.judge.conventions import settle_layouts
 from tensortui.judge.judge import judge
 from tensortui.judge.outcome import Outcome
 from tensortui.match.pair import Pair
-from tensortui.match.ranks import fitted_plan
+from tensortui.match.steps.planning import plan_runs
 from tensortui.measure.measured import Measured, measure_pair
 from tensortui.measure.stream import Executor
 from tensortui.measure.table import fill_table
@@ -18,7 +18,8 @@ class Comparison:
         self, ref: Dump, test: Dump, settings: Settings, progress: Progress = SILENT
     ) -> None:
         self.settings = settings
-        self.ref, self.test, self.plan = fitted_plan(ref, test, settings, progress)
+        self.plan = plan_runs(ref, test, settings, progress)
+        self.ref, self.test = (run.dump for run in self.plan.runs)
         self.measured: dict[Pair, Measured] = {}
 
     def reuse(self, earlier: "Comparison") -> None:
@@ -31,7 +32,7 @@ class Comparison:
 
     def _identity(self, pair: Pair) -> tuple[object, ...]:
         stamps = self.ref.stamps.get(pair.ref.path), self.test.stamps.get(pair.test.path)
-        if pair.recipe:  # it may be another slice, or be made of more files than these
+        if pair.recipe or pair.of_steps:  # it may be another slice, or be made of more files
             return None, None
         return *stamps, pair.names, pair.layout, pair.ref.shape, pair.test.shape
 

@@ -23,6 +23,7 @@ class Options(TypedDict, total=False):
     require_all: bool
     order: Path | None
     raw: str | None
+    tokenizer: Path | None
     config: Path | None
 
 

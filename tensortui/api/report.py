@@ -8,6 +8,7 @@ from tensortui.explain.analysis import Analysis
 from tensortui.judge.coverage import Divergence
 from tensortui.render.json_report import comparison_json
 from tensortui.render.report import report_text
+from tensortui.run.logits import Choice
 
 _FLOATS = ("error", "max_abs", "mean_abs", "rel_l2", "cosine", "residual")
 
@@ -42,6 +43,7 @@ class PairReport:
     notes: list[str]
     rule: str | None = None
     expected: float | None = None
+    position: int | None = None
 
 
 @dataclass(frozen=True)
@@ -61,6 +63,8 @@ class Report:
     unpaired: dict[str, dict[str, str]] = field(default_factory=dict, repr=False)
     unchecked: list[str] = field(default_factory=list, repr=False)
     assumed: str | None = None
+    fork: int | None = None
+    tokens: list[Choice] = field(default_factory=list, repr=False)
 
     def __str__(self) -> str:
         return self._text
@@ -69,7 +73,8 @@ class Report:
 def make_report(analysis: Analysis) -> Report:
     outcome, data = analysis.outcome, comparison_json(analysis)
     pairs = [_pair_report(pair) for pair in data["pairs"]]
-    first = outcome.first_divergence
+    first = data["first_divergence"]
+    first = first and Divergence(first["ref"], first["test"])
     return Report(
         outcome.result,
         outcome.noise,
@@ -84,6 +89,8 @@ def make_report(analysis: Analysis) -> Report:
         unpaired=data["unpaired"],
         unchecked=data["unchecked"],
         assumed=outcome.assumed,
+        fork=data["fork"],
+        tokens=analysis.choices,
     )
 
 

@@ -14,6 +14,7 @@ from tensortui.core.settings import Settings, as_globs
 from tensortui.formats.order_file import with_given_order
 from tensortui.formats.scan import open_dump
 from tensortui.formats.sides import reconciled
+from tensortui.formats.vocabulary import read_vocabulary
 
 
 def make_settings(config: str | os.PathLike[str] | None = None, **given: Any) -> Settings:
@@ -26,8 +27,8 @@ def make_settings(config: str | os.PathLike[str] | None = None, **given: Any) ->
     given = {key: value for key, value in given.items() if value is not None}
     for key in given.keys() & {"include", "exclude"}:
         given[key] = as_globs(given[key])
-    if "order" in given:
-        given["order"] = os.fspath(given["order"])
+    for key in given.keys() & {"order", "tokenizer"}:
+        given[key] = os.fspath(given[key])
     if "precision" in given:  # or the file's tolerance would silently outrank the flag
         settings = replace(settings, rtol=None, atol=None)
     return replace(settings, **given)
@@ -70,4 +71,7 @@ def open_sides(
         raise UsageError("standard input can be only one of the sides; use <(...) for the other")
     ref_dump = open_side(ref, "ref", settings, progress)
     test_dump = open_side(test, "test", settings, progress)
+    if settings.tokenizer:
+        vocabulary = read_vocabulary(settings.tokenizer)
+        ref_dump = replace(ref_dump, vocabulary=lambda: vocabulary)
     return reconciled(ref_dump, test_dump, settings)

@@ -162,6 +162,7 @@ def _comparing(parser: argparse.ArgumentParser) -> None:
     add("--equal-nan", action="store_true", default=None, help="NaN on both sides agrees")
     _filtering(add)
     add("--require-all", action="store_true", default=None, help="an unpaired tensor diverges")
+    add("--tokenizer", metavar="PATH", help="a tokenizer.json or a GGUF, to show tokens as text")
     add("--save-config", metavar="FILE", help="write the settings and the pairs as TOML")
     _reading(parser)
 

@@ -1,6 +1,6 @@
 """One side of a comparison: the tensors found at a path, and what stood in the way."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -43,6 +43,8 @@ class Dump(Mapping[str, Tensor]):
     stamps: Mapping[str, tuple[int, int]] = field(default_factory=dict, repr=False)
     tokens: tuple[tuple[int, ...], ...] = field(default=(), repr=False)  # fed in each step
     precision: str | None = field(default=None, repr=False)  # if its recorder knew
+    # The text of each token, read when it is first asked for.
+    vocabulary: Callable[[], Mapping[int, str]] = field(default=dict, repr=False)
     broke_off: str | None = field(default=None, repr=False)  # how its log ends, if too early
 
     def __getitem__(self, name: str) -> Tensor:

@@ -40,6 +40,7 @@ class Settings:
     require_all: bool = False
     order: str | None = None
     raw: str | None = None
+    tokenizer: str | None = None
     pairs: Mapping[str, str] = field(default_factory=dict)  # reference name to test name
     unpaired: tuple[str, ...] = ()  # globs of tensors that are listed but never paired
     layouts: Mapping[str, str] = field(default_factory=dict)  # glob to layout

@@ -1,13 +1,17 @@
 """An outcome with the things that take more reading, each found once and on demand."""
 
+from contextlib import suppress
 from functools import cached_property
 
+from tensortui.core.dtypes import Array
 from tensortui.core.errors import ReadError
 from tensortui.core.precision import FLOORS
 from tensortui.core.progress import SILENT, Progress
 from tensortui.explain.finding import Finding
+from tensortui.explain.tokens import cache_note, position_in_one_pass
 from tensortui.judge.outcome import Outcome
 from tensortui.judge.verdict import Judged, Role, Verdict
+from tensortui.run.logits import Choice
 
 _EXPLAINED_ORIGINS = 5
 
@@ -20,6 +24,7 @@ class Analysis:
         self._progress = progress
         self._findings: dict[Judged, list[Finding]] = {}
         self._notes: dict[Judged, list[str]] = {}
+        self._positions: dict[Judged, int | None] = {}
 
     @cached_property
     def inexact(self) -> Judged | None:
@@ -31,7 +36,8 @@ class Analysis:
 
     def _explains(self, judged: Judged) -> bool:
         early = judged.role is Role.ORIGIN and judged in self.outcome.origins[:_EXPLAINED_ORIGINS]
-        return early or (judged.differs and self.every)
+        forked = judged.rule == "fork" and judged.position  # its cause is known
+        return not forked and (early or (judged.differs and self.every))
 
     def notes(self, judged: Judged) -> list[str]:
         """Sentences to show after the findings."""
@@ -42,7 +48,8 @@ class Analysis:
 
             found = self.findings(judged)
             try:
-                self._notes[judged] = notes(judged, self.outcome, found, self._progress)
+                said = notes(judged, self.outcome, found, self._progress)
+                self._notes[judged] = [*cache_note(judged, self.outcome), *said]
             except ReadError:
                 self._notes[judged] = []
         return self._notes[judged]
@@ -70,3 +77,33 @@ class Analysis:
             return search.count(self._progress)
         except ReadError:
             return None
+
+    def mismatches_by_token(self, judged: Judged) -> Array | None:
+        search, tokens = judged.search, judged.measured.by_token
+        with suppress(ReadError):
+            if search and tokens:
+                return judged.measured.mismatches_by_token(
+                    search.threshold, tokens.axis, self._progress
+                )
+        return None
+
+    def position(self, judged: Judged) -> int | None:
+        """Its first wrong token. In a run of one pass it is looked for where findings are."""
+        tokens, metrics = judged.pair.tokens, judged.metrics
+        if judged.pair.of_steps or not (tokens and metrics and self._explains(judged)):
+            return judged.position
+        if judged not in self._positions:
+            try:
+                self._positions[judged] = position_in_one_pass(judged, tokens, self._progress)
+            except ReadError:
+                self._positions[judged] = None
+        return self._positions[judged]
+
+    @cached_property
+    def choices(self) -> list[Choice]:
+        """Each side's next token, wherever both have logits."""
+        generation = self.outcome.plan.generation
+        try:
+            return generation.logits.choices if generation and generation.logits else []
+        except ReadError:
+            return []

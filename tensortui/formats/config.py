@@ -26,12 +26,14 @@ _KINDS: dict[str, tuple[tuple[type, ...], str]] = {
     "unpaired": ((list, str), "a list of globs"),
     "require_all": ((bool,), "true or false"),
     "order": ((str,), "a path in quotes"),
+    "tokenizer": ((str,), "a path in quotes"),
     "raw": ((str,), "text in quotes"),
     "pairs": ((dict,), "a table"),
     "layout": ((dict,), "a table"),
     "join": ((dict,), "a table"),
     "tolerance": ((dict,), "a table"),
 }
+_PATHS = ("order", "tokenizer")  # relative to the config
 _FIELDS = {"layout": "layouts", "join": "joins", "tolerance": "tolerances"}
 
 
@@ -39,8 +41,9 @@ def read_config(path: str) -> Settings:
     try:
         table = _parsed(path)
         values = {key: _value(key, value) for key, value in _checked(table, _KINDS).items()}
-        if "order" in values and not is_url(as_url(values["order"])):
-            values["order"] = str(Path(path).parent / values["order"])
+        for key in _PATHS:
+            if key in values and not is_url(as_url(values[key])):
+                values[key] = str(Path(path).parent / values[key])
         return Settings(**{_FIELDS.get(key, key): value for key, value in values.items()})
     except OSError as error:
         raise UsageError(f"{path}: {path_cause(path, error)}") from None
@@ -114,10 +117,12 @@ def config_text(settings: Settings, path: str) -> str:
         for field in fields(settings)
         if getattr(settings, field.name) != getattr(defaults, field.name)
     }
-    if settings.order and is_url(as_url(settings.order)):
-        table["order"] = without_secrets(settings.order)
-    elif settings.order:
-        table["order"] = os.path.relpath(settings.order, Path(path).parent)
+    for key in _PATHS:
+        if named := getattr(settings, key):
+            remote = is_url(as_url(named))
+            table[key] = (
+                without_secrets(named) if remote else os.path.relpath(named, Path(path).parent)
+            )
     if settings.tolerances:
         table["tolerance"] = {glob: t._asdict() for glob, t in settings.tolerances.items()}
     return tomli_w.dumps(table)

@@ -12,6 +12,7 @@ _UINT32, _STRING, _ARRAY = 4, 8, 9
 _INTEGERS = (0, 1, 2, 3, 4, 5, 10, 11)
 _MAX_SHARDS = 1 << 16
 _WIDTHS = {0: 1, 1: 1, 2: 2, 3: 2, 4: 4, 5: 4, 6: 4, 7: 1, 10: 8, 11: 8, 12: 8}
+_TOKENS = "tokenizer.ggml.tokens"
 _MAX_KEYS = 100_000
 _MAX_STRINGS = 8_000_000  # in all arrays together: vocabularies and merges
 _MAX_NAME = 1 << 16
@@ -32,15 +33,17 @@ class Header(NamedTuple):
     data: int
     shard: int  # from 0
     shards: int
+    tokens: list[str]  # of its vocabulary, if they were asked for
 
 
-def read_header(file: File) -> Header:
+def read_header(file: File, with_tokens: bool = False) -> Header:
     cursor = _Cursor(file)
     if (version := cursor.number(_U32)) not in (2, 3):
         form = "big-endian GGUF" if version and version & 0xFFFF == 0 else f"GGUF version {version}"
         raise FormatError(f"{form} is not supported; little-endian versions 2 and 3 are")
     tensors, keys = cursor.count(MAX_TENSORS, "tensors"), cursor.count(_MAX_KEYS, "keys")
     architecture, alignment, split = "", 32, {"split.no": 0, "split.count": 1}
+    tokens = []
     for _ in range(keys):
         key, kind = cursor.text(), cursor.number(_U32)
         if (key, kind) == ("general.architecture", _STRING):
@@ -50,14 +53,18 @@ def read_header(file: File) -> Header:
         elif key in split and kind in _INTEGERS:
             split[key] = min(cursor.integer(_WIDTHS[kind]), _MAX_SHARDS)
         elif kind == _ARRAY:
-            cursor.skip(cursor.number(_U32), cursor.number(_U64))
+            kind, count = cursor.number(_U32), cursor.number(_U64)
+            if with_tokens and (key, kind) == (_TOKENS, _STRING) and count <= _MAX_STRINGS:
+                tokens = [cursor.text() for _ in range(count)]
+            else:
+                cursor.skip(kind, count)
         else:
             cursor.skip(kind, 1)
     entries = [cursor.entry() for _ in range(tensors)]
     if cursor.position > file.size:
         raise cursor.truncated()
     data = cursor.position + -cursor.position % alignment
-    return Header(architecture, entries, data, *split.values())
+    return Header(architecture, entries, data, split["split.no"], split["split.count"], tokens)
 
 
 class _Cursor:

@@ -14,6 +14,7 @@ from tensortui.core.errors import FormatError, ReadError
 from tensortui.core.ops import Op, Operand
 from tensortui.core.settings import PRECISIONS
 from tensortui.formats.contents import integers
+from tensortui.formats.vocabulary import with_vocabulary
 from tensortui.storage.files import File
 
 _MAX_LINE = 1 << 24  # two million token ids
@@ -44,6 +45,8 @@ def _annotated(dump: Dump, file: File) -> Dump:
             tokens[-1] = _token_ids(entry["tokens"])
         elif entry.get("precision") in PRECISIONS:
             dump = replace(dump, precision=entry["precision"])
+        elif "vocabulary" in entry:
+            dump = with_vocabulary(dump, str(entry["vocabulary"]))
         elif "note" in entry:
             notes.append(f"{dump.label}: {entry['note']}")
         elif "problem" in entry:

@@ -24,6 +24,7 @@ from tensortui.formats.ranks import open_ranks, rank_folders
 from tensortui.formats.raw_spec import RawSpec, parse_raw
 from tensortui.formats.registry import read_file
 from tensortui.formats.shard_sets import missing_shards, rest_of_set
+from tensortui.formats.vocabulary import TOKENIZER_FILE, with_vocabulary
 from tensortui.storage.files import File, Listing
 from tensortui.storage.listing import list_files
 
@@ -50,6 +51,7 @@ def _dump_of(
 ) -> Dump:
     order_file = listing.files.pop(ORDER_FILE, None) if listing.is_folder else None
     journal = listing.files.pop(JOURNAL_FILE, None) if listing.is_folder else None
+    tokenizer = listing.files.pop(TOKENIZER_FILE, None) if listing.is_folder else None
     found = _read_headers(listing.files, listing, raw, progress)
     rest = {} if listing.is_folder else _other_shards(found, listing)
     found |= _read_headers(rest, listing, raw, progress)
@@ -68,6 +70,7 @@ def _dump_of(
     stamps = {f.path: (f.size, f.changed_ns or f.modified_ns) for f in listing.files.values()}
     dump = Dump(path, tensors, order, single, problems, skipped, tuple(notes), stamps)
     dump = replace(dump, broke_off=next(filter(None, (c.broke_off for c in found.values())), None))
+    dump = with_vocabulary(dump, tokenizer.path) if tokenizer else dump
     try:
         if order_file:
             dump = reordered(dump, order_file, ORDER_FILE)

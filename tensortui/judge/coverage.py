@@ -21,6 +21,10 @@ class Divergence(NamedTuple):
     ref: str | None
     test: str | None
 
+    @property
+    def position(self) -> None:
+        """Only a pair has a first wrong token."""
+
 
 @dataclass(frozen=True, eq=False)
 class Coverage:

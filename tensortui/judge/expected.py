@@ -34,6 +34,14 @@ class Expected(NamedTuple):
     def error(self) -> float:
         return min(self.from_inputs, self.from_layers, self.ceiling)
 
+    @property
+    def of_one_token(self) -> float:
+        """Up to this a token's error is noise, however exact the tokens before it were.
+
+        Decode steps may run other kernels than the prompt, and one value may round the other way.
+        """
+        return max(self.least, min(self.precision.floor, PRECISION["f16"].floor))
+
 
 def expected_error(entry: Entry, metrics: Metrics, reach: Reach, precision: Precision) -> Expected:
     if entry.pair.of_weights:

@@ -13,6 +13,7 @@ from tensortui.judge.expected import GROWTH, STEEPEST, Expected, expected_error
 from tensortui.judge.rules import RULES, Breach, Rule, Trial
 from tensortui.judge.upstream import Reach, Upstream, severity
 from tensortui.judge.verdict import Judged, Role, Verdict, described_only
+from tensortui.judge.wrong_tokens import wrong_tokens
 from tensortui.measure.metrics import VALUES_PER_PARAMETER, Metrics
 from tensortui.measure.table import Entry
 from tensortui.measure.threshold import Threshold
@@ -55,12 +56,33 @@ def _in_order(
         if entry is start:
             reason = f"the error goes from {judged.noise:.2g} to {judged.error:.2g}, and grows on"
             judged = _breached(judged, "drift", Breach(reason, STEEPEST * judged.noise))
+        first_wrong = reach.tokens.first_wrong
+        if entry.pair.of_steps:
+            judged = _by_token(judged, reach, settings)
         if judged.differs:
             earlier = [upstream.judged[place] for place in entry.earlier]
-            origin = _origin(judged, reach.fault, earlier)
+            sooner = judged.position is not None and judged.position < first_wrong
+            origin = None if sooner else _origin(judged, reach.fault, earlier)
             judged = replace(judged, role=Role.INHERITED if origin else Role.ORIGIN, origin=origin)
         upstream.add(judged, reach)
     return upstream.judged
+
+
+def _by_token(judged: Judged, reach: Reach, settings: Settings) -> Judged:
+    """With its wrong tokens. What its right ones show is handed on."""
+    entry, tokens, metrics = judged.entry, judged.measured.by_token, judged.metrics
+    assert entry.pair.tokens
+    positions = entry.pair.tokens.positions
+    if tokens is None or metrics is None:
+        return replace(judged, wrong_tokens=positions >= 0) if judged.differs else judged
+    expected = expected_error(entry, metrics, reach, PRECISION[settings.precision])
+    wrong = wrong_tokens(judged, tokens, reach.tokens, expected) if judged.differs else None
+    if entry.fork is not None and (wrong is None or positions[wrong.argmax()] >= entry.fork):
+        judged = judged.differing("fork", "the runs were fed different tokens here")
+        wrong = positions >= entry.fork
+    if not judged.excused:
+        reach.tokens.add(tokens, wrong, expected.of_one_token)
+    return replace(judged, wrong_tokens=wrong)
 
 
 def _judged(

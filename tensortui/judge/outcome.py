@@ -60,7 +60,9 @@ class Outcome:
 
     @cached_property
     def origins(self) -> list[Judged]:
-        return [judged for judged in self.judged if judged.role is Role.ORIGIN]
+        """By their first wrong token, and then in execution order."""
+        origins = [judged for judged in self.judged if judged.role is Role.ORIGIN]
+        return sorted(origins, key=lambda judged: judged.position or 0)
 
     @cached_property
     def first(self) -> Judged | None:
@@ -77,7 +79,9 @@ class Outcome:
         after = self.judged[end : end + SIBLINGS]
         bound = min(1.0, severity(fault)) / _HEALED
         gone = len(after) == SIBLINGS and all(j.agrees and j.error < bound for j in after)
-        return gone and len(wrong) <= SIBLINGS and not fault.pair.of_weights
+        return (
+            gone and len(wrong) <= SIBLINGS and not (fault.pair.of_weights or fault.rule == "fork")
+        )
 
     @cached_property
     def _heirs(self) -> dict[Judged, list[Judged]]:

@@ -107,6 +107,22 @@ def other_layers(trial: Trial) -> Breach | None:
     )
 
 
+def earlier_tokens(trial: Trial) -> Breach | None:
+    """The same tensor at earlier tokens shows that the run is more exact."""
+    tokens = trial.entry.measured.by_token
+    if (
+        tokens is None
+        or trial.entry.tie
+        or not (found := trial.reach.tokens.jump(tokens, trial.expected.of_one_token))
+    ):
+        return None
+    error, position = tokens.errors[found.row], tokens.positions[found.row]
+    reason = (
+        f"the error is {error:.2g} at token {position}, and {found.usual:.2g} at most before it"
+    )
+    return Breach(reason, max(found.usual, error / _MARKED))
+
+
 def follows(trial: Trial) -> Breach | None:
     """After a fault there is no margin: a pair agrees only if it is back at the noise."""
     fault, noise = trial.reach.fault, max(trial.reach.noise, trial.reach.far_noise)
@@ -120,4 +136,13 @@ def follows(trial: Trial) -> Breach | None:
     )
 
 
-RULES: tuple[Rule, ...] = (jump, drift, local, pattern, detail, other_layers, follows)
+RULES: tuple[Rule, ...] = (
+    jump,
+    drift,
+    local,
+    pattern,
+    detail,
+    other_layers,
+    earlier_tokens,
+    follows,
+)

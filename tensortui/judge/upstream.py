@@ -4,6 +4,7 @@ import math
 from bisect import bisect_left
 from typing import NamedTuple
 
+from tensortui.judge.tokens import TokenNoise
 from tensortui.judge.verdict import Judged
 from tensortui.measure.metrics import Metrics
 from tensortui.measure.table import NEW, Entry
@@ -16,6 +17,7 @@ class Reach(NamedTuple):
     source: Metrics | None  # of its last input
     fault: Judged | None  # the worst pair that differs, of those that may feed it
     after_tie: bool
+    tokens: TokenNoise
 
 
 class _Maxima:
@@ -44,13 +46,14 @@ class Upstream:
         self._noisiest = _Maxima()
         self._worst = _Maxima()
         self._after_tie = False
+        self._tokens = TokenNoise()
 
     def reach(self, entry: Entry) -> Reach:
         near = [*entry.inputs, *entry.earlier]
         far = self._noisiest.since(entry.further.start) if entry.further else []
         # Without layers nothing bounds a fault's reach, so it ends once the inputs agree.
         worst = self._worst.since(entry.further.start) if entry.layered else []
-        wrong = [self.judged[at] for at in (*entry.inputs, *worst) if self.judged[at].differs]
+        wrong = [self.judged[at] for at in (*entry.inputs, *worst) if _spreads(self.judged[at])]
         details = [self.judged[at].measured.detail for at in near if self.judged[at].agrees]
         return Reach(
             max((self._noise[at] for at in near), default=0.0),
@@ -59,6 +62,7 @@ class Upstream:
             self.judged[entry.inputs[-1]].metrics if entry.inputs else None,
             max(wrong, key=severity, default=None),
             self._after_tie,
+            self._tokens,
         )
 
     def add(self, judged: Judged, reach: Reach) -> None:
@@ -67,14 +71,21 @@ class Upstream:
         tainted = reach.fault is not None and noise > NEW * reach.noise
         if judged.pair.of_weights:
             noise = 0.0
+        elif judged.rule == "fork":
+            noise = float(self._tokens.error.max(initial=0))
         elif not judged.agrees or tainted or judged.excused:
             noise = reach.noise
-        if judged.differs and not judged.pair.of_weights:
+        if _spreads(judged) and not judged.pair.of_weights:
             self._worst.add(len(self.judged), severity(judged))
         self._noisiest.add(len(self.judged), noise)
         self._noise.append(noise)
         self._after_tie |= judged.tie is not None
         self.judged.append(judged)
+
+
+def _spreads(judged: Judged) -> bool:
+    """The pairs after a fork's have no row at it."""
+    return judged.differs and not (judged.rule == "fork" and judged.position)
 
 
 def severity(judged: Judged) -> float:

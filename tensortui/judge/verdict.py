@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass, replace
 from enum import StrEnum
 
+from tensortui.core.dtypes import Mask
 from tensortui.core.source import NoValues
 from tensortui.match.layouts import Aligned
 from tensortui.match.pair import Pair
@@ -43,6 +44,14 @@ class Judged:
     origin: "Judged | None" = None  # whose error it inherits
     tie: Tie | None = None  # the near tie that explains its error
     excused: bool = False  # its error is large only beside its own small values
+    wrong_tokens: Mask | None = None  # for each row of a pair whose steps were joined
+
+    @property
+    def position(self) -> int | None:
+        """Of its first wrong token."""
+        if self.wrong_tokens is None or self.pair.tokens is None:
+            return None
+        return int(self.pair.tokens.positions[self.wrong_tokens.argmax()])
 
     def differing(self, rule: str, reason: str) -> "Judged":
         return replace(self, verdict=Verdict.DIFFERS, rule=rule, reason=reason)

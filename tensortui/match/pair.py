@@ -9,6 +9,7 @@ from tensortui.core.dump import Dump, Problem
 from tensortui.core.tensor import Tensor
 from tensortui.match.likeness import disagreement
 from tensortui.match.sequences import Places, longest_chain
+from tensortui.run.generation import TokenAxis
 from tensortui.run.names import Template
 from tensortui.run.nodes import Node, Run
 
@@ -23,10 +24,21 @@ class Pair:
     # Makes the two from their dumps, if one is a slice, a join or a repeat of what was dumped.
     recipe: Callable[[Dump, Dump], tuple[Tensor, Tensor]] | None = None
     joined: tuple[str, ...] = ()  # the test tensors that were joined to the first
+    tokens: TokenAxis | None = None
 
     @property
     def names(self) -> tuple[str, str]:
         return self.ref.name, self.test.name
+
+    @property
+    def members(self) -> tuple[tuple[str, ...], tuple[str, ...]]:
+        """The names of all that it is made of, on each side."""
+        return (self.ref.name,), (self.test.name, *self.joined)
+
+    @property
+    def of_steps(self) -> bool:
+        """Its rows were joined or cut by position."""
+        return bool(self.tokens and self.tokens.series)
 
     @property
     def of_weights(self) -> bool:

@@ -22,6 +22,7 @@ from tensortui.match.outputs import (
 from tensortui.match.pair import Pair, Pool, Side
 from tensortui.match.parts import pair_fused, pair_repeated
 from tensortui.match.probes import probe
+from tensortui.run.generation import Generation
 from tensortui.run.nodes import Node, Run
 
 _END = 64  # among so many last tensors are a run's output, its aliases and summaries
@@ -45,6 +46,12 @@ class Plan:
     notes: list[str]
     problems: list[Problem]
     runs: tuple[Run, Run]
+    generation: Generation | None = None  # where a token axis is known
+
+    def within(self, ref: Dump, test: Dump) -> "Plan":
+        """With other dumps for its runs. Its pairs stay as they are."""
+        leader = ref if self.leader is self.runs[0].dump else test
+        return replace(self, leader=leader, runs=(Run(ref), Run(test)))
 
     @cached_property
     def only_ref(self) -> list[str]:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
+from tensortui.core.dtypes import Array
 from tensortui.core.dump import Problem
 from tensortui.core.errors import ReadError
 from tensortui.core.progress import SILENT, Progress
@@ -21,6 +22,7 @@ from tensortui.measure.statistics import statistics
 from tensortui.measure.stream import Executor
 from tensortui.measure.threshold import Threshold
 from tensortui.measure.ties import Tie, tie
+from tensortui.measure.tokens import TokenSums, mismatches_by_token, sum_tokens
 
 _FAR_APART = 0.3  # an error that another layout could explain
 
@@ -35,7 +37,9 @@ class Measured:
     reordered: "Measured | None" = None  # the same pair in another layout that fits far better
     problem: Problem | None = None
     replicas: str | None = None  # how a side's replicas disagree, if they do
+    by_token: TokenSums | None = None  # where steps were joined
     _searches: dict[Threshold, Search] = field(default_factory=dict)
+    _by_token: dict[Threshold, Array] = field(default_factory=dict)
     _ties: dict[Aligned, Tie | None] = field(default_factory=dict)
 
     @cached_property
@@ -47,6 +51,11 @@ class Measured:
         if scores not in self._ties and self.metrics:
             self._ties[scores] = tie(scores, self.aligned, self.metrics.whole_numbers)
         return self._ties.get(scores)
+
+    def mismatches_by_token(self, threshold: Threshold, axis: int, progress: Progress) -> Array:
+        if threshold not in self._by_token:
+            self._by_token[threshold] = mismatches_by_token(self.search(threshold), axis, progress)
+        return self._by_token[threshold]
 
     def search(self, threshold: Threshold) -> Search:
         """The same object for the same threshold, so that nothing is counted twice."""
@@ -66,27 +75,32 @@ def measure_pair(
         aligned = align(pair.ref, pair.test, pair.layout)
         if pair.of_weights and pair.layout is None and "transpose" in aligned.steps:
             aligned = plain_layouts(pair.ref, pair.test)[0]  # for a weight that may be the bug
-        found = _measured(aligned, progress, executor)
+        found = _measured(pair, aligned, progress, executor)
         if replicas := test.disagreement or ref.disagreement:
             found = replace(found, replicas=replicas)
         if pair.layout is None and found.metrics and found.metrics.error > _FAR_APART:
             other = rotary.detected(aligned) or _transposed(pair, aligned)
             if other is not None:
-                return replace(found, reordered=_measured(other, progress, executor))
+                return replace(found, reordered=_measured(pair, other, progress, executor))
         return found
     except ReadError as error:
         unread = Aligned(pair.ref, pair.test, description="not read", misfit="shape")
         return Measured(unread, problem=Problem(error.path, error.cause))
 
 
-def _measured(aligned: Aligned, progress: Progress, executor: Executor | None) -> Measured:
+def _measured(
+    pair: Pair, aligned: Aligned, progress: Progress, executor: Executor | None
+) -> Measured:
     if aligned.misfit == "shape":
         return Measured(aligned)
     metrics = measure(aligned.ref, aligned.test, progress, executor)
     sums = _sums(aligned, progress) if metrics.compared < aligned.ref.size else None
-    return Measured(
+    found = Measured(
         aligned, metrics, outlier(aligned, metrics, progress), detail_of(aligned, metrics), sums
     )
+    if pair.tokens and pair.of_steps and not aligned.misfit:
+        return replace(found, by_token=sum_tokens(aligned, pair.tokens, metrics, progress))
+    return found
 
 
 def _transposed(pair: Pair, aligned: Aligned) -> Aligned | None:

@@ -5,6 +5,7 @@ from collections import defaultdict, deque
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from tensortui.core.dtypes import Array
 from tensortui.core.dump import Problem
 from tensortui.core.errors import ReadError
 from tensortui.core.precision import F32
@@ -40,6 +41,8 @@ class Entry:
     tie: Tie | None = None
     tolerance: Threshold | None = None  # the user's
     beyond_tolerance: int = 0  # elements
+    beyond_by_token: Array | None = None
+    fork: int | None = None  # this pair shows that the runs were fed different tokens there
 
     @property
     def error(self) -> float:
@@ -56,6 +59,9 @@ def fill_table(
     table = [Entry(*row) for row in measured]
     _link(table, plan)
     for entry in table:
+        if plan.generation and entry.pair.names == plan.generation.shows_fork:
+            entry.fork = plan.generation.fork
+    for entry in table:
         try:
             _complete(entry, [table[at] for at in entry.inputs], settings, progress)
         except ReadError as error:
@@ -70,6 +76,10 @@ def _complete(entry: Entry, inputs: list[Entry], settings: Settings, progress: P
     if tolerance := settings.tolerance_for(*entry.pair.names):
         entry.tolerance = Threshold(metrics, 0.0, *tolerance, settings.equal_nan)
         entry.beyond_tolerance = measured.search(entry.tolerance).count(progress)
+        if entry.beyond_tolerance and (tokens := measured.by_token):
+            entry.beyond_by_token = measured.mismatches_by_token(
+                entry.tolerance, tokens.axis, progress
+            )
         return
     new = metrics.error > NEW * max((source.error for source in inputs), default=0.0)
     if metrics.error > F32.typical and (new or metrics.after_row_gain < MOSTLY_GAIN):

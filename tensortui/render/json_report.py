@@ -14,6 +14,7 @@ from tensortui.core.tensor import Tensor
 from tensortui.core.text import visible
 from tensortui.explain.analysis import Analysis
 from tensortui.judge.verdict import Judged
+from tensortui.render.step_entries import dumped_names, step_entries
 
 SCHEMA = 1
 Json = dict[str, Any]
@@ -49,26 +50,53 @@ def values_json(
 
 def comparison_json(analysis: Analysis) -> Json:
     outcome = analysis.outcome
-    first = outcome.first_divergence
+    generation = outcome.plan.generation
+    unpaired = [left.reasons for left in outcome.plan.leftovers]
+    if generation and generation.left_out:
+        unpaired = list(map(dict, generation.left_out))
     return {
         "schema": SCHEMA,
         "result": outcome.result,
         "noise": strict(outcome.noise),
-        "first_divergence": first and first._asdict(),
+        "first_divergence": _first_json(analysis),
         "assumed": outcome.assumed,
+        "fork": generation and generation.fork,
+        "tokens": [
+            choice._asdict() | {"kl": strict(choice.kl), "margin": strict(choice.margin)}
+            for choice in analysis.choices
+        ],
         "order": outcome.plan.leader.order,
-        "pairs": [_pair_json(judged, analysis) for judged in outcome.judged],
-        "only_ref": outcome.plan.only_ref,
-        "only_test": outcome.plan.only_test,
-        "unpaired": {
-            "ref": outcome.plan.leftovers[0].reasons,
-            "test": outcome.plan.leftovers[1].reasons,
-        },
+        "pairs": _pairs_json(analysis),
+        "only_ref": list(unpaired[0]),
+        "only_test": list(unpaired[1]),
+        "unpaired": {"ref": unpaired[0], "test": unpaired[1]},
         "unchecked": outcome.unchecked,
         "problems": _problems_json(outcome.problems),
         "skipped": [file.path for dump in (outcome.ref, outcome.test) for file in dump.skipped],
         "notes": outcome.notes,
     }
+
+
+def _first_json(analysis: Analysis) -> Json | None:
+    outcome = analysis.outcome
+    names, first = outcome.first_divergence, outcome.first
+    if first is None or names != first.pair.names:
+        return names and names._asdict() | {"position": None}
+    ref, test = dumped_names(first)
+    return {"ref": ref, "test": test, "position": analysis.position(first)}
+
+
+def _pairs_json(analysis: Analysis) -> list[Json]:
+    entries: list[Json] = []
+    for judged in analysis.outcome.judged:
+        entry = _pair_json(judged, analysis)
+        entries += step_entries(entry, judged, analysis) if judged.pair.of_steps else [entry]
+    generation = analysis.outcome.plan.generation
+    if generation and generation.dumps:
+        order = generation.dumps[0]
+        place = {name: at for at, name in enumerate(order)}
+        entries.sort(key=lambda entry: place.get(entry["ref"], len(place)))
+    return entries
 
 
 def _pair_json(judged: Judged, analysis: Analysis) -> Json:
@@ -84,6 +112,7 @@ def _pair_json(judged: Judged, analysis: Analysis) -> Json:
         "reason": judged.reason or None,
         "rule": judged.rule,
         "expected": judged.expected,
+        "position": analysis.position(judged),
         "role": judged.role and judged.role.value,
         "size": pair.ref.size,
         "compared": metrics.compared if metrics else 0,

@@ -8,7 +8,7 @@ from tensortui.core.text import columns, counted, padded, visible
 from tensortui.explain.analysis import Analysis
 from tensortui.judge.outcome import Outcome
 from tensortui.judge.verdict import Judged, Role
-from tensortui.render import summary
+from tensortui.render import summary, tokens
 
 _BEFORE, _AFTER = 3, 2  # pairs around the first divergence
 _LISTED = 3  # entries of any other list
@@ -30,7 +30,9 @@ def report_lines(analysis: Analysis) -> list[Line]:
         lines += [Line(f"  {text}") for text in details(outcome.first, analysis)]
     if outcome.judged:
         lines += [Line(""), *_table(shown_pairs(analysis), analysis)]
-    lines += [Line(""), Line(overview(outcome))]
+    if analysis.every and analysis.choices:
+        lines += [Line(""), *map(Line, tokens.choice_table(analysis))]
+    lines += [Line(""), Line(overview(outcome)), *map(Line, tokens.summary_lines(analysis))]
     lines += [Line(text, "red") for text in later_origins(analysis)]
     lines += [Line(text, "dim") for text in precision_note(analysis) + not_compared(analysis)]
     return [Line(visible(text), style) for text, style in lines]
@@ -50,6 +52,7 @@ def details(judged: Judged, analysis: Analysis) -> list[str]:
         lines.insert(1, f"usual causes: {findings[0].hint}")
     if not any(judged.reason in line for line in lines):
         lines.append(judged.reason)
+    lines.append(tokens.wrong_tokens_line(judged, analysis))
     lines += analysis.notes(judged)
     lines.append("   ".join(summary.figures(judged, analysis.mismatches(judged))))
     if judged.aligned.steps not in ((), ("unit-axes",)) and not judged.aligned.misfit:
@@ -115,7 +118,8 @@ def later_origins(analysis: Analysis) -> list[str]:
     lines = []
     for judged in analysis.outcome.origins[1:]:
         why = next((finding.message for finding in analysis.findings(judged)), judged.reason)
-        lines.append(f"another origin: {summary.pair_name(*judged.pair.names)}: {why}")
+        name = tokens.where(judged, analysis.outcome) + summary.pair_name(*judged.pair.names)
+        lines.append(f"another origin: {name}: {why}")
     return _shortened(lines, analysis.every)
 
 

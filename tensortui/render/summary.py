@@ -6,6 +6,7 @@ from collections import Counter
 from tensortui.core.text import counted
 from tensortui.judge.outcome import Outcome
 from tensortui.judge.verdict import Judged, Verdict, described_only
+from tensortui.render import tokens
 
 MARKS = {Verdict.EQUAL: "=", Verdict.CLOSE: "~", Verdict.DIFFERS: "✗", Verdict.UNKNOWN: "?"}
 STYLES = {
@@ -63,7 +64,10 @@ def tally(outcome: Outcome) -> str:
 def answer(outcome: Outcome) -> str:
     """For a finished run. It says what was checked, and never "correct"."""
     if outcome.first_divergence:
-        return f"first divergence: {pair_name(*outcome.first_divergence)}"
+        first = outcome.first
+        paired = first and first.pair.names == outcome.first_divergence
+        place = tokens.where(first, outcome) if first and paired else ""
+        return f"first divergence: {place}{pair_name(*outcome.first_divergence)}"
     unpaired = len(outcome.plan.only_ref) + len(outcome.plan.only_test)
     rest = f"; {unpaired:,} unpaired" if unpaired else ""
     if outputs := outcome.unchecked:
@@ -75,7 +79,8 @@ def answer(outcome: Outcome) -> str:
         noise = f" above noise of {brief(outcome.noise)}" if outcome.noise else ""
         explicit = outcome.settings.tolerance_for() is not None
         bound = " beyond the tolerance" if explicit else noise
-        return f"no divergence{bound} in {counted(agreeing, 'pair')}{_provisos(outcome)}{rest}"
+        pairs = counted(agreeing, "pair") + tokens.extent(outcome)
+        return f"no divergence{bound} in {pairs}{_provisos(outcome)}{rest}"
     if ops := sum(described_only(judged.pair) for judged in outcome.judged):
         return f"no divergence in {counted(ops, 'op')}, which have no values{rest}"
     return f"nothing was compared{rest}"

@@ -41,6 +41,7 @@ def test_the_json_of_the_contract(run):
     assert report["first_divergence"] == {
         "ref": "model.layers.1.mlp.down_proj",
         "test": "ffn_out-1",
+        "position": None,
     }
     pair = next(pair for pair in report["pairs"] if pair["verdict"] == "differs")
     assert (pair["paired_by"], pair["alignment"]) == ("content", ["unit-axes"])

@@ -98,7 +98,8 @@ def test_a_log_gives_only_what_it_printed(tmp_path, capsys):
 
 def test_a_missing_tensor_is_missing_in_the_bundle(tmp_path, capsys):
     write_bundle(analysed({"a": A, "b": BIG}, {"a": A}, require_all=True), str(tmp_path))
-    assert compared(tmp_path, capsys)[1]["first_divergence"] == {"ref": "b", "test": None}
+    first = compared(tmp_path, capsys)[1]["first_divergence"]
+    assert (first["ref"], first["test"]) == ("b", None)
 
 
 def test_without_a_divergence_there_is_no_bundle(tmp_path):

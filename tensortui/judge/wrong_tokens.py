@@ -1,0 +1,48 @@
+"""Which tokens of a pair that differs are the wrong ones."""
+
+import numpy as np
+
+from tensortui.core.dtypes import Floats, Mask
+from tensortui.judge.expected import GROWTH, Expected
+from tensortui.judge.tokens import TokenNoise
+from tensortui.judge.verdict import Judged
+from tensortui.measure.tokens import PEAK, TokenSums
+
+_ABOVE_USUAL = 1.5  # after the first wrong token there is no call for a wide margin
+
+
+def wrong_tokens(judged: Judged, tokens: TokenSums, noise: TokenNoise, expected: Expected) -> Mask:
+    """There is at least one."""
+    assert judged.threshold
+    if judged.rule == "nonfinite":
+        wrong = tokens.nonfinite(judged.threshold.equal_nan)
+        if jump := noise.jump(tokens, expected.of_one_token):
+            wrong[jump.row] = True
+    elif judged.entry.beyond_by_token is not None:
+        wrong = judged.entry.beyond_by_token > 0
+    elif judged.rule == "exact":
+        wrong = tokens.sums[:, PEAK] > judged.threshold.atol
+    else:
+        wrong = _by_error(tokens, noise, expected)
+    return wrong if wrong.any() else ~wrong
+
+
+def _by_error(tokens: TokenSums, noise: TokenNoise, expected: Expected) -> Mask:
+    errors, (upstream, _) = tokens.errors, noise.at(tokens.positions)
+
+    def beyond_noise(rows: int) -> bool:
+        return _rms(errors[:rows]) > max(expected.error, GROWTH * _rms(upstream[:rows]))
+
+    # An error that it inherits cannot begin before its origin does.
+    start = int(np.searchsorted(tokens.positions, noise.first_wrong))
+    if start == len(errors) or beyond_noise(start):
+        start = 0
+    limit = min(expected.error, errors[start:].max() / 2)
+    jump = noise.jump(tokens, expected.of_one_token)
+    if jump and not beyond_noise(jump.row) and (not start or jump.row <= start):
+        start, limit = jump.row, min(_ABOVE_USUAL * jump.usual, errors[jump.row] / 2)
+    return np.asarray((errors >= limit) & (errors > 0) & (np.arange(len(errors)) >= start))
+
+
+def _rms(errors: Floats) -> float:
+    return float(np.sqrt(np.mean(np.square(np.minimum(errors, 1e100))))) if len(errors) else 0.0

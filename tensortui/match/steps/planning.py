@@ -1,0 +1,68 @@
+"""The plan for any two runs. Steps are joined where they are tokens."""
+
+import re
+from contextlib import suppress
+from dataclasses import replace
+
+from tensortui.core.dump import Dump
+from tensortui.core.errors import ReadError
+from tensortui.core.progress import Progress
+from tensortui.core.settings import Settings
+from tensortui.core.shards import Joined, Unjoinable
+from tensortui.match.plan import Plan
+from tensortui.match.ranks import fitted_plan
+from tensortui.match.steps.loops import plan_loop
+from tensortui.match.steps.one_pass import with_tokens
+from tensortui.match.steps.positions import plan_by_position
+from tensortui.run.counts import token_counts
+from tensortui.run.steps import Step, find_steps
+from tensortui.run.timeline import Timelines, line_up
+
+_REPEAT = re.compile(r"__[0-9*?{\[]")
+
+
+def plan_runs(ref: Dump, test: Dump, settings: Settings, progress: Progress) -> Plan:
+    """The plan's runs hold the tensors as its pairs have them."""
+    steps = find_steps(ref), find_steps(test)
+    if len(steps[0]) == len(steps[1]) == 1:
+        return _one_pass(ref, test, steps, settings, progress)
+    counts = None if _as_dumped(ref, test, steps) else token_counts(*steps)
+    if counts is not None:
+        timelines = line_up(steps, counts)
+        if not _names_a_step(settings, timelines):
+            return plan_by_position(ref, test, timelines, settings, progress)
+    return plan_loop(ref, test, steps, settings, progress)
+
+
+def _one_pass(
+    ref: Dump,
+    test: Dump,
+    steps: tuple[list[Step], list[Step]],
+    settings: Settings,
+    progress: Progress,
+) -> Plan:
+    plan = fitted_plan(ref, test, settings, progress)[2]
+    with suppress(ReadError):  # measuring meets the same error, and reports it
+        plan = with_tokens(plan, [side[0].tokens for side in steps])
+    if (found := plan.generation) and found.near_tie and not _as_dumped(ref, test, steps):
+        # Each side ran over the text that it had generated, so they are judged up to the fork.
+        timelines = line_up(steps, [(found.length,)] * 2)._replace(fork=found.fork)
+        return plan_by_position(ref, test, timelines, settings, progress)
+    return replace(plan, generation=found and replace(found, near_tie=None))
+
+
+def _as_dumped(ref: Dump, test: Dump, steps: tuple[list[Step], list[Step]]) -> bool:
+    """Joining steps would hide the shares of ranks, and lose the sums that a log prints."""
+    tensors = [*ref.tensors.values(), *test.tensors.values()]
+    sharded = any(isinstance(tensor.source, Joined | Unjoinable) for tensor in tensors)
+    alike = len(steps[0]) == len(steps[1])
+    return sharded or not (ref and test) or (alike and any(t.printed_sum for t in tensors))
+
+
+def _names_a_step(settings: Settings, timelines: Timelines) -> bool:
+    """Settings that name `x__7` are meant for the tensors as they were dumped."""
+    names = [*settings.pairs, *settings.pairs.values(), *settings.include, *settings.exclude]
+    names += [*settings.unpaired, *settings.layouts, *settings.tolerances]
+    joined = {*timelines.ref.series, *timelines.test.series}
+    joined |= {re.sub(r"(?<![_\d])\d+", "{n}", name, count=1) for name in joined}
+    return any(_REPEAT.search(name) and name not in joined for name in names)

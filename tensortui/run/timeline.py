@@ -1,0 +1,203 @@
+"""Two runs by position in the sequence, however each cut it into steps."""
+
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import accumulate, islice, pairwise, product
+from typing import NamedTuple
+
+import numpy as np
+
+from tensortui.core.boxes import Shape
+from tensortui.core.dtypes import Array, is_integer
+from tensortui.core.errors import ReadError
+from tensortui.core.names import Namer
+from tensortui.core.views import squeezed
+from tensortui.run import forks
+from tensortui.run.counts import Counts
+from tensortui.run.series import Holds, Piece, Series, join_pieces
+from tensortui.run.steps import Key, Step
+
+_WARM_UPS = 3  # steps that may come before the sequence
+_FIRST = 4  # tensors among which the embedding is looked for
+
+
+@dataclass(frozen=True, eq=False)
+class Timeline:
+    """One run."""
+
+    steps: list[Step]
+    spans: list[range]  # the positions that each step was fed
+    series: dict[str, Series]  # in the order of execution
+    irregular: dict[str, list[Piece]]  # whose shapes follow neither the tokens nor a cache
+    warm_up: list[Step]
+
+    @property
+    def length(self) -> int:
+        return self.spans[-1].stop
+
+    @property
+    def ids(self) -> Array | None:
+        found: list[int] = []
+        for step, span in zip(self.steps, self.spans, strict=True):
+            if len(step.tokens) != len(span):
+                return None
+            found += step.tokens[len(found) - span.start :]
+        return np.array(found)
+
+    def step_at(self, position: int) -> int:
+        return bisect_right(self.spans, position, key=lambda span: span.stop)
+
+    def decode_step(self, position: int) -> int | None:
+        """Counted from 1. None within the prompt, and for a run of one pass."""
+        new = [after.stop - before.stop for before, after in pairwise(self.spans)]
+        prompt = max((at for at, count in enumerate(new, 1) if count > 1), default=0)
+        step = self.step_at(position)
+        return step - prompt if prompt < step < len(self.spans) else None
+
+    @property
+    def broke_off(self) -> bool:
+        """Its last step ends before those of the same size did."""
+        *earlier, last = zip(self.steps, self.spans, strict=True)
+        alike = [step.keys for step, span in earlier[1:] or earlier if len(span) >= len(last[1])]
+        keys = last[0].keys
+        return bool(alike) and len(keys) < len(alike[-1]) and alike[-1][-1] not in keys
+
+    def embeddings(self) -> Iterator[Series]:
+        """The first tensors that could show which tokens were fed."""
+        every = (s for s in self.series.values() if s.holds is Holds.TOKENS)
+        every = (s for s in every if len(s.positions) == self.length and s.axis < len(s.row) - 1)
+        floats = (s for s in every if not is_integer(s.pieces[0].tensor.source.dtype))
+        return islice((s for s in floats if forks.may_show_tokens(s.name, s.row)), _FIRST)
+
+
+class Timelines(NamedTuple):
+    ref: Timeline
+    test: Timeline
+    fork: int | None  # the first position at which they were fed different tokens
+
+
+def line_up(steps: Sequence[list[Step]], counts: Sequence[Counts]) -> Timelines:
+    """The reference's and the test's. Reads the embeddings, unless both recorded their ids."""
+    spans = [_spans(own) for own in counts]
+    sides, starts = _timelines(steps, spans, (0, 0)), (0, 0)
+    with suppress(ReadError):  # measuring meets the same error, and reports it
+        if any(again := [_starts_over(side) for side in sides]):
+            spans = [
+                list(map(range, own)) if anew else plain
+                for own, plain, anew in zip(counts, spans, again, strict=True)
+            ]
+            sides = _timelines(steps, spans, starts)
+        for ref, test, exact in _fed(*sides):
+            starts, common = _best_starts(sides, ref, test)
+            if common or (exact and ref.ndim == 1):
+                ref, test = ref[spans[0][starts[0]].start :], test[spans[1][starts[1]].start :]
+                sides = _timelines(steps, spans, starts) if any(starts) else sides
+                return Timelines(
+                    sides[0], sides[1], forks.first_unlike(ref, test) if exact else None
+                )
+    return Timelines(sides[0], sides[1], None)
+
+
+def _spans(counts: Counts) -> list[range]:
+    return [range(*bounds) for bounds in pairwise(accumulate(counts, initial=0))]
+
+
+def _starts_over(side: Timeline) -> bool:
+    """Without a cache, each step is fed the whole sequence again, and one token more."""
+    counts = list(map(len, side.spans))
+    if len(counts) < 2 or any(after != before + 1 for before, after in pairwise(counts)):
+        return False
+    fed = next((own for own, _, _ in _fed(side, side)), None)
+    if fed is None:
+        return len(counts) > 2
+    return forks.first_unlike(fed[: counts[0]], fed[counts[0] :]) is None
+
+
+def _fed(ref: Timeline, test: Timeline) -> Iterator[tuple[Array, Array, bool]]:
+    """What could show each side's tokens, and whether nothing but the token changes it."""
+    ours, theirs = ref.ids, test.ids
+    if ours is not None and theirs is not None:
+        yield ours, theirs, True
+    for a, b in product(ref.embeddings(), test.embeddings()):
+        if squeezed(a.row) == squeezed(b.row):
+            ours, theirs = (forks.directions(s.at(s.positions), s.axis) for s in (a, b))
+            yield ours, theirs, forks.is_embedding(a.name) or forks.is_embedding(b.name)
+
+
+def _best_starts(sides: list[Timeline], ref: Array, test: Array) -> tuple[tuple[int, int], int]:
+    """The steps from which both runs are fed alike the longest. What precedes them is a warm-up."""
+    ours, theirs = (
+        {step: span.start for step, span in enumerate(side.spans[: _WARM_UPS + 1]) if span.start}
+        for side in sides
+    )
+    lengths = {
+        (a, b): forks.common_start(ref[ours.get(a, 0) :], test[theirs.get(b, 0) :])
+        for a, b in product([0, *ours], [0, *theirs])
+        # Where both begin alike, a fork soon after does not make that beginning a warm-up.
+        if not (a and b) or ours[a] != theirs[b]
+    }
+    best = max(lengths, key=lengths.__getitem__)
+    return best, lengths[best]
+
+
+def _timelines(
+    steps: Sequence[list[Step]], spans: list[list[range]], starts: tuple[int, int]
+) -> list[Timeline]:
+    """The run with more steps goes first, since its shapes show the token axes."""
+    found = {}
+    known_rows: set[tuple[Shape, int]] = set()
+    for side in sorted((0, 1), key=lambda side: -len(steps[side])):
+        start = starts[side]
+        own = _spans(tuple(map(len, spans[side][start:]))) if start else spans[side]
+        found[side] = _timeline(steps[side][start:], own, steps[side][:start], known_rows)
+        known_rows = {(series.row, series.axis) for series in found[side].series.values()}
+    return [found[0], found[1]]
+
+
+def _timeline(
+    steps: list[Step], spans: list[range], warm_up: list[Step], known_rows: set[tuple[Shape, int]]
+) -> Timeline:
+    pieces: defaultdict[Key, list[Piece]] = defaultdict(list)
+    for step, span in zip(steps, spans, strict=True):
+        for key, tensor in zip(step.keys, step.tensors, strict=True):
+            if tensor.size:  # a chunk of the prompt may keep no row for the last layer
+                pieces[key].append(Piece(tensor, span))
+    late, namer = _late_keys(steps[0], len(spans[0])), Namer()
+    series, irregular = {}, {}
+    for key in _merged_order(steps):
+        name, own = namer.unique(key.name), pieces.get(key)
+        if own and key.call < 0:
+            series[name] = Series(name, own, Holds.NO_TOKENS)
+        elif own and (found := join_pieces(name, own, late.get(key, True), known_rows)):
+            series[name] = found
+        elif own:
+            irregular[name] = own
+    return Timeline(steps, spans, series, irregular, warm_up)
+
+
+def _late_keys(step: Step, count: int) -> dict[Key, bool]:
+    """Whether each comes after the last activation that has a row for every token."""
+
+    def has_rows(shape: Shape) -> bool:
+        flat = len(shape) == 1 and shape == step.tensors[0].shape
+        return flat or (count in shape[:-1] and len(squeezed(shape)) <= 3 > len(shape) - 1)
+
+    last = max((at for at, t in enumerate(step.tensors) if has_rows(t.shape)), default=-1)
+    return {key: at > last for at, key in enumerate(step.keys)}
+
+
+def _merged_order(steps: list[Step]) -> list[Key]:
+    """What only later steps have goes behind the tensor that it follows there."""
+    order: list[Key] = []
+    for keys in {id(step.keys): step.keys for step in steps}.values():
+        known, behind, before = set(order), defaultdict(list), None
+        for key in keys:
+            if key in known:
+                before = key
+            else:
+                behind[before].append(key)
+        order = behind[None] + [each for key in order for each in (key, *behind[key])]
+    return order
