@@ -13,7 +13,6 @@ from contextlib import suppress
 
 import numpy as np
 import pytest
-from tensortui.tui.commands.opening import Start
 
 import tensortui
 from tensortui.core.errors import ReadError
@@ -190,7 +189,7 @@ def test_after_a_dropped_connection_the_next_read_reconnects(server, remote):
 async def test_the_explorer_says_so_and_retries(server, tmp_path, monkeypatch):
     monkeypatch.setattr(ssh, "_PAUSE", 0)
     url = f"ssh://Box{write_run(tmp_path / 'run', {'x': np.full((900, 512), 1.5)})}"
-    explorer = Explorer(Request([url], Settings(), Start()))
+    explorer = Explorer(Request([url], Settings()))
     async with explorer.run_test(size=(140, 44)) as pilot:
         user = User(pilot)
         await user.sees("1.5")
