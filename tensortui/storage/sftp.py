@@ -16,7 +16,7 @@ OPEN, CLOSE, READ, OPENDIR, READDIR, REALPATH, STAT = 3, 4, 5, 11, 12, 16, 17
 _INIT, _STATUS = 1, 101
 _OK, _END_OF_FILE = 0, 1
 _MAX_PACKET = 1 << 20
-_AT_ONCE = 256  # requests under way
+_BATCH = 128  # requests; two batches are under way
 
 Request = tuple[int, bytes]
 
@@ -89,20 +89,24 @@ class Link:
     def ask(self, requests: Iterable[Request], patience: float) -> Iterator[Reply]:
         """The answers in order. Waits as long as the host answers anything, plus `patience`."""
         under_way: deque[Future[Reply]] = deque()
-        for kind, fields in requests:
-            under_way.append(self.send(kind, fields))
-            if len(under_way) == _AT_ONCE:
+        waiting = iter(requests)
+        while batch := list(itertools.islice(waiting, _BATCH)):
+            under_way += self._send(batch)
+            while len(under_way) > _BATCH:
                 yield self._result(under_way.popleft(), patience)
         while under_way:
             yield self._result(under_way.popleft(), patience)
 
-    def send(self, kind: int, fields: bytes) -> Future[Reply]:
-        future, number = Future[Reply](), next(self._numbers) & 0xFFFFFFFF
-        self._waiting[number] = future
+    def _send(self, batch: list[Request]) -> list[Future[Reply]]:
+        """In one write, or TCP would hold the later ones back until the first is acknowledged."""
+        futures = {next(self._numbers) & 0xFFFFFFFF: Future[Reply]() for _ in batch}
+        self._waiting.update(futures)
         if self._lost is not None:
             raise LinkLost(self._lost)
-        self._write(struct.pack(">IBI", 5 + len(fields), kind, number) + fields)
-        return future
+        numbered = zip(futures, batch, strict=True)
+        packets = (struct.pack(">BI", kind, number) + rest for number, (kind, rest) in numbered)
+        self._write(b"".join(map(string, packets)))
+        return list(futures.values())
 
     def close(self, cause: str) -> None:
         self._lost = cause if self._lost is None else self._lost
