@@ -54,7 +54,7 @@ class GgufModel:
         context = len(os.fsencode(request.text)) + more + 8  # the model's own may take gigabytes
         words = [self.program, "-m", self.label, "-p", request.text, "--no-escape", "--no-warmup"]
         if self.is_encoder:
-            return words
+            return [*words, "--pooling", "none"]  # the reference would not pool in the same way
         steps = ["-n", str(more + 1)]  # the last token that it chooses is not fed
         return [*words, *steps, "-c", str(context), "-no-cnv", "--temp", "0", "--ignore-eos"]
 

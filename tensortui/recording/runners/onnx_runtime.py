@@ -3,21 +3,20 @@
 import ctypes
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from tensortui.core.dtypes import Array, dtype_name
-from tensortui.core.errors import FormatError, ReadError, TensortuiError, UsageError, missing_extra
+from tensortui.core.errors import FormatError, ReadError, UsageError, missing_extra
 from tensortui.core.names import suggestion
 from tensortui.core.ops import Op, Operand
 from tensortui.core.settings import coarsest
 from tensortui.core.text import counted
 from tensortui.recording.folder import Folder, emptied_folder, file_name
 from tensortui.recording.runners.onnx_inputs import first_feed, next_feed, token_ids
-from tensortui.recording.runners.request import Recorded, Request, require_room
+from tensortui.recording.runners.request import Recorded, Request, failing_as, require_room
 
 try:
     import onnx
@@ -29,7 +28,8 @@ _FUSING = (
     "a node whose result is recorded cannot be fused away, so ONNX Runtime ran few of its fused "
     "kernels. To test those, record fewer nodes with --include"
 )
-_PRECISIONS = {"FLOAT16": "f16", "BFLOAT16": "bf16", "INT4": "q4", "UINT4": "q4"}
+_PRECISIONS = {"FLOAT16": "f16", "BFLOAT16": "bf16", "FLOAT8": "fp8"}
+_PRECISIONS |= dict.fromkeys(("FLOAT4", "INT4", "UINT4"), "q4")
 _PACKED = ("float4", "int4", "uint4", "int2", "uint2")
 _INTEGER_OPS = ("DequantizeLinear", "DynamicQuantize", "QLinear", "MatMulInteger", "ConvInteger")
 _TF32_PROVIDERS = ("CUDAExecutionProvider", "TensorrtExecutionProvider")  # by default
@@ -40,7 +40,7 @@ class OnnxModel:
         self.label = path
         self.files = None
         self.provider = _provider(provider or "cpu")
-        with self._failing("is no ONNX model"):
+        with failing_as(self.label, "is no ONNX model"):
             self.model = onnx.load(path, load_external_data=False)
         self.graph = self.model.graph
         if not self.graph.node:
@@ -103,7 +103,7 @@ class OnnxModel:
         options.add_session_config_entry(
             "session.model_external_initializers_file_folder_path", beside
         )
-        with self._failing("ONNX Runtime cannot load it"):
+        with failing_as(self.label, "ONNX Runtime cannot load it"):
             session = onnxruntime.InferenceSession(
                 self.model.SerializeToString(), options, [self.provider]
             )
@@ -114,7 +114,7 @@ class OnnxModel:
 
     def _results(self, session: Any, feed: dict[str, Array]) -> dict[str, Array]:
         names = [each.name for each in self.graph.output]
-        with self._failing("ONNX Runtime cannot run it"):
+        with failing_as(self.label, "ONNX Runtime cannot run it"):
             given = {name: _ort_value(array) for name, array in feed.items()}
             values = session.run_with_ort_values(names, given)
         arrays = zip(names, map(_array, values), strict=True)
@@ -150,7 +150,7 @@ class OnnxModel:
     def _precision(self) -> str:
         codes = {weight.data_type for weight in self.weights.values()}
         codes |= {each.type.tensor_type.elem_type for each in self.inputs}
-        found = ["f16"] if self.provider in _TF32_PROVIDERS else []  # it has as many digits
+        found = ["tf32"] if self.provider in _TF32_PROVIDERS else []
         for node in self.nodes:
             numbers = {attribute.name: attribute.i for attribute in node.attribute}
             if node.op_type == "Cast":
@@ -160,18 +160,8 @@ class OnnxModel:
             elif node.op_type.startswith(_INTEGER_OPS):
                 found.append("q8")
         for name in map(onnx.TensorProto.DataType.Name, codes):
-            narrow = name.startswith(("FLOAT8", "FLOAT4"))
-            found.append("q4" if narrow else _PRECISIONS.get(name, "f32"))
+            found += [rough for start, rough in _PRECISIONS.items() if name.startswith(start)]
         return coarsest(found)
-
-    @contextmanager
-    def _failing(self, what: str) -> Iterator[None]:
-        try:
-            yield
-        except (TensortuiError, MemoryError):
-            raise
-        except Exception as error:  # neither library has a base class for its errors
-            raise ReadError(self.label, f"{what}: {' '.join(str(error).split())}") from None
 
 
 def _provider(typed: str) -> str:

@@ -1,16 +1,19 @@
 """What a runner is asked to do, and what it tells of the run."""
 
 import shutil
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
 from tensortui.core.dtypes import Array
-from tensortui.core.errors import WriteError
+from tensortui.core.errors import ReadError, TensortuiError, WriteError
 from tensortui.core.settings import Settings
 
 Tokens = tuple[int, ...]
+
+_MAX_CAUSE = 600  # characters; transformers lists every model that it knows
 
 # A wrong RoPE base or window shows only at later positions, so it has over 32 tokens.
 DEFAULT_PROMPT = (
@@ -61,6 +64,20 @@ class Runner(Protocol):
         """The GGUF or the folder that has its weights and its vocabulary."""
 
     def record(self, path: Path, request: Request) -> Recorded: ...
+
+
+@contextmanager
+def failing_as(model: str, what: str) -> Iterator[None]:
+    """A backend, or a model's own code, may raise anything."""
+    try:
+        yield
+    except (TensortuiError, MemoryError):
+        raise
+    except Exception as error:
+        cause = " ".join(str(error).split())[:_MAX_CAUSE] or type(error).__name__
+        if "trust_remote_code" in str(error):
+            cause = "it needs code of its own, which is run only with --trust-remote-code"
+        raise ReadError(model, f"{what}: {cause}") from None
 
 
 def require_room(folder: Path, needed: float) -> None:

@@ -3,8 +3,8 @@
 import inspect
 import os
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable
+from contextlib import ExitStack
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,11 +12,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tensortui.core.dtypes import Array
-from tensortui.core.errors import ReadError, TensortuiError, UsageError, missing_extra
+from tensortui.core.errors import UsageError, missing_extra
 from tensortui.core.settings import Settings
 from tensortui.recording.folder import emptied_folder
 from tensortui.recording.hooks import capture, chosen_modules
-from tensortui.recording.runners.request import Recorded, Request, Tokens, require_room
+from tensortui.recording.runners.request import Recorded, Request, Tokens, failing_as, require_room
 
 try:
     import torch
@@ -50,16 +50,16 @@ class TransformersModel:
         self._options = {"trust_remote_code": trust_remote_code}
         if not sys.stderr.isatty():
             transformers.utils.logging.disable_progress_bar()
-        with self._failing(f"cannot use the device {device!r}"):
+        with failing_as(self.label, f"cannot use the device {device!r}"):
             self.device = torch.empty(0, device=device or "cpu").device
         missing = "" if os.path.isdir(name) else "is no folder, .gguf or .onnx file, and "
-        with self._failing(f"{missing}transformers cannot load it"):
+        with failing_as(self.label, f"{missing}transformers cannot load it"):
             self.config = transformers.AutoConfig.from_pretrained(name, **self._options)
 
     @cached_property
     def model(self) -> Any:
         dtype = getattr(torch, _DTYPES[self.precision])
-        with self._failing("transformers cannot load it"):
+        with failing_as(self.label, "transformers cannot load it"):
             model = self._class().from_pretrained(self.label, dtype=dtype, **self._options)
             return model.to(self.device).eval()
 
@@ -90,7 +90,7 @@ class TransformersModel:
         """The inputs of the first call: the user's arrays, and what text and media become."""
         from tensortui.recording.runners.media import processed
 
-        with self._failing("cannot prepare its input"):
+        with failing_as(self.label, "cannot prepare its input"):
             arrays = processed(self.label, request.media, self._options) | dict(request.arrays)
         main = self._forward_owner().main_input_name
         if len(arrays) == 1 and not arrays.keys() <= self.input_names:  # the other side's name
@@ -111,7 +111,7 @@ class TransformersModel:
         calls = Calls(self.model, arrays, request)
 
         def run() -> tuple[Tokens, ...]:
-            with self._failing("transformers cannot run it"), torch.no_grad():
+            with failing_as(self.label, "transformers cannot run it"), torch.no_grad():
                 return calls.run()
 
         return Prepared(self.model, run)
@@ -136,18 +136,6 @@ class TransformersModel:
     def _forward_owner(self) -> Any:
         """The class if it tells, so that the weights are not held while the port runs."""
         return self._class() if hasattr(self._class(), "forward") else self.model
-
-    @contextmanager
-    def _failing(self, what: str) -> Iterator[None]:
-        try:
-            yield
-        except (TensortuiError, MemoryError):
-            raise
-        except Exception as error:  # a model's code may raise anything
-            cause = " ".join(str(error).split())[:400] or type(error).__name__
-            if "trust_remote_code" in str(error):
-                cause = "it needs code of its own, which is run only with --trust-remote-code"
-            raise ReadError(self.label, f"{what}: {cause}") from None
 
 
 def _size(prepared: Prepared, filters: Settings) -> int:
