@@ -48,7 +48,7 @@ def solid_areas(case: Case, wrong: Mismatches) -> list[Area]:
     areas += [(0.85 * area.size, area) for area in (*_boxes(case, wrong), *_border(case, wrong))]
     smallest = min((size for size, area in areas if area.exact), default=case.size)
     if wrong.estimate < _FILLED * smallest:
-        areas += [(1.2 * area.size, area) for area in (*_lanes(case, wrong), *_tiles(case, wrong))]
+        areas += [(1.6 * area.size, area) for area in (*_lanes(case, wrong), *_tiles(case, wrong))]
     return [area for _, area in sorted(areas, key=lambda entry: entry[0])]
 
 
@@ -228,7 +228,7 @@ def _tiles(case: Case, wrong: Mismatches) -> Iterator[Area]:
         return int(np.minimum(h, height - y) @ np.minimum(w, width - x))
 
     for h, w in product(_POWERS, _POWERS[2:]) if wrong.complete else ():
-        possible = h * w >= 16 and h < 2 * height and w < 2 * width
+        possible = h * w >= 16 and min(2, height) <= h < 2 * height and w < 2 * width
         if possible and len(wrong.flat) >= _FILLED * covered(h, w, np.unique(tile(h, w, some))):
             starts = np.unique(tile(h, w, wrong.flat))
             options.append((covered(h, w, starts), h, w, starts))

@@ -39,10 +39,11 @@ EXPLANATIONS: tuple[Callable[[Case], Iterable[Finding]], ...] = (
     tiles.tiled,
     permutations.within_rows,
     number_types.misread,
-    local.wrong_part,
-    gains.per_index,
+    local.wrong_area,
     number_types.off_by_one_step,
     functions.function,
+    local.outliers,
+    gains.per_index,
     gains.under_bias,
 )
 _MOVES = ("interleaved", "transposed", "shifted", "pitch", "permuted", "tiled", "bits")
@@ -83,7 +84,7 @@ def _causes(case: Case) -> list[Finding]:
     found = context.stale(case) + (local.constant(case) or _best(case))
     if found and found[0].kind in _MOVES:  # these account for the infinities as well
         return found + (not_finite if totals.test_nan else [])
-    if not found or (found[0].vague and found[0].kind != "outliers"):
+    if not found or found[0].vague:
         found = local.ramp(case) + found
     return not_finite + found
 

@@ -65,7 +65,7 @@ def under_bias(case: Case) -> list[Finding]:
     points = case.within((*some, *whole(case.shape)[case.axes[-1] :]))
     fits = Fits(points.ref.reshape(-1, width), points.test.reshape(-1, width))
     # The bias could mend any one row by itself, so the error must not rest on a few.
-    if not fits.varied or np.median(fits.row_errors) < np.sort(fits.row_errors)[-2] / 30:
+    if not fits.varied or np.sort(fits.row_errors)[-3] < fits.row_errors.max() / 10:
         return []
     if not fits.after_row_gain_under_bias() < _STRICT_FALL:
         return []

@@ -1,6 +1,6 @@
 """Where the error is: in one area, in scattered elements, or growing with position."""
 
-from collections.abc import Iterator
+from itertools import pairwise
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from tensortui.explain.case import FALL, Case, Points, agreeing, distinct, rms
 from tensortui.explain.context import holder_of
 from tensortui.explain.corrections import without
 from tensortui.explain.finding import Finding
-from tensortui.explain.mismatches import finite_mismatches
+from tensortui.explain.mismatches import Mismatches, finite_mismatches
 
 _SPARED = "attention (its scale, rope or mask), which can spare one token; an offset past 2^31"
 _CONSTANT = "a kernel that never ran, or a dump that was taken before it ended"
@@ -40,63 +40,65 @@ def constant(case: Case) -> list[Finding]:
     return [Finding("region", message, None, _CONSTANT if totals.ref_min < totals.ref_max else "")]
 
 
-def wrong_part(case: Case) -> list[Finding]:
+def wrong_area(case: Case) -> list[Finding]:
+    """At a level of mismatch that doubles, until only the fault passes it and no stray noise."""
+    for count, wrong in {len(wrong.flat): wrong for _, wrong in _levels(case)}.items():
+        for area in solid_areas(case, wrong) if count else ():
+            if area.size <= _LARGEST * case.size and (found := _tested(case, area)):
+                return found
+    return []
+
+
+def outliers(case: Case) -> list[Finding]:
+    if not (levels := _levels(case)):
+        return []
+    # A level with few mismatches just above it lies between the noise and the outliers.
+    clear = (low for low, high in pairwise(levels) if len(high[1].flat) >= 0.9 * len(low[1].flat))
+    level, far = next(clear, levels[-1])
+    most = _SCATTERED * case.metrics.compared if level < levels[-1][0] else _FEWEST
+    if not 0 < far.estimate <= max(1, most):
+        return []
+    clearly = np.median(far.excess) * levels[0][0] > _FAR * min(level, 2 * case.noise)
+    return _tested(case, scattered(case, far)) if clearly else []
+
+
+def _levels(case: Case) -> list[tuple[float, Mismatches]]:
+    """Doubling levels, each with what passes it; none if the error is spread evenly."""
     gaps = case.sample.live().gaps()
     quiet = float(np.quantile(gaps, 1 - _LARGEST)) if gaps.size else np.inf
     if quiet > 2 * case.noise or case.row_peaks.max() < _EVEN * quiet:
         return []
     level = min(case.noise, max(_FINEST, _NOISE_PEAK * float(np.median(gaps))))
-    for area in _areas(case, level):
-        if area.size <= _LARGEST * case.size and (found := _tested(case, area)):
-            return [found]
-    return []
-
-
-def _areas(case: Case, level: float) -> Iterator[Area]:
-    """At a level of mismatch that doubles, until only the fault passes it and no stray noise."""
     wrong = finite_mismatches(case, level)
-    factors = [2**step for step in range(int(np.log2(4 * case.noise / level)) + 1)]
-    counts = [np.count_nonzero(wrong.excess > factor) for factor in factors]
-    for factor, count, before in zip(factors, counts, [0, *counts], strict=False):
-        if count and count != before:
-            yield from solid_areas(case, wrong.only(wrong.excess > factor))
-    # A level with few mismatches just above it lies between the noise and the outliers.
-    clear = (
-        f for f, n, above in zip(factors, counts, counts[1:], strict=False) if above >= 0.9 * n
-    )
-    factor = next(clear, factors[-1])
-    far = wrong.only(wrong.excess > factor)
-    most = _SCATTERED * case.metrics.compared if factor < factors[-1] else _FEWEST
-    few = 0 < far.estimate <= max(1, most)
-    if few and np.median(far.excess) > _FAR * min(factor, 2 * case.noise / level):
-        yield scattered(case, far)
+    factors = (2**step for step in range(int(np.log2(4 * case.noise / level)) + 1))
+    return [(level * factor, wrong.only(wrong.excess > factor)) for factor in factors]
 
 
-def _tested(case: Case, area: Area) -> Finding | None:
+def _tested(case: Case, area: Area) -> list[Finding]:
     """The rest must agree, and the area be wrong throughout, up to a sharp edge."""
     rest = case.sample.only(~area.holds(case.sample.flat)).finite()
     residual, usual = rms(rest.gaps()), rms(rest.ref / rest.scale)
     # Held against the rest's own size: next to a huge element, any values pass for noise.
     if len(rest.flat) < 3 or residual > min(case.noise, FALL * usual):
-        return None
+        return []
     inside = case.at(area.inside).live()
     gaps, plainly_noise = inside.gaps(), residual <= max(2 * case.judged.noise, _QUIET)
     if not rms(gaps) > (_CONTRAST if plainly_noise else 3 * _CONTRAST) * residual:
-        return None
+        return []
     if rms(gaps) * usual <= 2 * residual * rms(inside.ref / inside.scale):
-        return None  # the area is no more wrong than the rest: its values are merely larger
+        return []  # the area is no more wrong than the rest: its values are merely larger
     fill = _fill(inside, residual)
     wrong = gaps > max(3 * residual, _FINEST)
     wrong &= gaps * inside.scale > 3 * np.median(rest.gaps() * rest.scale)
     if (not fill and wrong.mean() < _DENSE) or not all(_is_sharp(case, *e) for e in area.edges):
-        return None
+        return []
     message = f"wrong only in {area.place}{fill or _contents(case, inside, residual)}"
     message += f"; that is {area.terms}" if area.terms else ""
     message += f"; the rest {agreeing(residual)}{case.basis}"
     wide = area.size > _WIDE * case.size and not fill
     hint = _SPARED if wide and area.size > _MOST * case.size and not area.terms else area.hint
     undone = without(case.test, area.holds) if area.exact else None
-    return Finding(area.kind, message, residual, hint, undone, wide or area.kind == "outliers")
+    return [Finding(area.kind, message, residual, hint, undone, vague=wide)]
 
 
 def _is_sharp(case: Case, inner: Array, outer: Array) -> bool:

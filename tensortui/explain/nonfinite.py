@@ -14,7 +14,7 @@ from tensortui.measure.fills import MILDEST_FILL
 _NONFINITE = (
     "0/0 or a fully masked softmax row, an overflow upstream, a bad weight, unwritten memory"
 )
-_MASK = "another fill value for masked scores, which is harmless unless a whole row is masked"
+_MASK = "another fill value for masked scores: a mild one lets large scores through"
 _OVERFLOW = "a value or an accumulator kept in too narrow a type"
 _F16 = 65504.0
 _LIMITS = {
@@ -25,6 +25,7 @@ _LIMITS = {
     255.0: "u8",
     127.0: "i8",
 }
+_FILL = 0.7  # a fill that was added to a score is still this share of the least value
 _FEWEST_MASKED = 3
 _LOOKED_AT = 4096  # misplaced infinities of a large tensor
 
@@ -60,36 +61,31 @@ def _in_printed_sums(case: Case) -> list[Finding]:
 def mask(case: Case) -> list[Finding]:
     """Both sides mask the same elements, each with a value of its own."""
     totals = case.metrics.totals
-    if not (totals.ref_inf or totals.test_inf or totals.ref_min < MILDEST_FILL):
+    least = min(totals.ref_min, totals.test_min)
+    if not (totals.ref_inf or totals.test_inf or case.metrics.fill or least < MILDEST_FILL):
         return []
     ref, test = _suspects(case)
-    masked = _masked(ref, test)
-    fills = [side[masked] for side in (ref, test)]
-    if not masked.any() or not all(map(_is_fill, fills)) or _stray_infinity(ref, test, masked):
-        return []
-    rest = ~masked & np.isfinite(ref)
-    ours, theirs = (float(np.median(fill)) for fill in fills)
-    if np.isclose(ours, theirs, case.noise) or (ref[rest] < MILDEST_FILL / 4).any():
-        return []
-    if masked.sum() < _FEWEST_MASKED and -1e8 < ours < -_F16:
+    ours, theirs = (float(np.nanmin(side, initial=0)) for side in (ref, test))
+
+    def is_masked(ref: Floats, test: Floats) -> Mask:
+        return (ref <= _FILL * ours) & (test <= _FILL * theirs)
+
+    masked = is_masked(ref, test)
+    rest, milder = ~masked & np.isfinite(ref), max(ours, theirs)
+    if masked.sum() < _FEWEST_MASKED or _stray_infinity(ref, test, masked):
         return []  # an element or two of such a size is an overflow
-    # The fill is part of a row's scale, so the rest is measured against itself.
+    if np.isclose(ours, theirs, 1 - _FILL) or np.abs(ref[rest]).max(initial=0) >= -milder / 2:
+        return []
+    # The fill may be part of a row's scale, so the rest is measured against itself.
     residual = rms((test - ref)[rest]) / (rms(ref[rest]) or 1.0)
-    if residual <= case.noise:
-        message = (
-            f"masked elements are {theirs:.5g} in the test and {ours:.5g} in the reference; "
-            f"the rest {agreeing(residual)}{case.basis}"
-        )
-        return [Finding("mask", message, residual, _MASK, excused(case.ref, case.test, _masked))]
-    return []
-
-
-def _masked(ref: Floats, test: Floats) -> Mask:
-    return (ref < MILDEST_FILL) & (test < MILDEST_FILL)
-
-
-def _is_fill(values: Floats) -> bool:
-    return bool(values.max() <= 0.9 * values.min())
+    if residual > case.noise:
+        return []
+    ours_text, theirs_text = (f"{np.median(side[masked]):.5g}" for side in (ref, test))
+    message = (
+        f"masked elements are {theirs_text} in the test and {ours_text} in the reference; "
+        f"the rest {agreeing(residual)}{case.basis}"
+    )
+    return [Finding("mask", message, residual, _MASK, excused(case.ref, case.test, is_masked))]
 
 
 def overflow(case: Case) -> list[Finding]:

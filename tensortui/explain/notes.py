@@ -1,4 +1,4 @@
-"""Sentences about a pair that differs which advise or infer, and name no pattern."""
+"""Sentences about a pair that differs which advise or infer, and undo nothing."""
 
 from dataclasses import replace
 from itertools import takewhile
@@ -16,6 +16,7 @@ from tensortui.judge.judge import judge
 from tensortui.judge.outcome import Outcome
 from tensortui.judge.verdict import Judged
 
+_UNRELATED, _FEWEST = 0.2, 64  # a cosine, and the elements for it to be telling
 _EVEN = 0.1  # the median of rounding errors over their RMS is larger
 
 
@@ -32,8 +33,25 @@ def notes(
     if kinds <= {"heals"} and metrics and metrics.compared:
         with np.errstate(all="ignore"):
             case = Case(judged, judged.aligned, metrics, outcome, progress)
-            guesses = lookalike(case) or (_lower_precision(case) if first else [])
+            guesses = lookalike(case) or _unrelated(case) or _pattern(judged)
+            guesses = guesses or (_lower_precision(case) if first else [])
     return blame + guesses + doubts
+
+
+def _pattern(judged: Judged) -> list[str]:
+    """What the judge's fits see but no finding undoes, unless the verdict's reason says it."""
+    look = judged.measured.close_look
+    if not (look and look.pattern) or judged.rule == "pattern":
+        return []
+    return [f"the error has a pattern: {look.pattern.words}"]
+
+
+def _unrelated(case: Case) -> list[str]:
+    cosine = case.metrics.cosine
+    if cosine is None or abs(cosine) > _UNRELATED or case.metrics.finite < _FEWEST:
+        return []
+    causes = "a transposed or wrong weight, another input, or two tensors that are no counterparts"
+    return [f"the values are unrelated (cosine {cosine:.2g}): {causes}"]
 
 
 def _lower_precision(case: Case) -> list[str]:

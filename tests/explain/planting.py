@@ -214,6 +214,15 @@ def overflow(rng, ref):
     return pick(rng, [ref.clip(-65504, 65504), np.where(np.abs(ref) > 65504, ref * np.inf, ref)])
 
 
+def mask(rng, ref):
+    """With a fill that is too mild to agree with a usual one."""
+    hidden = np.triu(np.ones(ref.shape, bool), 1) if ref.ndim > 1 else np.arange(ref.size) > 2000
+    ref[:] = ref.clip(-20, 20)
+    fills = rng.permutation([pick(rng, [-np.inf, -1e9, -65504]), pick(rng, [-100, -1000])])
+    ref[hidden] = fills[0]
+    return np.where(hidden, fills[1], ref)
+
+
 def length(rng, ref):
     axis = axes_of(ref)[0]
     extra = garbage(rng, ref, ref.take([0], axis).shape)
@@ -313,10 +322,10 @@ def rounding(rng, ref):
 
 _FITS = scale, row_scale, channel_scale, offset
 _MOVES = transposed, interleaved, permuted, shifted, pitch
-_OTHERS = region, rows, outliers, ramp, nonfinite, overflow, length
+_OTHERS = region, rows, outliers, ramp, nonfinite, overflow, mask, length
 _OF_KERNELS = within_rows, tiles, lanes, tiled, function, bits, rounding
 FAULTS = {f.__name__.replace("_", "-"): f for f in _FITS + _MOVES + _OTHERS + _OF_KERNELS}
-EXACT = ("bits", "rounding")  # noise after these faults would destroy their evidence
+EXACT = ("mask", "bits", "rounding")  # noise after these faults would destroy their evidence
 _KINDS = {"within-rows": ["permuted"], "tiles": ["region"], "lanes": ["rows", "region"]}
 _KINDS["tiled"] = ["tiled", "transposed"]  # tiles as high as the matrix are heads
 _MATRICES = [(40, 96), (48, 48), (2, 12, 128), (2, 8, 12, 12), (1, 3, 20, 28), (1, 6, 16, 32)]

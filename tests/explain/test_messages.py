@@ -97,6 +97,7 @@ CASES = [
     ),
     (edited(X, (2, 3), -3e5), edited(X, (2, 3), -np.inf), "overflow: test is infinite where"),
     (IDS, np.r_[1, IDS], "length: axis 0 is 13 long in the test and 12 in the reference; test[1]"),
+    (SCORES, np.where(FUTURE, -100, SCORES), "mask: masked elements are -100 in the test and -inf"),
     (ONES, 0.75 * ONES, "region: all 4,096 elements are 48 in the test, and 64 in the reference"),
     (ONES, edited(ONES, np.s_[64:], np.inf), "nonfinite: 2,048 infinite in the test; all within"),
     (ONES, edited(ONES, np.s_[:3], 0), "rows: wrong only in 3 of 128 rows"),

@@ -75,6 +75,13 @@ def test_no_lower_precision_is_advised_for_an_error_with_a_pattern():
     assert "--precision q4" in first(noisy(ref, 0.07), ref, precision="f32").notes[0]
 
 
+def test_an_error_without_a_finding_is_described():
+    left, right = normal(64, 200, seed=1), normal(200, 96, seed=2)
+    (note,) = first(left[:, :-2] @ right[:-2], left @ right).notes
+    assert note.startswith("the error has a pattern: it has rank")
+    assert first(D, A).notes[0].startswith("the values are unrelated")
+
+
 def test_what_follows_is_what_the_run_records_as_reading_the_tensor():
     def run(b, d):
         sources = {"b": "a", "c": "b", "d": "a"}
@@ -95,10 +102,10 @@ def test_that_precision_is_tried_on_the_whole_run():
 
 
 def test_an_unpaired_tensor_just_before_may_hold_the_fault():
-    assert first({"a": A, "c": D}).notes == [
+    assert first({"a": A, "c": D}).notes[1:] == [
         "the fault may lie just before, in what has no pair: b"
     ]
-    assert first({"b": B, "c": D}).notes == []
+    assert first({"b": B, "c": D}).notes[1:] == []
 
 
 def test_without_an_order_nothing_is_said_of_what_follows(tmp_path):
@@ -106,7 +113,7 @@ def test_without_an_order_nothing_is_said_of_what_follows(tmp_path):
     for side, arrays in ("ref", ref), ("test", ref | {"t00": C, "t11": D}):
         (write_run(tmp_path / side, arrays) / "order.txt").unlink()
     found = first(tmp_path / "test", tmp_path / "ref")
-    assert (kinds(found), found.notes[0][:18]) == ([], "first by name only")
+    assert (kinds(found), found.notes[-1][:18]) == ([], "first by name only")
 
 
 def test_a_causal_mask_makes_no_ramp():
