@@ -47,7 +47,7 @@ def at_index(scene: Scene, index: Index) -> State:
 
 def followed(scene: Scene) -> State:
     """On the first divergence, unless the user has moved."""
-    first = scene.outline.find(scene.snapshot.first)
+    first = scene.find(scene.snapshot.first)
     if first is None or not scene.state.following:
         return scene.state
     return replace(selecting(scene, first), following=True)

@@ -23,11 +23,11 @@ class Prompt:
 
     @cached_property
     def offers(self) -> list[str]:
-        """A menu has first those in which a word starts as typed."""
+        """A menu has first those in which an early word starts as typed."""
         words = self.typed.casefold().split()
         found = [choice for choice in self.choices if all(w in choice.casefold() for w in words)]
         if self.menu:
-            found.sort(key=lambda choice: -sum(f" {w}" in f" {choice.casefold()}" for w in words))
+            found.sort(key=lambda choice: [_word_start(word, choice) for word in words])
         return found
 
     @property
@@ -61,3 +61,7 @@ class Prompt:
         else:
             return self
         return replace(self, typed=text, picked=None)
+
+
+def _word_start(word: str, choice: str) -> int:
+    return f" {choice.casefold()} {word}".index(f" {word}")

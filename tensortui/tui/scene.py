@@ -14,7 +14,7 @@ from tensortui.measure.statistics import Statistics, statistics
 from tensortui.render.elements import elements, read_page
 from tensortui.render.geometry import Grid, Page
 from tensortui.render.numbers import USUAL_DIGITS, NumberFormat, telling_digits, whole_up_to
-from tensortui.render.outline import Outline, TreeEntry
+from tensortui.render.outline import ItemKey, Outline, TreeEntry
 from tensortui.render.sheet import Arrangement, Highlight, Sheet
 from tensortui.render.tree_rows import (
     BESIDE_A_FILE,
@@ -54,6 +54,13 @@ class Scene:
         first = next((entry for entry in entries if entry.sides), entries[0] if entries else None)
         return self.outline.find(self.state.selected) or first
 
+    def find(self, key: ItemKey | None) -> TreeEntry | None:
+        """By files a pair has an entry under each side; this is the one of the chosen side."""
+        entry, side = self.outline.find(key), self.state.side
+        if entry and entry.pair and self.state.by_files:
+            return self.outline.find((side, entry.sides[side].name))
+        return entry
+
     @cached_property
     def subject(self) -> Subject | None:
         entry, outcome = self.entry, self.snapshot.outcome
@@ -80,14 +87,21 @@ class Scene:
     def tree_lines(self) -> int:
         return max(1, self.size[1] - self.layout.top - 2 - self.layout.status)
 
+    @property
+    def folds(self) -> frozenset[tuple[ItemKey, bool]]:
+        """The user's, and the groups around the selected tensor. Files start at their top level."""
+        state, outline = self.state, self.outline
+        parents = outline.parents[self.entry] if self.entry else ()
+        if state.by_files and state.selected is None and len(outline.items) > 1:
+            parents = ()
+        return frozenset(({group.key: True for group in parents} | dict(state.folds)).items())
+
     @cached_property
     def rows(self) -> TreeRows:
         """A tree that about fits is open; a longer one only around the selected tensor."""
         outline = self.outline
-        around = {group.key: True for group in outline.parents[self.entry]} if self.entry else {}
-        folds = frozenset((around | dict(self.state.folds)).items())
         fits = outline.in_sequence <= self.tree_lines
-        return visible_rows(outline, self.tree_filter, folds, fits)
+        return visible_rows(outline, self.tree_filter, self.folds, fits)
 
     @property
     def row(self) -> int | None:

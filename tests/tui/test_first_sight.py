@@ -114,7 +114,7 @@ async def test_by_files_both_sides_lead_to_the_pair():
         await user.press("F", "K")
         assert "✗ ffn_out-1.bin" in user.text("tree") and user.name == "ffn_out-0"
         await user.press("f")
-        assert (user.name, user.index) == ("model.layers.1.mlp.down_proj", (0, 0, 507))
+        assert (user.name, user.index) == ("ffn_out-1", (0, 0, 507))
 
 
 @in_loop
@@ -159,7 +159,9 @@ def test_a_value_is_found_as_it_is_typed(text, found):
 @in_loop
 async def test_commands_are_found_by_name_and_show_their_key():
     async with exploring(*layered()) as user:
-        await user.press(":", *"find val")
+        await user.press(":", *"sl")
+        assert user.session.prompt.answer.split() == ["Slice", "s"]
+        await user.press("ctrl+u", *"find val")
         assert re.search(r"Find a value +=", user.text())
         await user.press("enter", *"< -3", "enter")
         first = user.index

@@ -93,7 +93,7 @@ def _along_the_run(scene: Scene, steps: int) -> State:
         return scene.state
     pair = scene.entry and scene.entry.pair
     at = next((at + steps for at, entry in enumerate(entries) if entry.pair is pair), 0)
-    entry = scene.outline.find(entries[clamped(at, len(entries))].key)
+    entry = scene.find(entries[clamped(at, len(entries))].key)
     return selecting(scene, entry) if entry else scene.state
 
 

@@ -43,7 +43,7 @@ def by_files(scene: Scene) -> State:
 
 def first_divergence(scene: Scene) -> State:
     snapshot = scene.snapshot
-    if first := scene.outline.find(snapshot.first):
+    if first := scene.find(snapshot.first):
         return replace(_revealing(scene, first), to_mismatch=True)
     if "load" in scene.jobs.running:
         return replace(scene.state, following=True).refusing("none so far; it is shown when found")
@@ -62,9 +62,7 @@ def on_row(scene: Scene, number: int) -> State:
     if not rows:
         return scene.state
     # The groups that are open only for the selected tensor stay open, or rows would jump.
-    parents = scene.outline.parents[scene.entry] if scene.entry else ()
-    folds = {group.key: True for group in parents} | dict(scene.state.folds)
-    state = replace(scene.state, folds=frozenset(folds.items()), following=False)
+    state = replace(scene.state, folds=scene.folds, following=False)
     item = rows[clamped(number, len(rows))].item
     if isinstance(item, Group):
         return replace(state, group=item.key)

@@ -81,7 +81,7 @@ def _verdict(scene: Scene, judged: Judged, outcome: Outcome) -> list[Spans]:
         labelled("usual causes:", best.hint) if best and best.hint else [],
         *(labelled(f"{other.kind}:", other.message) for other in others),
         styled(findings.error, DOUBT) if findings.error else [],
-        labelled("it differs since", judged.reason) if best else [],
+        labelled(f"by the rule {judged.rule}:", judged.reason) if judged.rule else [],
         *map(styled, scene.jobs.ask("picture", (judged.measured, "notes"), notes).value or []),
         styled("   ".join(summary.figures(judged, mismatches))) if judged.metrics else [],
         labelled("aligned:", judged.aligned.description) if judged.aligned.description else [],

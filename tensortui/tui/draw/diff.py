@@ -30,7 +30,7 @@ from tensortui.render.spans import (
 )
 from tensortui.render.tree_rows import judged_of
 from tensortui.tui.draw.frame import TAB, Framed
-from tensortui.tui.draw.values import left_width, numbers
+from tensortui.tui.draw.values import description, left_width, numbers
 from tensortui.tui.layout import SENTENCE
 from tensortui.tui.scene import Scene
 from tensortui.tui.state import Pane
@@ -46,8 +46,12 @@ def diff_pane(scene: Scene) -> Framed:
         return Framed([], title)
     sentence = wrapped(_sentence(scene, subject), width)
     more = [Span("E", ACCENT), Span(" explains", QUIET)]
-    if subject.described_only and scene.layout.sides == 1:
-        sentence += _other_op(scene, subject, width)
+    if subject.described_only and scene.layout.sides == 1:  # the side that has no pane
+        for side in subject.sides.keys() - {subject.side}:
+            sentence += [
+                styled(scene.snapshot.names[side], STRONG),
+                *description(scene, side, width),
+            ]
     if len(subject.sides) == 1 or not scene.has_values:
         return Framed(at_most(sentence, height), title, more)
     relative, form = scene.state.relative, scene.number_format
@@ -86,16 +90,6 @@ def _sentence(scene: Scene, subject: Subject) -> Spans:
         left = f"{percent(subject.metrics.error)} remains, {where} the noise"
         return styled(f"{finding.kind} undone: {left}. c goes back", GOOD if within else BAD)
     return captions.verdict_sentence(judged, finding)
-
-
-def _other_op(scene: Scene, subject: Subject, width: int) -> list[Spans]:
-    """Of the side for which there is no room above."""
-    assert scene.entry
-    parts = []
-    for side in scene.entry.sides.keys() - {subject.side}:
-        parts += [styled(scene.snapshot.names[side], STRONG)]
-        parts += captions.op_parts(scene.entry.sides[side])
-    return [line for part in parts for line in wrapped(part, width)]
 
 
 def _legend(scene: Scene, subject: Subject, width: int) -> tuple[Spans, Spans]:

@@ -11,9 +11,10 @@ from tensortui.render import captions
 from tensortui.render.brackets import page_lines
 from tensortui.render.numbers import Notation
 from tensortui.render.outline import file_name
-from tensortui.render.sheet import Arrangement, Cell, Sheet
+from tensortui.render.sheet import MISMATCH, Arrangement, Cell, Sheet
 from tensortui.render.spans import (
     ACCENT,
+    BAD,
     DOUBT,
     QUIET,
     STRONG,
@@ -78,9 +79,7 @@ def _pane(scene: Scene, subject: Subject, side: str, width: int) -> Framed:
     name = shortened(file_name(stored), width - len(label) - 3)
     pane = Framed([], [*styled(f" {label} ", style), Span(" " * (style == TAB) + f"{name} ")])
     if subject.described_only:
-        facts = [*_layout_parts(scene, subject, side, 0), *captions.op_parts(stored)]
-        facts.append(styled(captions.location(stored), QUIET))
-        return replace(pane, lines=[line for part in facts for line in wrapped(part, width)])
+        return replace(pane, lines=description(scene, side, width))
     lines, left_out = _caption(scene, subject, side, width)
     is_right = layout.sides == 2 and side == "test"
     modes = [] if is_right else [styled(mode, ACCENT) for mode in _modes(scene, subject) if mode]
@@ -94,6 +93,23 @@ def _pane(scene: Scene, subject: Subject, side: str, width: int) -> Framed:
     if pages > 1 and (is_right or layout.sides == 1):
         pane.bottom_right = styled(f"page {page:,} of {pages:,}", QUIET)
     return replace(pane, lines=[*lines, *body])
+
+
+def description(scene: Scene, side: str, width: int) -> list[Spans]:
+    """Of a tensor that an op log describes. What the other side has otherwise is marked."""
+    assert scene.entry
+    parts = {
+        name: [styled(captions.type_text(t)), *captions.stride_parts(t), *captions.op_parts(t)]
+        for name, t in scene.entry.sides.items()
+    }
+    judged = scene.subject.judged if scene.subject else None
+    lines = []
+    for part in filter(None, parts[side]):
+        differs = judged and judged.differs and any(part not in others for others in parts.values())
+        lines += wrapped(
+            [*part[:-1], Span(f"{part[-1].text}{MISMATCH}", BAD)] if differs else part, width
+        )
+    return [*lines, styled(shortened(captions.location(scene.entry.sides[side]), width), QUIET)]
 
 
 def _caption(
