@@ -1,7 +1,8 @@
 """Counting and finding mismatches across a whole pair, reading as little as possible."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
+from operator import getitem
 from typing import NamedTuple
 
 import numpy as np
@@ -107,13 +108,20 @@ class Search:
         if nonfinite and metrics.row_nonfinite is not None:
             badness = np.where(metrics.row_nonfinite, np.inf, badness)
         start = int(badness.argmax()) * metrics.rows.length
+        row = span_boxes(shape, start, min(start + metrics.rows.length, self.ref.size))
+        found = self.worst_in(row, progress)
+        return self.next_mismatch(None, False, progress) if found is None else found
+
+    def worst_in(self, boxes: Iterable[Box], progress: Progress = SILENT) -> Index | None:
+        """Of their mismatches, if they have one."""
         found, worst = None, 1.0
-        for part in span_boxes(shape, start, min(start + metrics.rows.length, self.ref.size)):
+        for part in boxes:
             for box in split(part, min(BLOCK, self._limit), self.may_mismatch):
                 progress.advance(box_size(box))
                 if (excess := self.excess(box)).max() > worst:
-                    found, worst = flat_span(box, shape).start + int(excess.argmax()), excess.max()
-        return self.next_mismatch(None, False, progress) if found is None else unravel(found, shape)
+                    within = unravel(int(excess.argmax()), tuple(map(len, box)))
+                    found, worst = tuple(map(getitem, box, within)), excess.max()
+        return found
 
     def next_mismatch(
         self, after: Index | None, backwards: bool = False, progress: Progress = SILENT

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from tensortui.core.dump import Dump
 from tensortui.core.names import natural_key
-from tensortui.render.outline import Group, Item, Outline, TreeEntry, grouped
+from tensortui.render.outline import Group, Item, ItemKey, Outline, TreeEntry, grouped
 
 
 @dataclass
@@ -14,11 +14,14 @@ class _Folder:
     files: list[Item] = field(default_factory=list)
 
 
-def file_outline(by_layers: Outline, dumps: dict[str, Dump]) -> Outline:
-    """The same entries as in `by_layers`. A pair stands under both of its sides."""
+def file_outline(by_layers: Outline, dumps: dict[str, Dump], joined: dict[ItemKey, str]) -> Outline:
+    """The same entries as in `by_layers`. A pair stands under both of its sides.
+
+    `joined` has the files of single steps, each with the name of the tensor that has all steps.
+    """
     roots: list[Item] = []
     for side, dump in dumps.items():
-        items = _items(by_layers, side, dump)
+        items = _items(by_layers, side, dump, joined)
         if len(items) > 1 and len(dumps) > 1:
             label = f"{os.path.basename(dump.label.rstrip('/'))}/"
             items = [Group(("root", side), label, items)]
@@ -27,11 +30,14 @@ def file_outline(by_layers: Outline, dumps: dict[str, Dump]) -> Outline:
     return Outline([*roots, *(item for item in by_layers.items if item.key in remarks)])
 
 
-def _items(by_layers: Outline, side: str, dump: Dump) -> list[Item]:
+def _items(by_layers: Outline, side: str, dump: Dump, joined: dict[ItemKey, str]) -> list[Item]:
     by_file: dict[str, list[TreeEntry]] = {}
     for name, tensor in dump.items():
-        if entry := by_layers.find((side, name)):
-            by_file.setdefault(tensor.path, []).append(replace(entry, key=(side, name), label=name))
+        key = side, name
+        entry = None if key in joined else by_layers.find(key)
+        whole = (side, joined[key]) if key in joined else None
+        entry = entry or TreeEntry(key, name, {side: tensor}, joined_as=whole)
+        by_file.setdefault(tensor.path, []).append(replace(entry, key=key, label=name))
     in_memory, root = grouped(by_file.pop("", [])), _Folder()
 
     def folder_of(relative: str) -> _Folder:

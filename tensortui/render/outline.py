@@ -7,11 +7,11 @@ from functools import cached_property
 from itertools import groupby, pairwise
 
 from tensortui.core.dump import Problem
+from tensortui.core.names import base_name
 from tensortui.core.tensor import Tensor
 from tensortui.match.pair import Pair
 from tensortui.match.plan import Plan
-from tensortui.run.names import Template
-from tensortui.run.nodes import Run
+from tensortui.run.nodes import Node, Run
 
 # What an item is (`ref`, `test`, `layer`, `problems`, ...) and its name. A reload keeps it.
 ItemKey = tuple[str, str]
@@ -25,8 +25,20 @@ class TreeEntry:
     label: str
     sides: dict[str, Tensor]  # by `ref` and `test`
     pair: Pair | None = None
-    template: Template = Template("", None)  # noqa: RUF009 (a tuple)
     remark: str = ""
+    node: Node | None = None  # whose layer and step it has
+    joined_as: ItemKey | None = None  # for one step's file: the tensor that has all steps
+
+    @property
+    def layer(self) -> int | None:
+        return self.node.layer if self.node else None
+
+    @property
+    def step(self) -> int | None:
+        """None if its rows are those of all steps."""
+        return (
+            self.node.tensor.step if self.node and not (self.pair and self.pair.of_steps) else None
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,16 +77,28 @@ class Outline:
         return self._by_key.get(key) if key else None
 
     def across_layers(self, entry: TreeEntry) -> list[TreeEntry]:
-        """The same tensor in every layer that has it; none if it is in no layer."""
-        return self._by_pattern.get((entry.key[0], entry.template.pattern), [])
+        """The same tensor in every layer of its step that has it; none if it is in no layer."""
+        alike = self._alike.get(_likeness(entry), []) if entry.layer is not None else []
+        in_step = (other for other in alike if other.step == entry.step and other.layer is not None)
+        return sorted(in_step, key=lambda other: other.layer or 0)
+
+    def across_steps(self, entry: TreeEntry) -> list[TreeEntry]:
+        alike = self._alike.get(_likeness(entry), []) if entry.step is not None else []
+        in_layer = (other for other in alike if other.layer == entry.layer)
+        return sorted(in_layer, key=lambda other: other.step or 0)
 
     @cached_property
-    def _by_pattern(self) -> dict[tuple[str, str], list[TreeEntry]]:
-        found: dict[tuple[str, str], list[TreeEntry]] = {}
-        layered = [entry for entry in self.entries if entry.template.layer is not None]
-        for entry in sorted(layered, key=lambda entry: entry.template.layer or 0):
-            found.setdefault((entry.key[0], entry.template.pattern), []).append(entry)
+    def _alike(self) -> dict[object, list[TreeEntry]]:
+        found: dict[object, list[TreeEntry]] = {}
+        for entry in self.entries:
+            found.setdefault(_likeness(entry), []).append(entry)
         return found
+
+
+def _likeness(entry: TreeEntry) -> object:
+    """What a tensor has in common with its like in other layers and steps."""
+    node = entry.node
+    return node and (entry.key[0], base_name(node.template.pattern), node.call)
 
 
 def _walk(
@@ -97,10 +121,7 @@ def file_name(tensor: Tensor) -> str:
 def lone_items(run: Run, side: str, names: Iterable[str]) -> list[Item]:
     nodes = (run[name] for name in names)
     return grouped(
-        [
-            TreeEntry((side, n.name), file_name(n.tensor), {side: n.tensor}, None, n.template)
-            for n in nodes
-        ]
+        [TreeEntry((side, n.name), file_name(n.tensor), {side: n.tensor}, node=n) for n in nodes]
     )
 
 
@@ -108,10 +129,10 @@ def paired_items(plan: Plan, side_names: dict[str, str]) -> list[Item]:
     ref, test = plan.runs
 
     def entry(pair: Pair) -> TreeEntry:
-        templates = ref[pair.ref.name].template, test[pair.test.name].template
+        ours, theirs = ref[pair.ref.name], test[pair.test.name]
+        node = theirs if ours.layer is None and theirs.layer is not None else ours
         sides = {"ref": pair.ref, "test": pair.test}
-        template = templates[templates[0].layer is None]
-        return TreeEntry(("ref", pair.ref.name), file_name(pair.test), sides, pair, template)
+        return TreeEntry(("ref", pair.ref.name), file_name(pair.test), sides, pair, node=node)
 
     items = grouped(list(map(entry, plan.pairs)))
     for side, run, lone in ("ref", ref, plan.only_ref), ("test", test, plan.only_test):
@@ -145,7 +166,14 @@ def remark_items(
 
 
 def grouped(entries: list[TreeEntry]) -> list[Item]:
-    """By folder and layer. Only neighbours are grouped, so the order stays that of the run."""
+    """By step, folder and layer. Only neighbours are grouped, so the order stays the run's."""
+    steps = [(step, list(run)) for step, run in groupby(entries, lambda entry: entry.step)]
+    if len(steps) < 2 or len(steps) == len(entries) or any(step is None for step, _ in steps):
+        return _by_folder(entries)
+    return [Group(("step", str(run[0].key)), f"step {n}", _by_folder(run)) for n, run in steps]
+
+
+def _by_folder(entries: list[TreeEntry]) -> list[Item]:
     items: list[Item] = []
     for folder, run in groupby(entries, lambda entry: entry.label.rpartition("/")[0]):
         inside = list(run)
@@ -158,7 +186,7 @@ def grouped(entries: list[TreeEntry]) -> list[Item]:
 
 
 def _by_layer(entries: list[TreeEntry]) -> list[Item]:
-    layers = [entry.template.layer for entry in entries]
+    layers = [entry.layer for entry in entries]
     numbered = [at for at, layer in enumerate(layers) if layer is not None]
     for before, after in pairwise(numbered):  # what lies within a layer belongs to it
         if layers[before] == layers[after]:

@@ -128,6 +128,12 @@ def exactly(lines: list[Spans], height: int) -> list[Spans]:
     return [*lines[:height], *[[]] * (height - len(lines))]
 
 
+def thin_bar(share: float, cells: int) -> str:
+    """Exactly `cells` wide. Whatever is above 0 shows."""
+    halves = min(2 * cells, max(round(2 * cells * share), share > 0))
+    return ("━" * (halves // 2) + "╸" * (halves % 2)).ljust(cells)
+
+
 def wrapped(line: Spans, width: int) -> list[Spans]:
     """Lines that break between words."""
     if width_of(line) <= width:

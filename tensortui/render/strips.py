@@ -10,6 +10,7 @@ from tensortui.core.boxes import Index, Shape
 from tensortui.core.dtypes import Floats
 from tensortui.measure.search import Tally, bin_size
 from tensortui.render.spans import ACCENT, BAD, QUIET, Span, Spans
+from tensortui.run.generation import TokenAxis
 
 _EIGHTHS = " ▁▂▃▄▅▆▇█"
 _WIDEST = 8  # characters for one index
@@ -25,14 +26,19 @@ class Strip(NamedTuple):
     styles: Sequence[str] | None = None  # of each bin
 
 
-def mismatch_strips(tally: Tally, shape: Shape, cursor: Index) -> list[Strip]:
+def mismatch_strips(
+    tally: Tally, shape: Shape, cursor: Index, tokens: TokenAxis | None
+) -> list[Strip]:
     """One for each axis that has a choice of indices."""
     strips = []
     for axis, (extent, counts) in enumerate(zip(shape, tally.along, strict=True)):
         if extent > 1:
             step, at = bin_size(extent), cursor[axis]
             sizes = np.minimum(step, extent - step * np.arange(len(counts)))
-            strips.append(Strip(f"axis {axis}", counts / sizes, (0, extent - 1), at // step, at))
+            label, ticks = f"axis {axis}", [0, extent - 1, at]
+            if tokens and tokens.axis == axis:
+                label, ticks = "token", tokens.positions[ticks].tolist()
+            strips.append(Strip(label, counts / sizes, (ticks[0], ticks[1]), at // step, ticks[2]))
     return strips
 
 

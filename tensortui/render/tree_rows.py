@@ -21,6 +21,7 @@ from tensortui.render.spans import (
     Spans,
     fitted,
     shortened,
+    thin_bar,
     width_of,
 )
 
@@ -135,15 +136,13 @@ class RowPainter:
     def _error(self, judged: Judged, with_mark: bool = False) -> Spans:
         """The error, and a bar that makes the tree a plot of it."""
         text, (mark, style) = error_figure(judged), verdict_mark(judged)
-        error = error_size(judged)
         text = f"{mark} {text}" if with_mark else text
         figure = Span(f" {text:>{_FIGURE}} ", style if judged.differs else QUIET)
         cells = min(_LONGEST_BAR, self.width - self.name_width - BESIDE_A_PAIR - 1)
         if cells < 3:
             return [figure]
         # A fourth root shows f32 noise, 8-bit noise and a bug on one short scale.
-        halves = max(round(2 * cells * error**0.25), error > 0)
-        return [figure, Span(("━" * (halves // 2) + "╸" * (halves % 2)).ljust(cells + 1), style)]
+        return [figure, Span(f"{thin_bar(error_size(judged) ** 0.25, cells)} ", style)]
 
     def _storage(self, tensor: Tensor) -> Spans:
         """Shape, type and size, as far as the name leaves room."""

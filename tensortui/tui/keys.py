@@ -17,6 +17,7 @@ from tensortui.tui.commands import (
     pairs,
     pictures,
     seeking,
+    tokens,
     tree,
 )
 from tensortui.tui.prompt import Prompt
@@ -110,6 +111,7 @@ SECTIONS = {
         _one("f", "First divergence", pure(tree.first_divergence)),
         _steps("]", "[", "Next|Previous tensor", tree.next_tensor),
         _steps("J", "K", "Next|Previous layer", tree.next_layer),
+        _steps(")", "(", "Next|Previous token", tokens.next_token),
         _one("/", "Filter the tree", tree.ask_filter),
         _one("d", "Show only what differs", pure(tree.only_differing)),
         _one("F", "Tree by files or by layers", pure(tree.by_files)),
@@ -121,6 +123,7 @@ SECTIONS = {
         _picture("a", "Error along each axis", Picture.AXES),
         _picture("H", "Histograms", Picture.HISTOGRAMS),
         _picture("o", "Overview of the run", Picture.OVERVIEW),
+        _picture("L", "Top tokens of both sides", Picture.TOKENS),
     ],
     "Take": [
         _one("v", "Select a block", pure(cursor.block)),
@@ -198,7 +201,8 @@ _IN_THE_HELP: dict[str, Action] = {
 }
 IN_A_PICTURE: dict[str, Action] = {
     **_IN_THE_HELP,
-    **{key: ACTIONS[key] for key in [*"EmaHo][JKfnNw!=g+-pucRtVbr/d:", "ctrl+p"]},
+    **{key: ACTIONS[key] for key in [*"EmaHoL][JK)(fnNw!=g+-pucRtVbr/d:", "ctrl+p"]},
+    "tab": pure(pictures.other_overview),
     "z": pure(pictures.zoomed, True),
     "Z": pure(pictures.zoomed, False),
     "enter": pictures.go_there,

@@ -45,6 +45,15 @@ def at_index(scene: Scene, index: Index) -> State:
     return scene.state.placed(viewport).saying("that is outside the slice, so all is shown")
 
 
+def at_token(scene: Scene, position: int) -> State:
+    """The cursor goes along, if the tensor has that token."""
+    state = replace(scene.state, following=False, to_mismatch=False)
+    if scene.subject and (box := scene.subject.token_box(position)):
+        kept = zip(scene.index, box, strict=True)
+        state = at_index(scene, tuple(at if at in part else part[0] for at, part in kept))
+    return replace(state, token=position)
+
+
 def followed(scene: Scene) -> State:
     """On the first divergence, unless the user has moved."""
     first = scene.find(scene.snapshot.first)

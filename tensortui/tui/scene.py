@@ -16,6 +16,7 @@ from tensortui.render.geometry import Grid, Page
 from tensortui.render.numbers import USUAL_DIGITS, NumberFormat, telling_digits, whole_up_to
 from tensortui.render.outline import ItemKey, Outline, TreeEntry
 from tensortui.render.sheet import Arrangement, Highlight, Sheet
+from tensortui.render.tokens import token_text
 from tensortui.render.tree_rows import (
     BESIDE_A_FILE,
     BESIDE_A_PAIR,
@@ -23,6 +24,7 @@ from tensortui.render.tree_rows import (
     TreeRows,
     visible_rows,
 )
+from tensortui.run.generation import Generation
 from tensortui.tui.jobs import LARGE, Jobs, Result
 from tensortui.tui.layout import BORDER, Layout, lay_out
 from tensortui.tui.snapshot import Snapshot
@@ -126,6 +128,27 @@ class Scene:
     def index(self) -> Index:
         """The cursor in the whole tensor; its first element while the slice is empty."""
         return self.viewport.index if self.viewport.size else (0,) * len(self.viewport.shape)
+
+    @property
+    def generation(self) -> Generation | None:
+        return self.snapshot.comparison.plan.generation if self.snapshot.comparison else None
+
+    @property
+    def token(self) -> int | None:
+        """The position that the user has chosen, or else the cursor's."""
+        if self.state.token is None and self.subject and (tokens := self.subject.tokens):
+            return int(tokens.positions[self.index[tokens.axis]])
+        return self.state.token
+
+    def token_words(self, position: int) -> str:
+        """`token 8 " he"`: with its text once the vocabulary has been read."""
+        generation, outcome = self.generation, self.snapshot.outcome
+        assert generation and outcome
+        words, ids = f"{generation.unit} {position}", generation.ids
+        if ids is None or position >= len(ids):
+            return words
+        read = self.jobs.ask("vocabulary", generation, lambda _: token_text(-1, outcome), LARGE + 1)
+        return f"{words} {token_text(int(ids[position]), outcome)}" if read.value else words
 
     def statistics(self, side: str) -> Result[Statistics]:
         """Of one side's slice. A large tensor is read only for the chosen side."""

@@ -3,28 +3,30 @@
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Protocol
 
 from tensortui.api.sides import open_sides
 from tensortui.comparison import Comparison
-from tensortui.core.boxes import Index
+from tensortui.core.boxes import Box, Index
 from tensortui.core.errors import TensortuiError, UsageError
 from tensortui.core.settings import Settings
 from tensortui.formats.sides import with_recorded_precision
 from tensortui.judge.outcome import Outcome
+from tensortui.judge.verdict import Judged
 from tensortui.match.pair import Pair
 from tensortui.measure.search import Search
 from tensortui.render.changes import changes
 from tensortui.render.tree_rows import judged_of
 from tensortui.tui.jobs import Job, Jobs, Post
 from tensortui.tui.loading import Loader, measure, settings_for
-from tensortui.tui.navigation import Start, at_index, followed, started_at
+from tensortui.tui.navigation import Start, at_index, at_token, followed, started_at
 from tensortui.tui.prompt import Prompt
 from tensortui.tui.reruns import watch
 from tensortui.tui.scene import Scene
-from tensortui.tui.snapshot import Snapshot
+from tensortui.tui.snapshot import Snapshot, dumps_as_read
 from tensortui.tui.state import State
-from tensortui.tui.subject import start_correction, start_findings
+from tensortui.tui.subject import Subject, start_correction, start_findings
 
 
 @dataclass(frozen=True)
@@ -57,7 +59,7 @@ class Session:
         self.prompt: Prompt | None = None
         self.settings = request.settings  # with the user's changes
         self.undoable: list[Settings] = []
-        self.unpaired_faults: list[tuple[str, str]] = []  # pairs that differed when U broke them
+        self.unpaired_faults: list[str] = []  # test tensors that differed when U unpaired them
         self.quitting = False  # once the export is written
         self.closed = False
         self.saved_config: str | None = None
@@ -100,6 +102,15 @@ class Session:
     def ask(self, prompt: Prompt) -> None:
         self.prompt, self.state = prompt, replace(self.state, following=False)
 
+    @property
+    def unpaired_fault(self) -> str | None:
+        """A run does not pass because the user has unpaired its fault."""
+        outcome, outline = self.snapshot.outcome, self.snapshot.trees.by_layers
+        for name in self.unpaired_faults if outcome and outcome.result == "match" else ():
+            if (entry := outline.find(("test", name))) and not entry.pair:
+                return f"{name} differed, and you unpaired it"
+        return None
+
     def close(self) -> None:
         self.closed = True
         self.jobs.close()
@@ -115,13 +126,14 @@ class Session:
             return
         if judged is None and scene.entry and scene.entry.pair and not self.state.following:
             self._measure_out_of_turn(scene.entry.pair)
-        if not (judged and outcome and judged.differs and (subject := scene.subject)):
+        if not (judged and outcome and (subject := scene.subject)):
             return
-        start_findings(judged, outcome, self.jobs)
+        if judged.differs:
+            start_findings(judged, outcome, self.jobs)
         if self.state.corrected and subject.finding and subject.finding.corrected:
             start_correction(judged.aligned.ref, subject.finding.corrected, self.jobs)
-        if self.state.to_mismatch and subject.search and subject.tensor.size:
-            self._go_to_mismatch(subject.search)
+        if self.state.to_mismatch and scene.has_values:
+            self._go_to_mismatch(subject, judged)
 
     def _measure_out_of_turn(self, pair: Pair) -> None:
         """The scan's next snapshot has the result."""
@@ -129,15 +141,19 @@ class Session:
         if comparison and pair is not self.snapshot.measuring:
             self.jobs.ask("selected pair", pair, lambda job: measure(comparison, pair, job))
 
-    def _go_to_mismatch(self, search: Search) -> None:
-        def find(job: Job) -> list[Index]:
-            index = search.clearest(job)
-            index = search.threshold.metrics.max_abs_index if index is None else index
-            return [] if index is None else [index]
-
-        found = self.jobs.ask("first mismatch", search, find).value
+    def _go_to_mismatch(self, subject: Subject, judged: Judged) -> None:
+        """Within the token that the user has chosen, or else within the first wrong one."""
+        token, search = self.state.token, subject.search
+        box = subject.token_box(judged.position if token is None else token)
+        found: list[Index] | None = []
+        if search and judged.differs:
+            find = partial(_clearest, search, box, token is None)
+            found = self.jobs.ask("first mismatch", (search, box, token), find).value
         if found:
-            self.state = replace(at_index(self.scene, *found), following=self.state.following)
+            state = at_index(self.scene, *found)
+            self.state = replace(state, following=self.state.following, token=token)
+        elif found is not None and token is not None:
+            self.state = at_token(self.scene, token)
 
     # Loading
 
@@ -151,7 +167,7 @@ class Session:
         before, self.settings, comparison = self.settings, settings, self.snapshot.comparison
         assert comparison
         if pairing(before) != pairing(settings):
-            ref, test = comparison.ref, comparison.test
+            ref, test = dumps_as_read(comparison)
             sides = ref, test, with_recorded_precision(ref, test, settings)
             self._load(lambda loader: loader.compared(*sides, comparison), self._rebase)
         elif "load" not in self.jobs.running:
@@ -160,7 +176,7 @@ class Session:
     def edited_comparison(self) -> Comparison | None:
         """With the user's latest settings. It reads files."""
         shown = self.snapshot.comparison
-        return shown and Comparison(*open_sides(shown.ref, shown.test, self.settings))
+        return shown and Comparison(*open_sides(*dumps_as_read(shown), self.settings))
 
     def _load(self, work: Callable[[Loader], Snapshot], then: Callable[[], None]) -> None:
         def done(snapshot: Snapshot) -> None:
@@ -228,6 +244,14 @@ class Session:
     def _give_up(self, error: TensortuiError) -> None:
         self.failure = error
         self.close()
+
+
+def _clearest(search: Search, box: Box | None, elsewhere: bool, job: Job) -> list[Index]:
+    """Within the box, or else `elsewhere`. A list, as None would mean that the job is at work."""
+    index = None if box is None else search.worst_in([box], job)
+    if index is None and (elsewhere or box is None):
+        index = search.clearest(job) or search.threshold.metrics.max_abs_index
+    return [] if index is None else [index]
 
 
 def pairing(settings: Settings) -> object:

@@ -25,18 +25,23 @@ _LONGEST_NAME = 8
 class Trees:
     by_layers: Outline = field(default_factory=Outline)
     dumps: dict[str, Dump] = field(default_factory=dict)  # by `ref` and `test`
+    comparison: Comparison | None = None
     _by_files: Outline | None = None
 
     def arrange_by_files(self) -> Outline:
         """Only once, and only if it is wanted."""
-        self._by_files = self._by_files or file_outline(self.by_layers, self.dumps)
+        if self._by_files is None:
+            dumps, joined = self.dumps, {}
+            if self.comparison:
+                dumps = dict(zip(dumps, dumps_as_read(self.comparison), strict=True))
+                joined = _joined_files(self.comparison)
+            self._by_files = file_outline(self.by_layers, dumps, joined)
         return self._by_files
 
 
 @dataclass(frozen=True, eq=False)
 class Snapshot:
     trees: Trees = field(default_factory=Trees)
-    comparison: Comparison | None = None
     outcome: Outcome | None = None
     complete: bool = False  # the trees have every tensor
     headline: str = ""  # once there is one
@@ -45,6 +50,10 @@ class Snapshot:
     @property
     def dumps(self) -> dict[str, Dump]:
         return self.trees.dumps
+
+    @property
+    def comparison(self) -> Comparison | None:
+        return self.trees.comparison
 
     @property
     def names(self) -> dict[str, str]:
@@ -56,6 +65,27 @@ class Snapshot:
         if not (self.outcome and self.headline and (first := self.outcome.first_divergence)):
             return None
         return ("ref", first.ref) if first.ref is not None else ("test", first.test or "")
+
+
+def dumps_as_read(comparison: Comparison) -> tuple[Dump, Dump]:
+    """A comparison's own have the steps of a generation joined."""
+    generation = comparison.plan.generation
+    ref, test = (generation and generation.dumps) or (comparison.ref, comparison.test)
+    return ref, test
+
+
+def _joined_files(comparison: Comparison) -> dict[ItemKey, str]:
+    generation = comparison.plan.generation
+    if not (generation and generation.timelines):
+        return {}
+    sides = {"ref": generation.timelines.ref, "test": generation.timelines.test}
+    return {
+        (side, piece.tensor.name): name
+        for side, timeline in sides.items()
+        for name, series in timeline.series.items()
+        for piece in series.pieces
+        if len(series.pieces) > 1
+    }
 
 
 def _side_names(dumps: dict[str, Dump]) -> dict[str, str]:
@@ -82,7 +112,7 @@ def of_one_side(dump: Dump, complete: bool) -> Snapshot:
 def of_plan(comparison: Comparison) -> Snapshot:
     dumps = {"ref": comparison.ref, "test": comparison.test}
     outline = Outline(paired_items(comparison.plan, _side_names(dumps)))
-    return Snapshot(Trees(outline, dumps), comparison, complete=True)
+    return Snapshot(Trees(outline, dumps, comparison), complete=True)
 
 
 def with_outcome(snapshot: Snapshot, outcome: Outcome) -> Snapshot:
@@ -98,5 +128,5 @@ def with_outcome(snapshot: Snapshot, outcome: Outcome) -> Snapshot:
     ]
     if remarks := remark_items(outcome.problems, skipped, outcome.notes):
         outline = Outline([*snapshot.trees.by_layers.items, *remarks])
-        return replace(snapshot, trees=Trees(outline, snapshot.dumps))
+        return replace(snapshot, trees=Trees(outline, snapshot.dumps, snapshot.comparison))
     return snapshot

@@ -25,6 +25,7 @@ class Picture(StrEnum):
     AXES = "along each axis"
     HISTOGRAMS = "histograms"
     OVERVIEW = "overview"
+    TOKENS = "top tokens"
     DETAILS = "details"
     HELP = "keys"
 
@@ -51,6 +52,7 @@ class State:
     viewport: Viewport | None = None
     reshape: tuple[Shape, Shape] | None = None  # from, to
     to_mismatch: bool = True  # the cursor goes there once it is known, unless the user has moved
+    token: int | None = None  # the position that the user has chosen; it holds for every tensor
     side: str = "test"
     raw: bool = False
     corrected: bool = False
@@ -68,6 +70,7 @@ class State:
 
     picture: Picture | None = None
     zooms: tuple[Box, ...] = ()  # of the map, from the whole tensor inwards
+    by_token: bool = True  # the overview, where there are tokens
     scrolled: int = 0  # pages
 
     focus: Pane = Pane.TREE
@@ -81,4 +84,4 @@ class State:
         return replace(self, message=Message(text, DOUBT, refusal=True))
 
     def placed(self, viewport: Viewport) -> "State":
-        return replace(self, viewport=viewport, following=False, to_mismatch=False)
+        return replace(self, viewport=viewport, following=False, to_mismatch=False, token=None)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 
-from tensortui.core.boxes import Shape
+from tensortui.core.boxes import Box, Shape, whole
 from tensortui.core.progress import Progress
 from tensortui.core.source import NoValues
 from tensortui.core.tensor import Tensor
@@ -18,6 +18,7 @@ from tensortui.measure.metrics import Metrics, measure
 from tensortui.measure.search import Search
 from tensortui.render.outline import TreeEntry
 from tensortui.render.tree_rows import judged_of
+from tensortui.run.generation import TokenAxis
 from tensortui.tui.jobs import Jobs, Result
 from tensortui.tui.state import State
 
@@ -45,6 +46,23 @@ class Subject:
     def described_only(self) -> bool:
         """It comes from an op log, which has no values."""
         return all(isinstance(tensor.source, NoValues) for tensor in self.sides.values())
+
+    @property
+    def tokens(self) -> TokenAxis | None:
+        """Of the sides as they are shown."""
+        tokens = self.judged.pair.tokens if self.judged else None
+        if not (self.judged and tokens) or self.raw or self.reshaped or len(self.sides) == 1:
+            return None
+        start = (self.judged.aligned.origin or (0,) * self.tensor.ndim)[tokens.axis]
+        positions = tokens.positions[start : start + self.tensor.shape[tokens.axis]]
+        return tokens._replace(positions=positions) if self.tensor.size else None
+
+    def token_box(self, position: int | None) -> Box | None:
+        """That token's elements, if the tensor has it."""
+        if (tokens := self.tokens) is None or position not in tokens.positions:
+            return None
+        row, box = tokens.positions.tolist().index(position), whole(self.tensor.shape)
+        return *box[: tokens.axis], range(row, row + 1), *box[tokens.axis + 1 :]
 
     @property
     def finding(self) -> Finding | None:

@@ -11,7 +11,7 @@ from tensortui.render.spans import BAD, QUIET, Span, Spans, joined, styled, widt
 
 NONFINITE_MARK, MISMATCH_MARK = "!", "*"
 NONFINITE_KEY = (NONFINITE_MARK, NONFINITE, "NaN/Inf")
-CURSOR = "reverse bold yellow"
+CURSOR = "reverse bold"
 _EIGHTHS = " ▁▂▃▄▅▆▇█"
 
 

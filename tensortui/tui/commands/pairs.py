@@ -53,7 +53,7 @@ def ask_partner(session: Session) -> None:
 def unpair(session: Session) -> None:
     comparison, pair = _comparison(session), _pair(session)
     if (judged := judged_of(session.scene.entry, session.snapshot.outcome)) and judged.differs:
-        session.unpaired_faults.append(pair.names)
+        session.unpaired_faults.append(pair.test.name)
     session.state = replace(session.state, selected=("test", pair.test.name), following=False)
     settings = _settings(session)
     _change(session, unpaired(settings, pair, comparison.plan.pairs))

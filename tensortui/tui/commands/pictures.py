@@ -8,9 +8,11 @@ from typing import TYPE_CHECKING
 from tensortui.core.boxes import Box, Index, whole
 from tensortui.core.errors import UsageError
 from tensortui.judge.outcome import Outcome
+from tensortui.judge.verdict import Judged
 from tensortui.render.geometry import clamped
 from tensortui.render.outline import Outline, TreeEntry
 from tensortui.render.tree_rows import TreeFilter, judged_of
+from tensortui.tui.commands.tokens import next_token
 from tensortui.tui.navigation import at_index, selecting
 from tensortui.tui.scene import Scene
 from tensortui.tui.session import Session
@@ -19,6 +21,7 @@ from tensortui.tui.state import Pane, Picture, State
 if TYPE_CHECKING:
     from tensortui.render.pictures.grid import MapGrid
     from tensortui.render.pictures.pictured import Pictured
+    from tensortui.render.pictures.token_map import MapRow
 
 # `render.pictures` is imported on use: it would slow the first screen.
 
@@ -53,8 +56,19 @@ def grid_of(scene: Scene) -> "MapGrid":
 def toggled(scene: Scene, picture: Picture) -> State:
     if picture is Picture.OVERVIEW and not scene.comparing:
         return scene.state.refusing("there is no other side to compare with")
+    if picture is Picture.TOKENS and not (scene.generation and scene.generation.logits):
+        return scene.state.refusing("no pair of logits is known")
     shown = None if scene.state.picture is picture else picture
-    return replace(scene.state, picture=shown, zooms=(), scrolled=0)
+    state = replace(scene.state, picture=shown, zooms=(), scrolled=0)
+    if shown is Picture.OVERVIEW and scene.generation:  # its pairs are not among the files
+        return replace(state, by_files=state.by_files and not scene.generation.timelines)
+    return state
+
+
+def other_overview(scene: Scene) -> State:
+    if scene.state.picture is Picture.OVERVIEW and scene.generation and scene.generation.timelines:
+        return replace(scene.state, by_token=not scene.state.by_token)
+    return closed(scene)
 
 
 def closed(scene: Scene) -> State:
@@ -70,6 +84,10 @@ def moved(scene: Scene, down: int, right: int) -> State:
     state = scene.state
     if state.picture is Picture.MAP:
         return at_index(scene, grid_of(scene).moved(scene.index, down, right))
+    if state.picture is Picture.TOKENS:
+        return next_token(scene, down + right)
+    if state.picture is Picture.OVERVIEW and (rows := token_rows(scene)):
+        return next_token(scene, right) if right else _along_the_rows(scene, rows, down)
     if state.picture is Picture.OVERVIEW:
         return _along_the_run(scene, down + right)
     return replace(state, scrolled=state.scrolled + (down > 0) - (down < 0))
@@ -86,6 +104,33 @@ def overview_entries(scene: Scene) -> list[TreeEntry]:
 def _judged_entries(outline: Outline, outcome: Outcome | None, kept: TreeFilter) -> list[TreeEntry]:
     judged = (entry for entry in outline.entries if judged_of(entry, outcome))
     return [entry for entry in judged if not kept or kept.keeps(entry)]
+
+
+def overview_layers(scene: Scene) -> dict[Judged, int | None]:
+    outcome = scene.snapshot.outcome
+    return {j: e.layer for e in overview_entries(scene) if (j := judged_of(e, outcome))}
+
+
+def token_rows(scene: Scene) -> "list[MapRow]":
+    """Empty unless the overview is of layers against tokens."""
+    from tensortui.render.pictures.token_map import MARGIN, map_rows
+
+    if not (scene.state.by_token and scene.generation and scene.generation.timelines):
+        return []
+    layers = {j: layer for j, layer in overview_layers(scene).items() if j.measured.by_token}
+    return map_rows(layers, scene.layout.picture[1] - MARGIN)
+
+
+def _along_the_rows(scene: Scene, rows: "list[MapRow]", steps: int) -> State:
+    """To the pair that the cell shows: the first of the worst."""
+    from tensortui.render.pictures.token_map import severities
+
+    current, token = judged_of(scene.entry, scene.snapshot.outcome), scene.token or 0
+    at = next((at + steps for at, row in enumerate(rows) if current in row.pairs), 0)
+    pairs = rows[clamped(at, len(rows))].pairs
+    worst = max(pairs, key=lambda judged: severities(judged, token + 1)[token])
+    entry = scene.find(("ref", worst.pair.ref.name))
+    return replace(selecting(scene, entry), token=token) if entry else scene.state
 
 
 def _along_the_run(scene: Scene, steps: int) -> State:

@@ -36,6 +36,7 @@ def next_layer(scene: Scene, step: int) -> State:
 def by_files(scene: Scene) -> State:
     state, entry, subject = scene.state, scene.entry, scene.subject
     selected = (subject.side, entry.sides[subject.side].name) if entry and subject else None
+    selected = (entry and entry.joined_as) or selected
     return replace(
         state, by_files=not state.by_files, selected=selected, group=None, following=False
     )
@@ -43,8 +44,10 @@ def by_files(scene: Scene) -> State:
 
 def first_divergence(scene: Scene) -> State:
     snapshot = scene.snapshot
-    if first := scene.find(snapshot.first):
-        return replace(_revealing(scene, first), to_mismatch=True)
+    if (first := scene.find(snapshot.first)) and first.joined_as:  # one step's file has no pair
+        return first_divergence(replace(scene, state=replace(scene.state, by_files=False)))
+    if first:
+        return replace(_revealing(scene, first), to_mismatch=True, token=None)
     if "load" in scene.jobs.running:
         return replace(scene.state, following=True).refusing("none so far; it is shown when found")
     return scene.state.saying(snapshot.headline or "there is no other side to compare with")

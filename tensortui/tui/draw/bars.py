@@ -32,6 +32,7 @@ from tensortui.render.spans import (
     wrapped,
 )
 from tensortui.render.summary import RESULT_STYLES
+from tensortui.render.tokens import where
 from tensortui.tui.draw.frame import Framed
 from tensortui.tui.layout import BORDER
 from tensortui.tui.prompt import Prompt
@@ -53,6 +54,7 @@ _PICTURE_HINTS = {
     Picture.AXES: {"] [": "tensor", "m": "map", "H": "histograms"},
     Picture.HISTOGRAMS: {"] [": "tensor", "m": "map", "a": "axes"},
     Picture.OVERVIEW: {"← →": "pair", "Enter": "go there", "/": "filter", "f": "first"},
+    Picture.TOKENS: {"↓ ↑": "position", "o": "overview", "f": "first wrong token"},
     Picture.DETAILS: {"] [": "tensor", "J K": "layer", "m": "map"},
     Picture.HELP: {"↓ ↑": "page"},
 }
@@ -88,13 +90,13 @@ def top_lines(session: Session) -> list[Spans]:
 
 def _headline(session: Session, outcome: Outcome, width: int) -> tuple[str, str]:
     """Its text and colour. A narrow screen keeps the name that the tree has."""
-    text, outline = session.snapshot.headline, session.snapshot.trees.by_layers
-    if outcome.result == "match":
-        for _, name in session.unpaired_faults:
-            if (entry := outline.find(("test", name))) and not entry.pair:
-                return f"? {shortened(name, width // 3)} differed, and you unpaired it", DOUBT
-    if (first := outcome.first_divergence) and width_of(styled(text)) > width:
+    if text := session.unpaired_fault:
+        return f"? {shortened(text, width)}", DOUBT
+    text, first = session.snapshot.headline, outcome.first_divergence
+    if first and width_of(styled(text)) > width:
         lead = "first divergence: " if width > 40 else "first: "
+        if width > 60 and outcome.first and outcome.first.pair.names == first:
+            lead += where(outcome.first, outcome)
         text = lead + shortened(first.test or first.ref or "", width - len(lead))
     return f"{_RESULT_MARKS[outcome.result]} {text}", RESULT_STYLES[outcome.result]
 
@@ -150,6 +152,8 @@ def _element(scene: Scene) -> list[Spans]:
         names = {s: scene.snapshot.names[s] if scene.comparing else "=" for s in subject.sides}
         printed = any(any(tensor.rounding) for tensor in subject.sides.values())
         parts += element_parts(record, names, printed)
+    if subject.tokens:
+        parts.append(styled(scene.token_words(scene.token or 0), ACCENT))
     as_aligned = subject.judged if not (subject.raw or subject.reshaped) else None
     if as_aligned and any(as_aligned.aligned.origin or ()):
         index = as_aligned.aligned.ref_index(viewport.index)
@@ -163,7 +167,9 @@ def _hints(scene: Scene, start: Spans, width: int) -> Spans:
         "Esc": scene.tree_filter and "clear",
         "n": scene.tally and scene.tally.total and "next",
         "] [": "tensor",
-        "J K": entry and entry.template.layer is not None and "layer",
+        "J K": entry and entry.layer is not None and "layer",
+        ") (": subject and subject.tokens and "token",
+        "L": scene.generation and scene.generation.logits and "top tokens",
         "Tab": "pane",
         "c": subject and subject.finding and subject.finding.corrected and "correct",
         "m": values and "map",
@@ -181,6 +187,8 @@ def _hints(scene: Scene, start: Spans, width: int) -> Spans:
     always = [_hint("?", "help"), _hint(":", "commands"), _hint("q", "quit")]
     if picture := scene.state.picture:
         hints, always = dict(_PICTURE_HINTS[picture]), [_hint("q", "back"), *always[:2]]
+    if picture is Picture.OVERVIEW and scene.generation and scene.generation.timelines:
+        hints = {"Tab": "by token or plot", "arrows": "move", "Enter": "go there", "/": "filter"}
     right = fitting(always, width - width_of(start) - 2)
     parts = [_hint(key, action) for key, action in hints.items() if isinstance(action, str)]
     more = fitting(parts, width - width_of(start) - width_of(right) - 5)

@@ -74,9 +74,11 @@ def _sentence(scene: Scene, subject: Subject) -> Spans:
     judged, finding, entry = subject.judged, subject.finding, scene.entry
     if (comparison := scene.snapshot.comparison) is None:
         return styled(scene.jobs.status("load"), QUIET)
+    if entry and entry.joined_as:
+        return styled("This file has one step. F shows all steps joined and compared.", QUIET)
     if entry and not entry.pair:
         reasons = comparison.plan.leftovers[subject.side == "test"].reasons
-        reason = reasons.get(entry.sides[subject.side].name, "")
+        reason = reasons.get(entry.sides[subject.side].name, "it was left out")
         return [Span("no counterpart: ", STRONG), *styled(f"{reason}. P pairs it")]
     if subject.raw:
         return styled("raw: as stored, with nothing marked. R aligns again", ACCENT)
@@ -107,8 +109,10 @@ def _legend(scene: Scene, subject: Subject, width: int) -> tuple[Spans, Spans]:
 
 
 def _mismatch_strips(scene: Scene) -> list[strips.Strip]:
-    tally = scene.tally
-    return strips.mismatch_strips(tally, scene.viewport.shape, scene.index) if tally else []
+    if not (scene.tally and scene.subject):
+        return []
+    shape, tokens = scene.viewport.shape, scene.subject.tokens
+    return strips.mismatch_strips(scene.tally, shape, scene.index, tokens)
 
 
 def _sidebar(scene: Scene, subject: Subject, width: int, height: int) -> list[Spans]:
@@ -141,7 +145,7 @@ def _layer_strip(scene: Scene) -> strips.Strip | None:
     pairs = {e: judged for e in alike if (judged := judged_of(e, scene.snapshot.outcome))}
     if len(pairs) < 2 or scene.entry not in pairs:
         return None
-    layers, at = [entry.template.layer or 0 for entry in pairs], list(pairs).index(scene.entry)
+    layers, at = [entry.layer or 0 for entry in pairs], list(pairs).index(scene.entry)
     heights = np.array([captions.error_size(judged) for judged in pairs.values()])
     styles = [captions.verdict_mark(judged).style for judged in pairs.values()]
     return strips.Strip("layer", heights, (layers[0], layers[-1]), at, layers[at], styles)

@@ -9,7 +9,8 @@ from tensortui.render.pictures.along_axes import draw_profiles, measure_profiles
 from tensortui.render.pictures.cells import measure_cells
 from tensortui.render.pictures.histograms import draw_histograms, take_sample
 from tensortui.render.pictures.mismatch_map import draw_map
-from tensortui.render.pictures.overview import Survey, draw_overview, survey
+from tensortui.render.pictures.overview import draw_overview, survey
+from tensortui.render.pictures.token_map import token_map
 from tensortui.render.spans import (
     ACCENT,
     DOUBT,
@@ -23,9 +24,16 @@ from tensortui.render.spans import (
 )
 from tensortui.render.summary import pair_name
 from tensortui.render.tree_rows import judged_of
-from tensortui.tui.commands.pictures import grid_of, overview_entries, pictured
+from tensortui.tui.commands.pictures import (
+    grid_of,
+    overview_entries,
+    overview_layers,
+    pictured,
+    token_rows,
+)
 from tensortui.tui.draw.details import details_lines
 from tensortui.tui.draw.help import help_lines
+from tensortui.tui.draw.tokens import token_map_lines, top_token_lines
 from tensortui.tui.scene import Scene
 from tensortui.tui.state import Picture
 
@@ -45,7 +53,7 @@ def _title(scene: Scene) -> Spans:
     if picture is Picture.OVERVIEW and scene.tree_filter:
         state = scene.state
         parts.append(styled(f"/{state.filter}" if state.filter else "differing", ACCENT))
-    if picture not in (Picture.OVERVIEW, Picture.HELP) and subject:
+    if picture not in (Picture.OVERVIEW, Picture.TOKENS, Picture.HELP) and subject:
         pair = scene.entry and scene.entry.pair
         whose = pair_name(*pair.names) if pair and compared else subject.tensor.name
         parts += [styled(whose, STRONG), styled(shape_text(subject.tensor.shape), QUIET)]
@@ -60,6 +68,11 @@ def _lines(scene: Scene) -> list[Spans]:
     picture, shown, size = scene.state.picture, pictured(scene), scene.layout.picture
     if picture is Picture.HELP:
         return _scrolled(scene, help_lines(size[0]))
+    if picture is Picture.TOKENS:
+        outcome, logits = scene.snapshot.outcome, scene.generation and scene.generation.logits
+        if outcome and logits:
+            return top_token_lines(scene, outcome, logits)
+        return [styled(scene.jobs.status("load") or "no pair of logits is known", QUIET)]
     if picture is Picture.DETAILS:
         return _scrolled(scene, details_lines(scene))
     if picture is Picture.OVERVIEW:
@@ -91,19 +104,24 @@ def _lines(scene: Scene) -> list[Spans]:
 
 def _overview(scene: Scene) -> list[Spans]:
     outcome, (width, height) = scene.snapshot.outcome, scene.layout.picture
-    if not (outcome and (entries := overview_entries(scene))):
+    if not (outcome and overview_entries(scene)):
         reason = "the filter leaves no pair" if scene.tree_filter else "no pair has been compared"
         return [styled(scene.jobs.status("load") or reason, QUIET)]
     cursor = judged_of(scene.entry, outcome)
 
-    def work(_: Progress) -> Survey:
-        layers = {j: entry.template.layer for entry in entries if (j := judged_of(entry, outcome))}
-        return survey(outcome, layers, width)
-
+    question = outcome, scene.tree_filter, scene.layout.picture
+    if scene.generation and (rows := token_rows(scene)):
+        length = scene.generation.length
+        return _once_measured(
+            scene,
+            (question, "by token"),
+            lambda _: token_map(rows, length, width),
+            lambda found: token_map_lines(scene, cursor, found),
+        )
     return _once_measured(
         scene,
-        (outcome, scene.tree_filter, width),
-        work,
+        question,
+        lambda _: survey(outcome, overview_layers(scene), width),
         lambda run: draw_overview(run, cursor, height),
     )
 

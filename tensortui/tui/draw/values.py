@@ -146,6 +146,11 @@ def _layout_parts(scene: Scene, subject: Subject, side: str, width: int) -> list
     steps = subject.judged.aligned.steps if subject.judged and not subject.raw else ()
     steps = tuple(step for step in steps if step != "unit-axes" and side == "test")
     aligned = styled(f"aligned: {', '.join(steps)}", ACCENT) if steps else []
+    series = (
+        scene.entry.pair.tokens.series if scene.entry.pair and scene.entry.pair.tokens else None
+    )
+    if series and (count := len(series[side == "test"].pieces)) > 1:
+        aligned = joined([styled(f"{count:,} steps joined", ACCENT), aligned])
     header = captions.memref_header(tensor)
     if (
         scene.layout.sides == 1
