@@ -38,11 +38,11 @@ def labelled(label: str, value: str, style: str = "") -> Spans:
 
 
 def width_of(line: Spans) -> int:
-    return sum(cell_len(span.text) for span in line)
+    return cell_len(plain(line))
 
 
 def plain(line: Spans) -> str:
-    return "".join(span.text for span in line)
+    return "".join([span.text for span in line])
 
 
 def restyled(line: Spans, style: str) -> Spans:
@@ -65,7 +65,7 @@ def cut(line: Spans, width: int) -> Spans:
 def fitted(line: Spans, width: int) -> Spans:
     """Exactly `width` cells."""
     spare = width - width_of(line)
-    return [*line, Span(" " * spare)] if spare > 0 else cut(line, width)
+    return [*line, Span(" " * spare)] if spare > 0 else cut(line, width) if spare else line
 
 
 def shortened(name: str, width: int) -> str:

@@ -72,8 +72,9 @@ class MainScreen(Screen[None]):
             self.update()
 
     def _type(self, key: str, character: str | None) -> None:
-        self.keyboard.type(key, character)
-        self.update()
+        with self.session.jobs.paused():
+            self.keyboard.type(key, character)
+            self.update()
 
     def update(self, overdue: bool = False) -> None:
         """Draw, unless a result is about to come in: drawing twice flickers, and costs bytes."""

@@ -4,7 +4,8 @@ import os
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
@@ -17,7 +18,7 @@ Post = Callable[[Callable[[], object]], object]  # runs a function on the interf
 MOMENT = 0.1  # seconds that the screen waits for a result, rather than draw twice
 LARGE = 1 << 24  # elements that take longer than that to read
 _REPORT = 0.3  # seconds between two redraws of a job's progress
-_HUSH = 0.025  # seconds after a key in which older jobs leave the GIL alone
+_QUIET = 0.025  # seconds that the terminal is given to send what a key has changed
 _THREADS_PER_NAME = 3  # cancelled reads may hang, and a held key must not pile them up
 
 
@@ -38,9 +39,11 @@ class Job(Progress):
 
     def advance(self, amount: int) -> None:
         self._done += amount
-        now = time.monotonic()
-        if self.started < self._jobs.last_key > now - _HUSH:
-            self.cancelled.wait(_HUSH)
+        while (
+            now := time.monotonic()
+        ) < self._jobs.quiet_until and self._jobs.last_key > self.started:
+            if self.cancelled.wait(_QUIET / 4):
+                break
         if self.cancelled.is_set():
             raise Cancelled
         if now > self._reported + _REPORT:
@@ -68,7 +71,7 @@ class Job(Progress):
         return self._activity and self._activity + share
 
 
-@dataclass
+@dataclass(eq=False)
 class Result(Generic[T]):
     """Both fields are empty until the work is done."""
 
@@ -81,7 +84,7 @@ class Jobs:
 
     def __init__(self, post: Post, complain: Callable[[TensortuiError], object]) -> None:
         self.post = post
-        self.last_key = 0.0
+        self.last_key = self.quiet_until = 0.0
         self.running: dict[str, Job] = {}
         self._complain = complain
         self._closed: list[Job] = []
@@ -89,6 +92,14 @@ class Jobs:
         self._slots: defaultdict[str, threading.Semaphore] = defaultdict(
             lambda: threading.Semaphore(_THREADS_PER_NAME)
         )
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        """While a key is handled and shown, older jobs leave the GIL alone."""
+        self.last_key = time.monotonic()
+        self.quiet_until = self.last_key + MOMENT
+        yield
+        self.quiet_until = time.monotonic() + _QUIET
 
     def start(
         self,

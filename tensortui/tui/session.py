@@ -86,7 +86,6 @@ class Session:
 
     def perform(self, command: Callable[["Session"], object]) -> None:
         """For whatever the user does. An error meant for them becomes a message."""
-        self.jobs.last_key = time.monotonic()
         self.state = replace(self.state, message=None)
         try:
             command(self)

@@ -1,6 +1,5 @@
 """What each side would say: its choice at every position, and its likeliest tokens at one."""
 
-import math
 from collections.abc import Callable, Sequence
 
 from tensortui.render.geometry import clamped
@@ -77,7 +76,12 @@ def candidate_lines(
             style = WORST if token == chosen != choice.ref else STRONG * (token == chosen)
             line += [
                 Span(f"{share:7.1%}{'◀' if token == chosen else ' '}", style),
-                Span(f" {thin_bar(share / most if share > 0 else 0, max(0, bar - 1))}".ljust(bar + 1), ACCENT),
+                Span(
+                    f" {thin_bar(share / most if share > 0 else 0, max(0, bar - 1))}".ljust(
+                        bar + 1
+                    ),
+                    ACCENT,
+                ),
             ]
         lines.append(line)
     return lines

@@ -146,14 +146,14 @@ def _element(scene: Scene) -> list[Spans]:
     if subject is None or not scene.has_values:
         return []
     parts = [styled(str(list(viewport.index)), f"{STRONG} {ACCENT}")]
+    if subject.tokens and scene.generation and scene.generation.timelines:
+        parts.append(styled(scene.token_words(scene.token or 0), ACCENT))
     if viewport.block is not None:
         parts.append(labelled("block", shape_text(box_shape(viewport.block)), ACCENT))
     if (record := scene.record) is not None:
         names = {s: scene.snapshot.names[s] if scene.comparing else "=" for s in subject.sides}
         printed = any(any(tensor.rounding) for tensor in subject.sides.values())
         parts += element_parts(record, names, printed)
-    if subject.tokens:
-        parts.append(styled(scene.token_words(scene.token or 0), ACCENT))
     as_aligned = subject.judged if not (subject.raw or subject.reshaped) else None
     if as_aligned and any(as_aligned.aligned.origin or ()):
         index = as_aligned.aligned.ref_index(viewport.index)

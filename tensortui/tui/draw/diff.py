@@ -4,7 +4,6 @@ import numpy as np
 
 from tensortui.judge.verdict import Judged
 from tensortui.render import captions, strips, summary
-from tensortui.render.differences import difference_cells
 from tensortui.render.elements import GRADES
 from tensortui.render.numbers import percent
 from tensortui.render.sheet import GRADE_STYLES, MISMATCH
@@ -59,7 +58,7 @@ def diff_pane(scene: Scene) -> Framed:
     unit = f", in % of {ref}" * (relative and not form.whole)
     title = [*title, *styled(f" {test} − {ref}{unit} ", QUIET)]
     lines = exactly(at_most(sentence, SENTENCE), SENTENCE)
-    body = numbers(scene, scene.sheet, lambda line: difference_cells(form, line, relative), width)
+    body = numbers(scene, scene.sheet, None, width)
     if scene.layout.has_sidebar:
         left = left_width(scene) if scene.layout.sides == 2 else scene.layout.grid[0] + 1
         sidebar = _sidebar(scene, subject, width - left - 1, height - SENTENCE)

@@ -41,7 +41,11 @@ def token_map_lines(scene: Scene, cursor: Judged | None, found: TokenMap) -> lis
         error = f"error {percent(errors[0])}" if len(errors) else "not at this token"
         status = [styled(pair_name(*cursor.pair.names), STRONG), styled(error)]
     lines = draw_token_map(found, cursor, position, scene.layout.picture[0])
-    return [styled(scene.snapshot.headline, STRONG), *lines, joined([styled(scene.token_words(position), ACCENT), *status])]
+    return [
+        styled(scene.snapshot.headline, STRONG),
+        *lines,
+        joined([styled(scene.token_words(position), ACCENT), *status]),
+    ]
 
 
 def top_token_lines(scene: Scene, outcome: Outcome, logits: Logits) -> list[Spans]:

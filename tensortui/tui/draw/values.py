@@ -1,7 +1,7 @@
 """The panes of values: one side, or both next to each other."""
 
-from collections.abc import Callable
 from dataclasses import replace
+from functools import lru_cache
 
 from tensortui.core.boxes import shape_text
 from tensortui.core.dtypes import Array
@@ -9,6 +9,7 @@ from tensortui.core.selection import selection_text
 from tensortui.core.tensor import Tensor
 from tensortui.render import captions
 from tensortui.render.brackets import page_lines
+from tensortui.render.differences import difference_cells
 from tensortui.render.numbers import Notation
 from tensortui.render.outline import file_name
 from tensortui.render.sheet import MISMATCH, Arrangement, Cell, Sheet
@@ -30,6 +31,7 @@ from tensortui.render.spans import (
     wrapped,
 )
 from tensortui.tui.draw.frame import TAB, Framed
+from tensortui.tui.jobs import Result
 from tensortui.tui.layout import BORDER
 from tensortui.tui.scene import Scene
 from tensortui.tui.state import Pane
@@ -59,15 +61,24 @@ def left_width(scene: Scene) -> int:
     return (scene.layout.panes[Pane.VALUES].width + gutter) // 2
 
 
-def numbers(
-    scene: Scene, sheet: Sheet, cells: Callable[[Array], list[Cell]], width: int
-) -> list[Spans]:
+def numbers(scene: Scene, sheet: Sheet, side: str | None, width: int) -> list[Spans]:
+    """The page of one side, or else of the differences."""
     if scene.records.error:
         return wrapped(styled(f"{scene.records.error} (r retries)", DOUBT), width)
     if scene.records.value is None:
         return [styled("reading…", QUIET)]
-    lines = page_lines(sheet, scene.page, list(map(cells, scene.records.value)), scene.highlight)
-    return list(lines)[-scene.layout.grid[1] :]
+    marked = side == "test" or scene.layout.sides == 1
+    cells = _cells(scene.records, sheet, side, marked, scene.state.relative)
+    return list(page_lines(sheet, scene.page, cells, scene.highlight))[-scene.layout.grid[1] :]
+
+
+@lru_cache(maxsize=3)  # the panes of one screen, while only the cursor moves
+def _cells(
+    records: Result[list[Array]], sheet: Sheet, side: str | None, marked: bool, relative: bool
+) -> list[list[Cell]]:
+    if side is None:
+        return [difference_cells(sheet.numbers, line, relative) for line in records.value or ()]
+    return [sheet.value_cells(line, side, marked) for line in records.value or ()]
 
 
 def _pane(scene: Scene, subject: Subject, side: str, width: int) -> Framed:
@@ -87,8 +98,7 @@ def _pane(scene: Scene, subject: Subject, side: str, width: int) -> Framed:
     if not scene.has_values:
         return replace(pane, lines=[*lines, styled("[]")])
     sheet = replace(scene.sheet, gutter=0) if is_right else scene.sheet
-    marked = side == "test" or layout.sides == 1
-    body = numbers(scene, sheet, lambda line: sheet.value_cells(line, side, marked), width)
+    body = numbers(scene, sheet, side, width)
     page, pages = sheet.grid.number_of(scene.page)
     if pages > 1 and (is_right or layout.sides == 1):
         pane.bottom_right = styled(f"page {page:,} of {pages:,}", QUIET)

@@ -1,0 +1,94 @@
+"""A generation: each tensor once, and moving by token."""
+
+import re
+from dataclasses import replace
+from itertools import pairwise
+
+import numpy as np
+
+from tensortui.core.arrays import from_array
+from tensortui.core.dump import Dump
+from tensortui.core.names import Namer
+from tests.helpers import normal
+from tests.tui.driving import exploring, in_loop
+
+IDS = (3, 1, 4, 1, 5, 9, 2, 6)
+WORDS = {number: f" w{number}" for number in range(300)} | {9: "\x1b[31m"}
+NAMES = [f"{kind}-{n}" for n in range(3) for kind in ("q", "attn", "out")]
+PASS = {name: normal(8, 64, seed=seed) for seed, name in enumerate(NAMES)}
+PASS["logits"] = normal(8, 300, seed=99)
+
+
+def run(label, values, cuts):
+    namer, steps = Namer(), list(pairwise(cuts))
+    tensors = [
+        replace(from_array(namer.unique(name), rows[start:stop]), step=step)
+        for step, (start, stop) in enumerate(steps)
+        for name, rows in values.items()
+    ]
+    fed = tuple(IDS[start:stop] for start, stop in steps)
+    return Dump(label, {t.name: t for t in tensors}, tokens=fed, vocabulary=lambda: WORDS)
+
+
+def sides():
+    """`attn-1` goes wrong at token 5, and more so later. At token 6 the choice changes."""
+    wrong = {name: rows.copy() for name, rows in PASS.items()}
+    for name in list(PASS)[NAMES.index("attn-1") :]:
+        wrong[name][[5, 6, 7], [10, 20, 30]] -= [5, 50, 5]
+    wrong["logits"][6, 42] = 20
+    return run("ref", PASS, [0, 8]), run("test", wrong, [0, 4, 5, 6, 7, 8])
+
+
+@in_loop
+async def test_it_opens_on_the_first_wrong_token_and_moves_by_token():
+    async with exploring(*sides()) as user:
+        assert user.text("tree").count("attn-1") == 1
+        assert (user.name, user.index) == ("attn-1", (5, 10))
+        assert 'token 5 "\\x1b[31m"' in user.text("status") and "5 steps joined" in user.text()
+        await user.press(")", ")", ")")
+        assert user.index == (7, 10) and "the last token" in user.text("status")
+        await user.press("K", "J")
+        assert user.index == (7, 30)
+        await user.press("f")
+        assert user.index == (5, 10)
+
+
+@in_loop
+async def test_the_overview_is_of_layers_against_tokens():
+    async with exploring(*sides(), size=(80, 12)) as user:
+        await user.press("o", "home")
+        assert re.search(r"layer 0 +\+ +(· +){7}", user.text())
+        assert re.search(r"layer 1 +(· +){5}(✗ +){3}", user.text())
+        await user.press(*"l" * 6, "j", "enter")
+        assert (user.name, user.index) == ("attn-1", (6, 20))
+        await user.press("o", "tab")
+        assert "1e-1" in user.text()
+
+
+@in_loop
+async def test_the_top_tokens_of_both_sides():
+    best = int(PASS["logits"][6].argmax())
+    async with exploring(*sides()) as user:
+        await user.press("L", "down")
+        assert re.search(rf'✗ +6 " w2" +" w{best}" +" w42"', user.text())
+        assert re.search(r'" w42" +\d\.\d% .* 100\.0%◀', user.text())
+
+
+@in_loop
+async def test_unpairing_keeps_the_steps_joined_and_files_show_single_steps():
+    async with exploring(*sides()) as user:
+        await user.press("U", "u", "f")
+        assert "token 5" in user.text("answer")
+        await user.press("F", "]")
+        assert user.session.scene.subject.tensor.shape == (4, 64)
+        assert "This file has one step" in user.text("diff")
+        await user.press("f")
+        assert (user.name, user.index) == ("attn-1", (5, 10))
+
+
+@in_loop
+async def test_the_steps_of_one_run_are_groups():
+    async with exploring(sides()[1]) as user:
+        await user.press("F", "J", ")", ")", "(")
+        assert user.name == "q-1__2" and "▸ step 4" in user.text("tree")
+        assert np.array_equal(user.session.scene.subject.tensor, PASS["q-1"][4:5])
