@@ -10,6 +10,7 @@ import pytest
 from tensortui.tui.keys import ACTIONS
 from tests.helpers import SAMPLE_DUMPS, normal
 from tests.tui.driving import exploring, in_loop
+from tests.tui.test_tokens import sides as generation
 
 COUNT = int(os.environ.get("RANDOM_KEYS", "120"))
 KEYS = [key for key in ACTIONS if key not in ("q", "ctrl+c", ":", "ctrl+p")] + ["]", "[", "tab"] * 4
@@ -67,6 +68,7 @@ INPUTS = {
     "odd pairs": odd_pair(),
     "one side": odd_pair()[:1],
     "partial logs": (LOGS / "debug_cpu.log", LOGS / "debug_gpu.log"),
+    "a generation": generation(),
     "ops": (LOGS / "hexagon_good.log", LOGS / "hexagon_bad.log"),
 }
 

@@ -56,7 +56,7 @@ async def test_it_opens_on_the_first_wrong_token_and_moves_by_token():
 @in_loop
 async def test_the_overview_is_of_layers_against_tokens():
     async with exploring(*sides(), size=(80, 12)) as user:
-        await user.press("o", "home")
+        await user.press("o", "home", "k")
         assert re.search(r"layer 0 +\+ +(· +){7}", user.text())
         assert re.search(r"layer 1 +(· +){5}(✗ +){3}", user.text())
         await user.press(*"l" * 6, "j", "enter")
