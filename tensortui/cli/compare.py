@@ -1,5 +1,6 @@
 """`tensortui compare`"""
 
+import sys
 from argparse import Namespace
 
 from tensortui.api.sides import open_sides
@@ -8,7 +9,7 @@ from tensortui.cli.terminal import ProgressBar, complain, print_lines
 from tensortui.comparison import Comparison
 from tensortui.core.settings import Settings
 from tensortui.explain.analysis import Analysis
-from tensortui.render.json_report import comparison_json, encoded
+from tensortui.render.json_report import comparison_pieces
 from tensortui.render.markdown import markdown_report
 from tensortui.render.report import Line, problems, report_lines
 
@@ -33,11 +34,11 @@ def report(args: Namespace, ref: object, test: object, settings: Settings) -> in
         progress.begin(
             "counting mismatches", sum(j.pair.ref.size for j in outcome.judged if j.differs)
         )
-        data = comparison_json(analysis) if args.json else None
+        data = comparison_pieces(analysis) if args.json else None
         lines = [] if data else _lines(analysis, args.markdown)
         failures = _write_files(args, comparison, analysis, progress)
     if data:
-        print(encoded(data))
+        sys.stdout.writelines(data)
     else:
         print_lines(lines)
     for message in [*problems(analysis), *failures]:

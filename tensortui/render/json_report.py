@@ -1,9 +1,11 @@
 """The objects that `--json` prints."""
 
+import heapq
 import json
 import math
 import re
 from collections.abc import Callable, Iterable, Iterator
+from itertools import chain
 from typing import Any
 
 from tensortui.core.dump import Dump, Problem
@@ -49,6 +51,21 @@ def values_json(
 
 
 def comparison_json(analysis: Analysis) -> Json:
+    return _comparison_json(analysis, list(_pairs_json(analysis)))
+
+
+def comparison_pieces(analysis: Analysis) -> Iterator[str]:
+    """The text of `comparison_json`. The pairs of a long generation would not fit in memory twice.
+
+    All reading is done before this returns.
+    """
+    pairs = _pairs_json(analysis)
+    before, key, after = encoded(_comparison_json(analysis, [])).partition('"pairs": [')
+    entries = (", " * (number > 0) + encoded(entry) for number, entry in enumerate(pairs))
+    return chain([before, key], entries, [after, "\n"])
+
+
+def _comparison_json(analysis: Analysis, pairs: list[Json]) -> Json:
     outcome = analysis.outcome
     generation = outcome.plan.generation
     unpaired = [left.reasons for left in outcome.plan.leftovers]
@@ -66,7 +83,7 @@ def comparison_json(analysis: Analysis) -> Json:
             for choice in analysis.choices
         ],
         "order": outcome.plan.leader.order,
-        "pairs": _pairs_json(analysis),
+        "pairs": pairs,
         "only_ref": list(unpaired[0]),
         "only_test": list(unpaired[1]),
         "unpaired": {"ref": unpaired[0], "test": unpaired[1]},
@@ -86,17 +103,14 @@ def _first_json(analysis: Analysis) -> Json | None:
     return {"ref": ref, "test": test, "position": analysis.position(first)}
 
 
-def _pairs_json(analysis: Analysis) -> list[Json]:
-    entries: list[Json] = []
-    for judged in analysis.outcome.judged:
-        entry = _pair_json(judged, analysis)
-        entries += step_entries(entry, judged, analysis) if judged.pair.of_steps else [entry]
+def _pairs_json(analysis: Analysis) -> Iterable[Json]:
+    entries = {judged: _pair_json(judged, analysis) for judged in analysis.outcome.judged}
     generation = analysis.outcome.plan.generation
-    if generation and generation.dumps:
-        order = generation.dumps[0]
-        place = {name: at for at, name in enumerate(order)}
-        entries.sort(key=lambda entry: place.get(entry["ref"], len(place)))
-    return entries
+    if not (generation and generation.dumps):
+        return entries.values()
+    steps = [step_entries(entry, judged, analysis) for judged, entry in entries.items()]
+    place = {name: at for at, name in enumerate(generation.dumps[0])}
+    return heapq.merge(*steps, key=lambda entry: place.get(entry["ref"], len(place)))
 
 
 def _pair_json(judged: Judged, analysis: Analysis) -> Json:

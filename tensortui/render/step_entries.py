@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from tensortui.core.boxes import ravel, unravel
+from tensortui.core.dtypes import Array
 from tensortui.explain.analysis import Analysis
 from tensortui.judge.verdict import Judged, Role, Verdict
 from tensortui.measure import tokens as column
@@ -32,11 +33,17 @@ def _name_at(series: Series, position: int) -> str:
 
 
 def step_entries(entry: Json, judged: Judged, analysis: Analysis) -> Iterator[Json]:
-    """From the entry of a joined pair."""
+    """From the entry of the joined pair. All reading is done before this returns."""
+    if not judged.pair.of_steps:
+        return iter([entry])
+    counts = analysis.mismatches_by_token(judged) if entry["mismatches"] else None
+    return _entries(entry, judged, counts)
+
+
+def _entries(entry: Json, judged: Judged, counts: Array | None) -> Iterator[Json]:
     assert judged.pair.tokens and judged.pair.tokens.series
     positions, (ref, test) = judged.pair.tokens.positions, judged.pair.tokens.series
     per_token = judged.pair.ref.size // len(positions)
-    counts = analysis.mismatches_by_token(judged) if entry["mismatches"] else None
     alone = ref.holders[positions[0]] == ref.holders[positions[-1]]
     stop = 0
     for number, group in groupby(ref.holders[positions].tolist()):
@@ -47,12 +54,11 @@ def step_entries(entry: Json, judged: Judged, analysis: Analysis) -> Iterator[Js
             "test": _name_at(test, positions[rows.start]),
             "size": per_token * len(piece.positions),
         }
-        if judged.measured.by_token:
-            own |= _figures(judged, rows, ref, number, alone)
+        if judged.measured.by_token is None:  # the shapes do not fit, or reading failed
+            own["max_abs_index"] = None
         else:
-            own |= {"max_abs_index": None} if not alone else {}
-        if not alone and judged.measured.by_token:
-            own |= _verdict(judged, rows, own["max_abs"])
+            own |= _figures(judged, rows, ref, number, alone)
+            own |= {} if alone else _verdict(judged, rows, own["max_abs"])
         if not alone and entry["mismatches"]:
             own["mismatches"] = None if counts is None else int(counts[rows].sum())
         yield own

@@ -83,9 +83,11 @@ def summary_lines(analysis: Analysis) -> Iterator[str]:
     elif generation and generation.fork is not None:
         sides = generation.timelines[:2] if generation.timelines else ()
         fed = [token_text(int(s.ids[generation.fork]), outcome) for s in sides if s.ids is not None]
-        which = f" ({fed[0]} and {fed[1]})" if len(fed) == 2 else ""
+        recorded = all(dump.tokens for dump in generation.dumps or (outcome.ref, outcome.test))
+        which = f": {fed[0]} and {fed[1]}" if len(fed) == 2 else ""
+        how = which if recorded else ", judging by their embeddings"
         cut = f"; {_CUT}" if sides and generation.fork else ""
-        yield f"fork: the runs were fed different tokens at position {generation.fork}{which}{cut}"
+        yield f"fork: at token {generation.fork}, the runs were fed different tokens{how}{cut}"
 
 
 def _change(choice: Choice, outcome: Outcome) -> str:

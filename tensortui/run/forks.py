@@ -10,7 +10,7 @@ from tensortui.core.dtypes import Array, Floats, widen
 from tensortui.core.tensor import Tensor
 from tensortui.run.logits import named_logits
 
-_EMBEDDING = re.compile(r"emb|wte|tok|^\D*$", re.IGNORECASE)  # else it is part of a layer
+_EMBEDDING = re.compile(r"emb|wte|tok", re.IGNORECASE)
 _POSITIONAL = re.compile(r"rotary|rope|pos(?!t)|wpe|freq|mask|\bcos|\bsin", re.IGNORECASE)
 _CHANNELS = 512  # that are read of each embedding
 _FEWEST = 8  # channels: with fewer, unrelated tokens look alike by chance
@@ -23,8 +23,13 @@ def may_show_tokens(name: str, row: tuple[int, ...]) -> bool:
     return bool(row) and row[-1] >= _FEWEST and not _POSITIONAL.search(name)
 
 
-def is_embedding(name: str) -> bool:
-    return bool(_EMBEDDING.search(name)) and not named_logits(name)
+def named_embedding(name: str) -> bool:
+    return bool(_EMBEDDING.search(name))
+
+
+def may_be_embedding(name: str) -> bool:
+    """A name with a number is part of a layer, where a fault too makes rows unrelated."""
+    return named_embedding(name) or not (named_logits(name) or any(map(str.isdigit, name)))
 
 
 def directions(tensor: Tensor, axis: int) -> Floats:

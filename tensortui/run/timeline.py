@@ -82,23 +82,29 @@ class Timelines(NamedTuple):
 def line_up(steps: Sequence[list[Step]], counts: Sequence[Counts]) -> Timelines:
     """The reference's and the test's. Reads the embeddings, unless both recorded their ids."""
     spans = [_spans(own) for own in counts]
-    sides, starts = _timelines(steps, spans, (0, 0)), (0, 0)
+    sides, fork = _timelines(steps, spans, (0, 0)), None
     with suppress(ReadError):  # measuring meets the same error, and reports it
         if any(again := [_starts_over(side) for side in sides]):
             spans = [
                 list(map(range, own)) if anew else plain
                 for own, plain, anew in zip(counts, spans, again, strict=True)
             ]
-            sides = _timelines(steps, spans, starts)
+            sides = _timelines(steps, spans, (0, 0))
         for ref, test, exact in _fed(*sides):
             starts, common = _best_starts(sides, ref, test)
-            if common or (exact and ref.ndim == 1):
+            if common:
                 ref, test = ref[spans[0][starts[0]].start :], test[spans[1][starts[1]].start :]
                 sides = _timelines(steps, spans, starts) if any(starts) else sides
-                return Timelines(
-                    sides[0], sides[1], forks.first_unlike(ref, test) if exact else None
-                )
-    return Timelines(sides[0], sides[1], None)
+                fork = forks.first_unlike(ref, test) if exact else None
+                break
+            if exact and (ref.ndim == 1 or all(map(_begins_with_embedding, sides))):
+                fork = 0
+                break
+    return Timelines(sides[0], sides[1], fork)
+
+
+def _begins_with_embedding(side: Timeline) -> bool:
+    return forks.named_embedding(next(side.embeddings()).name)
 
 
 def _spans(counts: Counts) -> list[range]:
@@ -124,7 +130,7 @@ def _fed(ref: Timeline, test: Timeline) -> Iterator[tuple[Array, Array, bool]]:
     for a, b in product(ref.embeddings(), test.embeddings()):
         if squeezed(a.row) == squeezed(b.row):
             ours, theirs = (forks.directions(s.at(s.positions), s.axis) for s in (a, b))
-            yield ours, theirs, forks.is_embedding(a.name) or forks.is_embedding(b.name)
+            yield ours, theirs, forks.may_be_embedding(a.name) or forks.may_be_embedding(b.name)
 
 
 def _best_starts(sides: list[Timeline], ref: Array, test: Array) -> tuple[tuple[int, int], int]:

@@ -94,7 +94,7 @@ def _by_row(logits: Pair, count: int) -> Pair:
 def _fork(pairs: list[Pair]) -> int | None:
     shown = (p for p in pairs if forks.may_show_tokens(p.ref.name, p.ref.shape))
     first = next((p for p in shown if not is_integer(p.ref.source.dtype)), None)
-    if first is None or first.tokens is None or not any(map(forks.is_embedding, first.names)):
+    if first is None or first.tokens is None or not any(map(forks.may_be_embedding, first.names)):
         return None
     ref, test, axis = first.ref, first.test, first.tokens.axis
     if squeezed(ref.shape) != squeezed(test.shape) or axis == ref.ndim - 1:
