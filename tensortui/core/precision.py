@@ -26,8 +26,8 @@ _PRECISIONS = (
     Precision("f16", F16_UNIT, F16_UNIT, 2.5e-3, 0.08),
     Precision("tf32", F16_UNIT, F16_UNIT, 2.5e-3, 0.08),
     Precision("bf16", BF16_UNIT, BF16_UNIT, 0.02, 0.3),
-    Precision("q8", F16_UNIT, 0.016, 0.03, 0.4),
-    Precision("auto", F32_UNIT, BF16_UNIT, 0.03, 0.4),  # as much as 8 bits, but none assumed
+    Precision("q8", F16_UNIT, 0.016, 0.04, 0.4),  # even with one scale for a whole tensor
+    Precision("auto", F32_UNIT, BF16_UNIT, 0.03, 0.4),  # perhaps 8 bits, but no rounded constants
     Precision("fp8", BF16_UNIT, 0.06, 0.12, 0.7),
     Precision("q4", F16_UNIT, 0.016, 0.25, 1.2),
 )
@@ -45,7 +45,9 @@ def explaining_precision(error: float) -> str | None:
 def storage_floor(tensor: Tensor) -> float:
     """What storing a weight in its type may cost: about four steps of the type's grid."""
     if bits := _BITS.search(tensor.dtype.lower()):
-        return min(0.9, max(FLOORS["q8"], 4 / 2 ** (int(bits[1]) if bits[1] else int(bits[2]) + 1)))
+        return min(
+            0.9, max(FLOORS["auto"], 4 / 2 ** (int(bits[1]) if bits[1] else int(bits[2]) + 1))
+        )
     return FLOORS.get(tensor.dtype, F32.floor)
 
 

@@ -11,7 +11,7 @@ from tensortui.measure.table import NEW, Entry
 
 _MARKED = 4  # an error that is a bug, however small, is marked from this share of it up
 _ONE_FLIP = 2e-3  # what one input does to a product if it rounds to the next 8-bit step
-_DETAIL = 8  # times the floor: the noise of the large values falls on the small too
+_DETAIL = 6  # times the floor: the noise of the large values falls on the small too
 _DILUTION = 20  # a residual sum shrinks a fault's error by up to this
 
 
@@ -59,7 +59,7 @@ def local(trial: Trial) -> Breach | None:
     """A few elements are wrong, which barely moves the norm."""
     outlier, look, expected = trial.entry.measured.outlier, trial.entry.look, trial.expected
     # Where some values are huge, the inputs' noise can make another one so.
-    by_noise = expected.noise * trial.metrics.totals.magnitude
+    by_noise = NEW * expected.noise * trial.metrics.totals.magnitude
     if outlier and outlier.level > expected.error and trial.metrics.totals.peak > by_noise:
         return Breach(outlier.reason, expected.error)
     level = max(min(expected.error, _ONE_FLIP), expected.least, GROWTH * expected.noise)
@@ -125,7 +125,7 @@ def earlier_tokens(trial: Trial) -> Breach | None:
 
 def follows(trial: Trial) -> Breach | None:
     """After a fault there is no margin: a pair agrees only if it is back at the noise."""
-    fault, noise = trial.reach.fault, max(trial.reach.noise, trial.reach.far_noise)
+    fault, noise = trial.reach.fault, trial.reach.usual
     if fault is None:
         return None
     level = max(trial.expected.least, NEW * noise, min(severity(fault), 1) / _DILUTION)

@@ -2,18 +2,20 @@
 
 import math
 from bisect import bisect_left
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from tensortui.judge.tokens import TokenNoise
 from tensortui.judge.verdict import Judged
 from tensortui.measure.metrics import Metrics
-from tensortui.measure.table import NEW, Entry
+from tensortui.measure.table import Entry
 
 
 class Reach(NamedTuple):
     noise: float  # of its inputs, and of the same tensor in earlier layers
     far_noise: float  # of anything that may feed it
-    detail: float  # the largest error of a detail among the first
+    usual: float  # of the same tensor in earlier layers, or else the larger of the two
+    detail: float  # the largest error of a detail among its inputs and earlier layers
     source: Metrics | None  # of its last input
     fault: Judged | None  # the worst pair that differs, of those that may feed it
     after_tie: bool
@@ -56,8 +58,9 @@ class Upstream:
         wrong = [self.judged[at] for at in (*entry.inputs, *worst) if _spreads(self.judged[at])]
         details = [self.judged[at].measured.detail for at in near if self.judged[at].agrees]
         return Reach(
-            max((self._noise[at] for at in near), default=0.0),
-            max((self._noise[at] for at in far), default=0.0),
+            self._largest(near),
+            self._largest(far),
+            self._largest(entry.earlier or [*near, *far]),
             max((detail.error for detail in details if detail), default=0.0),
             self.judged[entry.inputs[-1]].metrics if entry.inputs else None,
             max(wrong, key=severity, default=None),
@@ -67,20 +70,23 @@ class Upstream:
 
     def add(self, judged: Judged, reach: Reach) -> None:
         noise = judged.error
-        # Neither a fault nor what is left of one may raise the level for later pairs.
-        tainted = reach.fault is not None and noise > NEW * reach.noise
         if judged.pair.of_weights:
             noise = 0.0
         elif judged.rule == "fork":
             noise = float(self._tokens.error.max(initial=0))
-        elif not judged.agrees or tainted or judged.excused:
-            noise = reach.noise
+        elif not judged.agrees or judged.excused:
+            noise = reach.usual if judged.entry.earlier else reach.noise
+        elif reach.fault:  # what is left of it must not raise the level, step by step
+            noise = min(noise, reach.usual)
         if _spreads(judged) and not judged.pair.of_weights:
             self._worst.add(len(self.judged), severity(judged))
         self._noisiest.add(len(self.judged), noise)
         self._noise.append(noise)
         self._after_tie |= judged.tie is not None
         self.judged.append(judged)
+
+    def _largest(self, places: Sequence[int]) -> float:
+        return max((self._noise[at] for at in places), default=0.0)
 
 
 def _spreads(judged: Judged) -> bool:

@@ -31,18 +31,26 @@ def slope(values: Floats, along: Floats | float, weight: Floats, over: Axes) -> 
 def roughness(ref: Floats, test: Floats) -> float:
     """How much the error changes from one reference value to the next larger one.
 
-    About 1 for noise and for rounding, and near 0 if the test is a function of the reference.
-    A low quantile, since a function such as GELU takes some of its values twice.
+    About 1 for noise and for rounding, and near 0 if the test is a curved function of the
+    reference. A low quantile, since a function such as GELU takes some of its values twice.
     """
     usable = np.isfinite(ref) & np.isfinite(test)
-    order = np.argsort(ref[usable])
-    ref, test = ref[usable][order], test[usable][order]
-    error = test - ref
-    sizes = np.abs(error[1:]) + np.abs(error[:-1])
-    apart = (np.diff(ref) != 0) & (np.diff(test) != 0) & (sizes > 0)
-    if np.count_nonzero(apart) < _FEWEST_NEIGHBOURS:
-        return 1.0
-    return 2 * float(np.quantile(np.abs(np.diff(error))[apart] / sizes[apart], 0.3))
+    weight = usable.astype(float)
+    ref, test = np.where(usable, ref, 0.0), np.where(usable, test, 0.0)
+    error = curved = test - ref
+    for along in 1.0, ref - slope(ref, 1.0, weight, -1):  # noise often has an offset and a gain
+        curved = curved - slope(curved, along, weight, -1) * along
+    order = np.flatnonzero(usable)[np.argsort(ref[usable])]
+    apart = (np.diff(ref.flat[order]) != 0) & (np.diff(test.flat[order]) != 0)
+
+    def steps(values: Floats) -> float:
+        sizes = np.abs(values[1:]) + np.abs(values[:-1])
+        if np.count_nonzero(counted := apart & (sizes > 0)) < _FEWEST_NEIGHBOURS:
+            return 1.0
+        return 2 * float(np.quantile(np.abs(np.diff(values))[counted] / sizes[counted], 0.3))
+
+    mostly_straight = np.linalg.norm(weight * curved) < np.linalg.norm(error) / 2
+    return max(steps(error.flat[order]), steps(curved.flat[order]) if mostly_straight else 0.0)
 
 
 def sampled_rows(aligned: Aligned, width: int, budget: int = 1 << 14) -> tuple[Floats, Floats]:

@@ -75,6 +75,8 @@ def _patterns(aligned: Aligned, ref: Floats, test: Floats, size: float) -> Itera
         if after_gain < _SOME_GAIN and fits.after_row_gain_under_bias() < _CLOSE_FIT:
             yield _row_gain(fits)._replace(words="one gain per row, under a bias, explains it")
         yield from (Pattern(words, size, True) for words in _across_rows(fits))
+    if fits.after_offset(PER_ROW) < _CLOSE_FIT * fits.variation(PER_ROW) ** 2:
+        yield Pattern("one offset per row explains it", size, True)
     if fits.after_shift() < _CLOSE_FIT:
         yield Pattern("each value has moved toward its neighbour", size)
     if roughness(ref, test) < _CLOSE_FIT:
@@ -100,8 +102,6 @@ def _across_rows(fits: Fits) -> Iterator[str]:
         yield "it is the same in every row"
     if fits.after_gain(PER_CHANNEL) < _CLOSE_FIT * fits.variation(PER_CHANNEL):
         yield "one gain per channel explains it"
-    if fits.after_offset(PER_ROW) < _CLOSE_FIT * fits.variation(PER_ROW) ** 2:
-        yield "one offset per row explains it"
     of_error, of_ref = fits.after_low_rank()
     ranks = min(len(of_error), len(of_ref)) // 2
     if (low := of_error[:ranks] < _CLOSE_FIT * of_ref[:ranks]).any():

@@ -186,6 +186,18 @@ def test_what_follows_a_fault_is_close_only_once_it_is_back_at_the_noise():
     assert roles == [None, "origin", "inherited", "inherited", None]
 
 
+def test_what_is_left_of_a_fault_does_not_raise_the_level_step_by_step():
+    errors = {f"l{n}.{part}": 0.02 for n in range(5) for part in "abcd"}
+    errors |= {"l1.b": 0.3} | dict(zip(list(errors)[6:10], (0.035, 0.06, 0.1, 0.15), strict=True))
+    assert [pair.role for pair in chain(errors).pairs[6:10]] == [None, *["inherited"] * 3]
+
+
+def test_a_gain_and_an_offset_in_a_noisy_row_are_no_function():
+    logits = 3.7 * normal(2, 4000) - 100
+    test = noisy(logits, 0.003) * np.float32([[1.02], [0.98]])
+    assert "function" not in (last(logits, test).reason or "")
+
+
 def test_the_first_divergence_is_the_first_fault_that_lasts():
     errors = {"a": 1e-3, "stale": 2.0, **dict.fromkeys("cde", 1e-3)}
     assert chain(errors).first_divergence.ref == "stale"
