@@ -70,13 +70,13 @@ def _patterns(aligned: Aligned, ref: Floats, test: Floats, size: float) -> Itera
         return
     if (after_gain := fits.after_centred_row_gain()) < _ROW_FIT:
         yield _row_gain(fits)
+    if fits.after_offset(PER_ROW) < _CLOSE_FIT * fits.variation(PER_ROW) ** 2:
+        yield Pattern("one offset per row explains it", size, True)
     # Equal rows have equal errors, which would fit anything below.
     if len(ref) >= _FEWEST_ROWS and fits.variation(PER_CHANNEL) > _EQUAL_ROWS:
         if after_gain < _SOME_GAIN and fits.after_row_gain_under_bias() < _CLOSE_FIT:
             yield _row_gain(fits)._replace(words="one gain per row, under a bias, explains it")
         yield from (Pattern(words, size, True) for words in _across_rows(fits))
-    if fits.after_offset(PER_ROW) < _CLOSE_FIT * fits.variation(PER_ROW) ** 2:
-        yield Pattern("one offset per row explains it", size, True)
     if fits.after_shift() < _CLOSE_FIT:
         yield Pattern("each value has moved toward its neighbour", size)
     if roughness(ref, test) < _CLOSE_FIT:
