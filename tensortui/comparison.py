@@ -3,11 +3,13 @@
 from tensortui.core.dump import Dump
 from tensortui.core.progress import SILENT, Progress
 from tensortui.core.settings import Settings
-from tensortui.judge.conventions import settle_layouts
+from tensortui.judge.conventions import Settled, settle_layouts
 from tensortui.judge.judge import judge
 from tensortui.judge.outcome import Outcome
 from tensortui.match.pair import Pair
+from tensortui.match.ranks import fitted_plan
 from tensortui.match.steps.planning import plan_runs
+from tensortui.match.strict import as_stored
 from tensortui.measure.measured import Measured, measure_pair
 from tensortui.measure.stream import Executor
 from tensortui.measure.table import fill_table
@@ -18,7 +20,10 @@ class Comparison:
         self, ref: Dump, test: Dump, settings: Settings, progress: Progress = SILENT
     ) -> None:
         self.settings = settings
-        self.plan = plan_runs(ref, test, settings, progress)
+        if settings.kernel:  # its outputs are no steps and no tokens
+            self.plan = as_stored(fitted_plan(ref, test, settings, progress)[2])
+        else:
+            self.plan = plan_runs(ref, test, settings, progress)
         self.ref, self.test = (run.dump for run in self.plan.runs)
         self.measured: dict[Pair, Measured] = {}
 
@@ -54,6 +59,9 @@ class Comparison:
         """
         settings = settings or self.settings
         measured = [(p, self.measured[p]) for p in self.plan.pairs if p in self.measured]
-        settled = settle_layouts(measured, self.plan.runs[0])
+        if settings.kernel:
+            settled = [Settled(pair, found, None) for pair, found in measured]
+        else:
+            settled = settle_layouts(measured, self.plan.runs[0])
         table = fill_table(settled, self.plan, settings, progress)
         return Outcome(self.ref, self.test, settings, self.plan, judge(table, settings))

@@ -43,5 +43,5 @@ def assert_close(ref: object, test: object, **options: Unpack[Options]) -> None:
         error.report = report  # type: ignore[attr-defined]
         raise error
     if report.assumed:
-        message = f"the sides agree only if the test computes in {report.assumed}: give precision="
-        warnings.warn(message, stacklevel=2)
+        message = f"the sides agree only if the test computes in {report.assumed}"
+        warnings.warn(f"{message}: give precision=, or kernel=True for one operation", stacklevel=2)

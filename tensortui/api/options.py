@@ -15,6 +15,7 @@ class Options(TypedDict, total=False):
     """The options of the command line, under the same names."""
 
     precision: str
+    kernel: bool
     rtol: float | None
     atol: float | None
     equal_nan: bool

@@ -44,6 +44,7 @@ class PairReport:
     rule: str | None = None
     expected: float | None = None
     position: int | None = None
+    ulps: dict[str, Any] | None = None
 
 
 @dataclass(frozen=True)

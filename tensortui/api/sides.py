@@ -29,7 +29,9 @@ def make_settings(config: str | os.PathLike[str] | None = None, **given: Any) ->
         given[key] = as_globs(given[key])
     for key in given.keys() & {"order", "tokenizer"}:
         given[key] = os.fspath(given[key])
-    if "precision" in given:  # or the file's tolerance would silently outrank the flag
+    if "precision" in given or given.get(
+        "kernel"
+    ):  # or the file's tolerance would silently outrank the flag
         settings = replace(settings, rtol=None, atol=None)
     return replace(settings, **given)
 

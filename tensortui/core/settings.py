@@ -46,6 +46,7 @@ class Settings:
     layouts: Mapping[str, str] = field(default_factory=dict)  # glob to layout
     tolerances: Mapping[str, Tolerance] = field(default_factory=dict)  # glob to tolerance
     joins: Mapping[str, str] = field(default_factory=dict)  # glob to the join of its ranks
+    kernel: bool = False
 
     def __post_init__(self) -> None:
         if self.precision not in PRECISIONS:

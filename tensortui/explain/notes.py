@@ -11,6 +11,7 @@ from tensortui.core.progress import Progress
 from tensortui.explain.case import Case, rms
 from tensortui.explain.context import Surroundings, lookalike
 from tensortui.explain.finding import Finding
+from tensortui.explain.narrow_types import narrower_type
 from tensortui.judge.expected import GROWTH
 from tensortui.judge.judge import judge
 from tensortui.judge.outcome import Outcome
@@ -28,13 +29,17 @@ def notes(
     lasting = "heals" not in kinds  # or the dump itself is in doubt
     first = lasting and judged is outcome.first
     blame = _op_at_fault(judged, outcome) if lasting else []
-    doubts = _doubts(judged, outcome) if first and not blame else []
+    doubts = _doubts(judged, outcome) if first and not (blame or outcome.settings.kernel) else []
     guesses: list[str] = []
     if kinds <= {"heals"} and metrics and metrics.compared:
         with np.errstate(all="ignore"):
             case = Case(judged, judged.aligned, metrics, outcome, progress)
             guesses = lookalike(case) or _unrelated(case) or _pattern(judged)
-            guesses = guesses or (_lower_precision(case) if first else [])
+            if not guesses and outcome.settings.kernel:
+                noisy = judged.rule == "rounding" and not _has_pattern(case)
+                guesses = narrower_type(case) if noisy else []
+            elif not guesses and first:
+                guesses = _lower_precision(case)
     return blame + guesses + doubts
 
 

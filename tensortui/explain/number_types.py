@@ -9,6 +9,7 @@ import numpy as np
 
 from tensortui.core.boxes import Box
 from tensortui.core.dtypes import Array, DType, Floats, Mask, numpy_dtype, widen
+from tensortui.core.float_types import FLOAT_TYPES, FloatType
 from tensortui.core.source import Block
 from tensortui.core.tensor import Tensor
 from tensortui.explain.case import Case, Points, distinct
@@ -19,13 +20,12 @@ from tensortui.match.samples import sampled
 _NARROWED = "a tensor or a cache that is stored in a narrower type"
 _ROUNDING = "a cast that truncates, floor for round, another rule for ties"
 _BITS = "a buffer read under the wrong type, a converter with the other byte order"
-# Significant bits, and the exponent of the smallest step.
 _GRIDS = {
-    "f16": (11, -24),
-    "TF32": (11, -136),
-    "bf16": (8, -133),
-    "f8e4m3": (4, -9),
-    "f8e5m2": (3, -16),
+    "f16": FLOAT_TYPES["f16"],
+    "TF32": FLOAT_TYPES["tf32"],
+    "bf16": FLOAT_TYPES["bf16"],
+    "f8e4m3": FloatType("f8e4m3", 4, -9),
+    "f8e5m2": FloatType("f8e5m2", 3, -16),
 }
 _STORED = (
     *("f32", "f16", "bf16", "f64", "f8e4m3fn", "f8e5m2", "f8e4m3fnuz", "f8e5m2fnuz"),
@@ -52,15 +52,8 @@ def narrowed(case: Case) -> list[Finding]:
     return []
 
 
-def _step(grid: str, values: Floats) -> Floats:
-    """The distance from each value to the next larger one of a type."""
-    bits, smallest = _GRIDS[grid]
-    exponent = np.where(values == 0, smallest, np.frexp(values)[1] - bits)
-    return np.asarray(np.ldexp(1.0, np.maximum(exponent, smallest)))
-
-
 def _onto(grid: str, values: Floats, cut: Callable[[Floats], Floats] = np.rint) -> Floats:
-    step = _step(grid, values)
+    step = _GRIDS[grid].step(values)
     return cut(values / step) * step
 
 
@@ -116,7 +109,7 @@ def _shared_grids(
     if np.allclose(steps, np.rint(steps), 1e-4, 0.01) and distinct(np.rint(steps)) >= 4:
         yield f"{even:.4g}", lambda values: np.full_like(values, even)
     for grid in _grids_of(points.ref):
-        yield grid, partial(_step, grid)
+        yield grid, _GRIDS[grid].step
 
 
 def misread(case: Case, buffer: Tensor | None = None) -> list[Finding]:

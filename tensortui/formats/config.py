@@ -18,6 +18,7 @@ _MAX_LENGTH = 16 << 20
 _NUMBER = (int, float)
 _KINDS: dict[str, tuple[tuple[type, ...], str]] = {
     "precision": ((str,), "text in quotes"),
+    "kernel": ((bool,), "true or false"),
     "rtol": (_NUMBER, "a number"),
     "atol": (_NUMBER, "a number"),
     "equal_nan": ((bool,), "true or false"),

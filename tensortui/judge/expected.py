@@ -94,13 +94,18 @@ def _absolute_noise(metrics: Metrics, reach: Reach, in_f16: bool) -> float:
         return 0.0
     source, noise = reach.source, _F16_SUBNORMAL if in_f16 else 0.0
     terms = source.rows.size // metrics.rows.size if source else 0
-    zeros = not (metrics.totals.ref_min or metrics.totals.ref_max)
-    if source and (terms >= _REDUCES or zeros):
-        # A sum that cancels leaves only its rounding, which has no likeness on the two sides.
-        rounding = F32_UNIT * source.scale * min(max(1, terms), _LONGEST_SUM)
-        if metrics.totals.magnitude <= rounding:
-            return UNRELATED
-        noise = max(noise, rounding)
     if source and terms >= _REDUCES and metrics.rows.size < VALUES_PER_PARAMETER:
         noise = max(noise, GROWTH * reach.noise * source.scale)  # so few may be small by chance
-    return min(_MOST_LOST, noise / metrics.scale)
+    cancelled = cancellation(metrics, source) if source else 0.0
+    return max(cancelled, min(_MOST_LOST, noise / metrics.scale))
+
+
+def cancellation(metrics: Metrics, source: Metrics) -> float:
+    """The error of adding up the source's elements in f32, if the pair may be such a sum."""
+    terms = source.rows.size // metrics.rows.size
+    if terms < _REDUCES and (metrics.totals.ref_min or metrics.totals.ref_max):
+        return 0.0
+    rounding = F32_UNIT * source.scale * min(max(1, terms), _LONGEST_SUM)
+    if metrics.totals.magnitude <= rounding:
+        return UNRELATED  # only the rounding is left, which has no likeness on the two sides
+    return min(_MOST_LOST, rounding / metrics.scale)

@@ -10,10 +10,12 @@ from tensortui.core.settings import Settings
 from tensortui.core.text import counted
 from tensortui.judge import faults
 from tensortui.judge.expected import GROWTH, STEEPEST, Expected, expected_error
+from tensortui.judge.one_operation import KERNEL_RULES, expected_of_operation
 from tensortui.judge.rules import RULES, Breach, Rule, Trial
 from tensortui.judge.upstream import Reach, Upstream, severity
 from tensortui.judge.verdict import Judged, Role, Verdict, described_only
 from tensortui.judge.wrong_tokens import wrong_tokens
+from tensortui.match.strict import shape_fault
 from tensortui.measure.metrics import VALUES_PER_PARAMETER, Metrics
 from tensortui.measure.table import Entry
 from tensortui.measure.threshold import Threshold
@@ -25,6 +27,7 @@ _SURELY_WRONG = 1.0
 def judge(
     table: Sequence[Entry], settings: Settings, rules: Sequence[Rule] = RULES
 ) -> list[Judged]:
+    rules = KERNEL_RULES if settings.kernel else rules
     judged = _in_order(table, settings, rules)
     start = _hidden_start(judged)
     return judged if start is None else _in_order(table, settings, rules, start)
@@ -52,6 +55,8 @@ def _in_order(
     upstream = Upstream()
     for at, entry in enumerate(table):
         reach = upstream.reach(entry)
+        if settings.kernel:  # its inputs are equal
+            reach = reach._replace(noise=0.0, far_noise=0.0, detail=0.0, fault=None)
         judged = _judged(entry, table[at + 1 : at + 3], reach, settings, rules)
         if entry is start:
             reason = f"the error goes from {judged.noise:.2g} to {judged.error:.2g}, and grows on"
@@ -75,7 +80,7 @@ def _by_token(judged: Judged, reach: Reach, settings: Settings) -> Judged:
     positions = entry.pair.tokens.positions
     if tokens is None or metrics is None:
         return replace(judged, wrong_tokens=positions >= 0) if judged.differs else judged
-    expected = expected_error(entry, metrics, reach, PRECISION[settings.precision])
+    expected = _expected(entry, metrics, reach, settings)
     wrong = wrong_tokens(judged, tokens, reach.tokens, expected) if judged.differs else None
     if entry.fork is not None and (wrong is None or positions[wrong.argmax()] >= entry.fork):
         judged = judged.differing("fork", "the runs were fed different tokens here")
@@ -96,10 +101,12 @@ def _judged(
         if reason := faults.described_ops(pair.ref.op, pair.test.op):
             return base.differing("op", reason)
         return replace(base, reason="op, shapes, types and contiguity agree; no values")
+    if settings.kernel and (reason := shape_fault(pair)):
+        return base.differing("shape", reason)
     if metrics is None:
         return base.differing("shape", measured.aligned.description)
 
-    expected = expected_error(entry, metrics, reach, PRECISION[settings.precision])
+    expected = _expected(entry, metrics, reach, settings)
     exact = metrics.whole_numbers and not _quantised(entry, settings)
     level = 0.0 if exact else expected.error
     threshold = entry.tolerance or Threshold(metrics, level, level, 0.0, settings.equal_nan)
@@ -124,6 +131,12 @@ def _judged(
     if base.verdict is Verdict.UNKNOWN:
         return replace(base, reason="no element is known on both sides")
     return base
+
+
+def _expected(entry: Entry, metrics: Metrics, reach: Reach, settings: Settings) -> Expected:
+    if settings.kernel:
+        return expected_of_operation(entry, metrics, reach, settings.precision)
+    return expected_error(entry, metrics, reach, PRECISION[settings.precision])
 
 
 def _by_rules(judged: Judged, trial: Trial, rules: Sequence[Rule]) -> Judged:

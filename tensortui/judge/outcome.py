@@ -74,6 +74,8 @@ class Outcome:
 
     def _heals(self, fault: Judged) -> bool:
         """Whether nothing is left of it right after, as when only its dump is wrong."""
+        if self.settings.kernel:
+            return False
         wrong = self._heirs[fault]
         end = self.place[wrong[-1]] + 1
         after = self.judged[end : end + SIBLINGS]
@@ -95,7 +97,9 @@ class Outcome:
     @cached_property
     def assumed(self) -> str | None:
         """The precision that `auto` had to assume, as the stored types do not explain the noise."""
-        return assumed_precision(self.judged) if self.settings.precision == "auto" else None
+        if self.settings.precision != "auto" or self.settings.kernel:
+            return None
+        return assumed_precision(self.judged)
 
     @cached_property
     def missing(self) -> dict[Divergence, str]:

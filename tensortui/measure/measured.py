@@ -6,6 +6,7 @@ from functools import cached_property
 from tensortui.core.dtypes import Array
 from tensortui.core.dump import Problem
 from tensortui.core.errors import ReadError
+from tensortui.core.float_types import FloatType
 from tensortui.core.progress import SILENT, Progress
 from tensortui.core.tensor import PrintedSum, Tensor
 from tensortui.match import rotary
@@ -23,6 +24,7 @@ from tensortui.measure.stream import Executor
 from tensortui.measure.threshold import Threshold
 from tensortui.measure.ties import Tie, tie
 from tensortui.measure.tokens import TokenSums, mismatches_by_token, sum_tokens
+from tensortui.measure.ulps import Ulps, measure_ulps
 
 _FAR_APART = 0.3  # an error that another layout could explain
 
@@ -38,6 +40,7 @@ class Measured:
     problem: Problem | None = None
     replicas: str | None = None  # how a side's replicas disagree, if they do
     by_token: TokenSums | None = None  # where steps were joined
+    _ulps: dict[FloatType, Ulps] = field(default_factory=dict)
     _searches: dict[Threshold, Search] = field(default_factory=dict)
     _by_token: dict[Threshold, Array] = field(default_factory=dict)
     _ties: dict[Aligned, Tie | None] = field(default_factory=dict)
@@ -46,6 +49,12 @@ class Measured:
     def close_look(self) -> CloseLook | None:
         """Reads a sample, so it is asked only where an error is new."""
         return close_look(self.aligned, self.metrics) if self.metrics else None
+
+    def ulps(self, of: FloatType, progress: Progress) -> Ulps:
+        assert self.metrics
+        if of not in self._ulps:
+            self._ulps[of] = measure_ulps(self.aligned, self.metrics, of, progress)
+        return self._ulps[of]
 
     def tie(self, scores: Aligned) -> Tie | None:
         if scores not in self._ties and self.metrics:

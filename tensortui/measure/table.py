@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from tensortui.core.dtypes import Array
 from tensortui.core.dump import Problem
 from tensortui.core.errors import ReadError
+from tensortui.core.float_types import kernel_type
 from tensortui.core.precision import F32
 from tensortui.core.progress import Progress
 from tensortui.core.settings import Settings
@@ -17,6 +18,7 @@ from tensortui.measure.measured import Measured
 from tensortui.measure.patterns import CloseLook
 from tensortui.measure.threshold import MOSTLY_GAIN, Threshold
 from tensortui.measure.ties import Tie, may_decide
+from tensortui.measure.ulps import Ulps
 from tensortui.run.nodes import Run
 
 NEW = 2  # an error with this many times that of its inputs is mostly its own
@@ -39,6 +41,7 @@ class Entry:
     repeated: bool = False  # an earlier layer also came to it from the same tensor
     look: CloseLook | None = None  # where the error is new
     tie: Tie | None = None
+    ulps: Ulps | None = None  # of a kernel
     tolerance: Threshold | None = None  # the user's
     beyond_tolerance: int = 0  # elements
     beyond_by_token: Array | None = None
@@ -73,6 +76,9 @@ def _complete(entry: Entry, inputs: list[Entry], settings: Settings, progress: P
     measured, metrics = entry.measured, entry.measured.metrics
     if metrics is None or measured.aligned.misfit:
         return
+    if settings.kernel and metrics.max_abs and not metrics.whole_numbers:
+        of = kernel_type(entry.pair.ref, entry.pair.test, settings.precision)
+        entry.ulps = measured.ulps(of, progress)
     if tolerance := settings.tolerance_for(*entry.pair.names):
         entry.tolerance = Threshold(metrics, 0.0, *tolerance, settings.equal_nan)
         entry.beyond_tolerance = measured.search(entry.tolerance).count(progress)
@@ -80,6 +86,10 @@ def _complete(entry: Entry, inputs: list[Entry], settings: Settings, progress: P
             entry.beyond_by_token = measured.mismatches_by_token(
                 entry.tolerance, tokens.axis, progress
             )
+        return
+    if settings.kernel:
+        if entry.ulps and metrics.error > max(entry.ulps.of.unit / 2, F32.floor / 16):
+            entry.look = measured.close_look
         return
     new = metrics.error > NEW * max((source.error for source in inputs), default=0.0)
     if metrics.error > F32.typical and (new or metrics.after_row_gain < MOSTLY_GAIN):

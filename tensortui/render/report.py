@@ -55,6 +55,7 @@ def details(judged: Judged, analysis: Analysis) -> list[str]:
     lines.append(tokens.wrong_tokens_line(judged, analysis))
     lines += analysis.notes(judged)
     lines.append("   ".join(summary.figures(judged, analysis.mismatches(judged))))
+    lines.append(summary.in_ulps(judged))
     if judged.aligned.steps not in ((), ("unit-axes",)) and not judged.aligned.misfit:
         lines.append(f"aligned: {judged.aligned.description}")
     views = (judged.pair.ref, judged.aligned.ref), (judged.pair.test, judged.aligned.test)
@@ -72,7 +73,7 @@ def overview(outcome: Outcome) -> str:
     if outcome.judged:
         parts += [
             f"noise {summary.brief(outcome.noise)}",
-            f"precision {outcome.settings.precision}",
+            f"precision {outcome.settings.precision}{', kernel' * outcome.settings.kernel}",
         ]
     if len(outcome.judged) > 1:
         parts.append(f"order: {outcome.plan.leader.order}")
@@ -96,7 +97,8 @@ def remark(judged: Judged, analysis: Analysis) -> str:
         return ", ".join(["new origin" if judged.role is Role.ORIGIN else "inherited", *kinds])
     steps = [step for step in judged.aligned.steps if step != "unit-axes"]
     steps += dict.fromkeys(filter(None, map(join_of, (judged.pair.ref, judged.pair.test))))
-    return judged.reason or ", ".join(filter(None, [*steps, summary.coverage(judged)]))
+    facts = *steps, summary.coverage(judged), summary.in_ulps(judged)
+    return judged.reason or ", ".join(filter(None, facts))
 
 
 def _table(shown: list[Judged], analysis: Analysis) -> Iterator[Line]:

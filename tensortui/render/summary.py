@@ -87,7 +87,8 @@ def answer(outcome: Outcome) -> str:
 
 
 def assumption(outcome: Outcome) -> str:
-    return f"assuming that the test computes in {outcome.assumed} (--precision says what it does)"
+    advice = "--precision says what it does; --kernel is for one operation"
+    return f"assuming that the test computes in {outcome.assumed} ({advice})"
 
 
 def _provisos(outcome: Outcome) -> str:
@@ -100,6 +101,17 @@ def coverage(judged: Judged) -> str:
     """How much of a pair was compared, unless that is all of it."""
     compared, size = judged.metrics.compared if judged.metrics else 0, judged.pair.ref.size
     return "" if compared == size else f"{compared:,} of {size:,} compared"
+
+
+def in_ulps(judged: Judged) -> str:
+    """Of a kernel."""
+    if (ulps := judged.entry.ulps) is None:
+        return ""
+    half, most = (f"{ulps.bound(share):,.1f}".removesuffix(".0") for share in (0.5, 0.99))
+    worst, where = ulps.largest.size, list(judged.aligned.ref_index(ulps.largest.at))
+    largest = f"{worst:,.0f}" if worst >= 10 else f"{worst:.2g}"
+    shares = f"half within {half}, 99% within {most}"
+    return f"ULPs of {ulps.of.name}: {shares}, at most {largest} at {where}"
 
 
 def figures(judged: Judged, mismatches: int | None) -> list[str]:

@@ -1,0 +1,73 @@
+"""`--kernel`: when an error without a pattern is that of a narrower accumulator or inputs."""
+
+import numpy as np
+
+from tensortui.core.float_types import FLOAT_TYPES, FloatType, stored_type
+from tensortui.explain.case import Case, Points, rms
+
+_FEWEST = 32
+_GROWS = 1.5  # the error of large results over that of small ones: 2.3 for sums, 1 for inputs
+_ONE_ROUNDING = 0.42  # units of a type
+_CORRELATED = 0.15
+_SPREAD = 0.35  # the median of an error over its RMS: 0.67 for normal noise
+_INPUTS = 0.25, 1.0  # units: two rounded inputs give 0.6
+_TRUNCATED = 1.2, 1.9
+_INPUT_CLAIM = "the error is that of narrower inputs"
+_STEPS = 6, 1 << 17  # at which a sum is rounded
+_NAMES = {"f16": "f16 or tf32"}
+
+
+def narrower_type(case: Case) -> list[str]:
+    """Rounding a running sum errs more where the sum is large. Rounding its inputs does not."""
+    points, error = case.sample.live(), case.metrics.error
+    if len(points.flat) < _FEWEST or not error:
+        return []
+    stored = stored_type(case.judged.pair.test)
+    types = [FLOAT_TYPES[name] for name in ("bf16", "f16")]
+    grid = next((of for of in types if not (points.test % of.step(points.test)).any()), None)
+    grid, growth = None if grid == stored else grid, _growth(points)
+    if grid and error < 1.5 * grid.unit:
+        return [
+            f"the test's values are rounded to {grid.name}; --precision {grid.name} allows that"
+        ]
+    gaps, sizes = (points.test - points.ref) / points.scale, points.ref / points.scale
+    chance = max(_CORRELATED, 3 / len(gaps) ** 0.5)
+    along = float(np.mean(gaps * sizes)) / (rms(gaps) * rms(sizes) or 1)
+    cut_off = _TRUNCATED[0] < error / FLOAT_TYPES["tf32"].unit < _TRUNCATED[1]
+    if along < -chance and cut_off and stored.name == "f32":
+        return [f"{_INPUT_CLAIM}, truncated to tf32; if that is meant, give --precision tf32"]
+    # Rounding is unbiased, unless a sum outgrows its type, and it spreads over all elements.
+    random = abs(along) < chance and np.median(np.abs(gaps)) > _SPREAD * rms(gaps)
+    if not (random or (grid and along < 0)):
+        return []
+    if growth is None or growth > _GROWS:
+        sums = [of for of in ([grid] if grid else types) if _fits(of, error)]
+        if sums and (growth or grid):
+            ways = ", or ".join(f"{_steps(of, error):,.0f} times to {of.name}" for of in sums)
+            return [f"the error is that of a narrower accumulator: a sum rounded about {ways}"]
+    for of in FLOAT_TYPES["f16"], FLOAT_TYPES["bf16"], FLOAT_TYPES["fp8"]:
+        if _INPUTS[0] < error / of.unit < _INPUTS[1] and error > (case.judged.expected or 0):
+            option = "tf32" if of.name == "f16" else of.name
+            claim = f"{_INPUT_CLAIM}, rounded to {_NAMES.get(of.name, of.name)}"
+            return [f"{claim}; if that is meant, give --precision {option}"]
+    return []
+
+
+def _growth(points: Points) -> float | None:
+    """None if the results are too much alike to tell, as sums of positive terms are."""
+    sizes = np.abs(points.ref) / points.scale
+    order = np.argsort(sizes)
+    small, large = order[: len(order) // 2], order[-len(order) // 4 :]
+    if rms(sizes[large]) < 2 * rms(sizes[small]):
+        return None
+    gaps = (points.test - points.ref) / points.scale
+    return rms(gaps[large]) / max(rms(gaps[small]), 1e-300)
+
+
+def _steps(of: FloatType, error: float) -> float:
+    """The errors add up like a random walk, over a sum that has on average half its final power."""
+    return float(f"{2 * (error / (_ONE_ROUNDING * of.unit)) ** 2:.1g}")
+
+
+def _fits(of: FloatType, error: float) -> bool:
+    return _STEPS[0] <= _steps(of, error) <= _STEPS[1]

@@ -1,0 +1,90 @@
+"""A pair's error in units in the last place, and what the rounding of its values leaves of it."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from tensortui.core.boxes import BLOCK, Box, Index, flat_span, unravel, whole
+from tensortui.core.dtypes import Floats, widen
+from tensortui.core.float_types import FloatType, stored_type
+from tensortui.core.progress import Progress
+from tensortui.core.source import Block, known_on_both
+from tensortui.match.layouts import Aligned
+from tensortui.measure.blocks import paired_blocks
+from tensortui.measure.metrics import Metrics
+
+_BINS = 64  # up to half an ULP, and then one for each power of two
+_SLACK = 1.01  # the reference has its own small error, and may lie on the other side of a tie
+
+
+class Worst(NamedTuple):
+    size: float = 0.0
+    at: Index = ()  # in the aligned tensors
+
+
+class Ulps(NamedTuple):
+    of: FloatType
+    counts: tuple[int, ...]  # of the elements in each bin
+    largest: Worst  # in ULPs
+    # Beyond one ULP and underflow, over the element's size plus its row's scale.
+    unexplained: Worst
+    rounded_once: float  # of the values above their row's scale, the share within half an ULP
+
+    def bound(self, share: float) -> float:
+        """The power of two within which this share of the elements lies."""
+        total = np.cumsum(self.counts)
+        return 2.0 ** (int(np.searchsorted(total, share * total[-1])) - 1)
+
+
+def underflow(aligned: Aligned, of: FloatType) -> float:
+    """The absolute error that subnormal values give, on both sides together."""
+    ours, theirs = (stored_type(side).underflow for side in (aligned.ref, aligned.test))
+    return ours + max(theirs, of.underflow)
+
+
+def measure_ulps(aligned: Aligned, metrics: Metrics, of: FloatType, progress: Progress) -> Ulps:
+    """One more pass over the pair."""
+    shape, counts = aligned.ref.shape, np.zeros(_BINS, np.int64)
+    largest = unexplained = Worst()
+    large = large_and_exact = 0
+    slack = underflow(aligned, of) + _SLACK * metrics.rounding.absolute
+
+    def worse(known: Worst, sizes: Floats, box: Box) -> Worst:
+        at = int(sizes.argmax())
+        if not sizes.flat[at] > known.size:
+            return known
+        return Worst(float(sizes.flat[at]), unravel(flat_span(box, shape).start + at, shape))
+
+    sources = aligned.ref.source, aligned.test.source
+    for box, ref, test in paired_blocks(*sources, whole(shape), BLOCK // 4):
+        progress.advance(0)
+        with np.errstate(all="ignore"):
+            size, gap, left_out = _compared(ref, test, metrics.fill)
+            scale = metrics.row_scale[metrics.rows.of_elements(box)]
+            step = of.step(np.maximum(size, np.abs(np.where(gap > 0, widen(test.values), 0))))
+            ulps = gap / step
+            bins = np.ceil(np.log2(np.maximum(ulps / _SLACK, 0.5))).clip(max=_BINS - 2) + 1
+            rest = (gap - step - slack - metrics.rounding.relative * size) / (size + scale)
+        counts += np.bincount(bins.astype(np.intp).ravel(), minlength=_BINS)
+        counts[0] -= left_out
+        largest, unexplained = worse(largest, ulps, box), worse(unexplained, rest, box)
+        is_large = size >= scale
+        large += int(np.count_nonzero(is_large))
+        large_and_exact += int(np.count_nonzero(is_large & (bins == 0)))
+    # A few may be exact by chance, so they count as if there had been one miss more.
+    return Ulps(of, tuple(counts.tolist()), largest, unexplained, large_and_exact / (large + 1))
+
+
+def _compared(ref: Block, test: Block, fill: float | None) -> tuple[Floats, Floats, int]:
+    """The reference's size and the difference, both 0 for what the metrics leave out."""
+    ours, theirs = widen(ref.values), widen(test.values)
+    gap = np.abs(theirs - ours)
+    kept = np.isfinite(gap)
+    if (known := known_on_both(ref, test)) is not None:
+        kept &= known
+    if fill is not None:
+        kept &= (ours >= fill) | (theirs >= fill)
+    left_out = kept.size - int(np.count_nonzero(kept))
+    if left_out:
+        ours, gap = np.where(kept, ours, 0.0), np.where(kept, gap, 0.0)
+    return np.abs(ours), gap, left_out

@@ -1,0 +1,180 @@
+import ml_dtypes
+import numpy as np
+import pytest
+
+import tensortui
+from tests.helpers import noisy, normal
+
+BF16 = ml_dtypes.bfloat16
+A, B = normal(48, 512), normal(512, 80, seed=1)
+PRODUCT = A.astype(np.float64) @ B
+
+
+def judged(ref, test, **options):
+    return tensortui.compare(ref, test, kernel=True, **options).pairs[-1]
+
+
+def rounded(values, dtype):
+    return values.astype(dtype).astype(np.float32)
+
+
+def truncated(values):
+    return (values.view(np.uint32) & np.uint32(0xFFFFE000)).view(np.float32)
+
+
+def accumulated_in(dtype):
+    total = np.zeros(PRODUCT.shape, np.float32)
+    for at in range(0, 512, 8):
+        total = rounded(total + A[:, at : at + 8] @ B[at : at + 8], dtype)
+    return total
+
+
+def test_pytorchs_kernels_pass_and_planted_bugs_fail():
+    pytest.importorskip("torch")
+    from tests.scores.kernels import trials, we_fail
+
+    found = [
+        (trial, we_fail(trial)) for trial in trials(sizes=[(9, 200)]) if "normal" in trial.label
+    ]
+    assert sum(trial.bug for trial, _ in found) > 40
+    assert [(t.precision, t.label) for t, failed in found if failed != t.bug] == []
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float16, BF16, ml_dtypes.float8_e4m3fn])
+def test_the_stored_type_gives_the_noise(dtype):
+    pair = judged(PRODUCT, PRODUCT.astype(dtype))
+    assert (pair.verdict, pair.ulps["max"] <= 0.5, pair.ulps["p99"]) == ("close", True, 0.5)
+    assert judged(PRODUCT, noisy(PRODUCT, 1.2 * pair.expected).astype(dtype)).rule == "rounding"
+
+
+def test_f64_is_held_to_f64():
+    assert judged(PRODUCT, PRODUCT * (1 + 1e-15 * normal(48, 80).astype(float))).verdict == "close"
+    assert judged(PRODUCT, PRODUCT * (1 + 1e-9 * normal(48, 80).astype(float))).verdict == "differs"
+
+
+def test_ulps_are_counted_in_steps_of_the_type():
+    ref = np.linspace(1, 1.9, 200).astype(np.float16)
+    test = (ref.view(np.uint16) + 1).view(np.float16)
+    test.view(np.uint16)[7] += 39
+    report = tensortui.compare(ref, test, kernel=True)
+    assert report.pairs[0].ulps == {"type": "f16", "median": 1, "p99": 1, "max": 40}
+    assert "ULPs of f16: half within 1, 99% within 1, at most 40 at [7]" in str(report)
+
+
+def test_a_long_sum_one_by_one_passes():
+    terms = np.random.default_rng(0).random((20, 200_000), np.float32)
+    assert judged(terms.sum(1, float), terms.cumsum(1)[:, -1]).verdict == "close"
+
+
+def test_an_equal_input_shows_that_a_sum_cancels():
+    x = normal(32, 4096)
+    x -= x.mean(1, keepdims=True)
+    ref, test = x.sum(1, float), x.cumsum(1)[:, -1]
+    assert judged(ref, test).verdict == "differs"
+    assert judged({"x": x, "sum": ref}, {"x": x, "sum": test}).verdict == "close"
+    short = x[:, 1:].sum(1)
+    assert judged({"x": x, "sum": ref}, {"x": x, "sum": short}).verdict == "differs"
+
+
+def test_subnormals_pass_but_f16_may_not_flush_them():
+    tiny = PRODUCT * 2e-8
+    assert judged(tiny, tiny.astype(np.float16)).verdict == "close"
+    assert judged(tiny, np.zeros(tiny.shape, np.float16)).verdict == "differs"
+    small = PRODUCT * 1e-39
+    flushed = np.where(np.abs(small) < 2.0**-126, 0, small).astype(np.float32)
+    assert judged(small, flushed).verdict == "close"
+
+
+def test_a_reference_in_16_bits():
+    ref, test = noisy(PRODUCT, 2e-3).astype(BF16), noisy(PRODUCT, 2e-3, seed=2).astype(BF16)
+    assert judged(ref, test).verdict == "close"
+    assert judged(PRODUCT.astype(BF16), A @ B).verdict == "close"
+    assert judged(PRODUCT.astype(BF16), A @ B, precision="f32").verdict == "close"
+    assert judged(ref, (A[:, 1:] @ B[1:]).astype(BF16)).verdict == "differs"
+
+
+def test_one_wrong_element_among_many():
+    ref = normal(512, 512)
+    test = noisy(ref, 2e-3).astype(BF16)
+    test[300, 17] += BF16(0.25)
+    pair = judged(ref, test)
+    assert (pair.rule, pair.mismatches) == ("element", 1) and "[300, 17]" in pair.reason
+
+
+def test_small_rows_are_not_hidden_by_large_ones():
+    ref = normal(64, 128) * np.where(np.arange(64) == 9, 4e-3, 1)[:, None]
+    test = ref.astype(BF16)
+    test[9] = 0
+    assert judged(ref, test).rule == "small-values"
+
+
+def test_a_pattern_in_f32_counts_below_the_room_for_long_sums():
+    ref = normal(32, 256)
+    assert judged(ref, noisy(ref, 2e-5)).verdict == "close"
+    assert judged(ref, ref * np.float32(1 + 2e-5)).rule == "pattern"
+    assert judged(ref, ref * np.float32(1 + 4e-7)).verdict == "close"
+
+
+@pytest.mark.parametrize(
+    ("test", "words", "accepted_by"),
+    [
+        (rounded(A, np.float16) @ rounded(B, np.float16), "inputs, rounded to f16 or tf32", "tf32"),
+        (truncated(A) @ truncated(B), "inputs, truncated to tf32", "tf32"),
+        (rounded(A, BF16) @ rounded(B, BF16), "inputs, rounded to bf16", "bf16"),
+        (rounded(A * 8, ml_dtypes.float8_e4m3fn) @ B / 8, "inputs, rounded to fp8", "fp8"),
+        (accumulated_in(np.float16), "accumulator: a sum rounded about 60 times to f16", None),
+        (
+            accumulated_in(BF16).astype(BF16),
+            "accumulator: a sum rounded about 60 times to bf16",
+            None,
+        ),
+    ],
+)
+def test_a_narrower_type_is_named(test, words, accepted_by):
+    pair = judged(PRODUCT, test)
+    assert pair.verdict == "differs" and words in "".join(pair.notes).replace("70 t", "60 t")
+    if accepted_by:
+        assert f"--precision {accepted_by}" in pair.notes[0]
+        assert judged(PRODUCT, test, precision=accepted_by).verdict == "close"
+
+
+def test_a_bug_is_not_blamed_on_a_type():
+    assert "narrower" not in "".join(judged(PRODUCT, A[:, 1:] @ B[1:]).notes)
+    assert "narrower" not in "".join(judged(PRODUCT, noisy(PRODUCT * 1.01, 0.01)).notes)
+
+
+@pytest.mark.parametrize(
+    ("test", "verdict"),
+    [
+        (PRODUCT[None, :, None], "equal"),
+        (PRODUCT.ravel(), "equal"),
+        (PRODUCT.T.ravel(), "differs"),
+        (PRODUCT.T, "differs"),
+        (PRODUCT.reshape(80, 48), "differs"),
+        (PRODUCT.reshape(48, 8, 10), "differs"),
+        (PRODUCT[-1:], "differs"),
+    ],
+)
+def test_shapes_may_differ_only_by_unit_axes_or_a_flat_side(test, verdict):
+    assert judged(PRODUCT, test).verdict == verdict
+    assert judged(test, PRODUCT).verdict == verdict
+
+
+def test_repeated_heads_are_another_shape():
+    keys = normal(1, 2, 9, 32)
+    assert judged({"k": keys.repeat(2, 1)}, {"k": keys}).rule == "shape"
+
+
+def test_every_output_is_judged_alone():
+    ref = {name: normal(16, 64, seed=seed) for seed, name in enumerate("abcd")}
+    levels = zip(ref.items(), (4e-5, 1e-4, 1e-4, 0), strict=True)
+    report = tensortui.compare(ref, {k: noisy(x, level) for (k, x), level in levels}, kernel=True)
+    assert [pair.role for pair in report.pairs] == [None, "origin", "origin", None]
+    assert report.first_divergence.ref == "b" and report.assumed is None
+
+
+def test_a_pass_that_assumed_a_precision_points_to_kernel():
+    test = noisy(PRODUCT, 5e-3)
+    assert "--kernel" in str(tensortui.compare(PRODUCT, test)).splitlines()[0]
+    with pytest.warns(UserWarning, match="kernel=True"):
+        tensortui.assert_close(PRODUCT, test)
