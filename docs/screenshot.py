@@ -12,7 +12,7 @@ from PIL import Image, ImageDraw, ImageFont
 
 from tensortui.core.settings import Settings
 from tensortui.tui.app import Explorer
-from tensortui.tui.session import Request
+from tensortui.tui.session import ExploreRequest
 
 DOCS = Path(__file__).resolve().parent
 WIDTH, HEIGHT = 12, 23  # of a cell
@@ -26,7 +26,7 @@ THEMES = {
 
 
 async def screen(paths, size, keys=()):
-    app = Explorer(Request(paths, Settings()))
+    app = Explorer(ExploreRequest(paths, Settings()))
     async with app.run_test(size=size) as pilot:
         for key in None, *keys:
             await pilot.press(*filter(None, [key]))

@@ -33,7 +33,7 @@ class Role(StrEnum):
 @dataclass(frozen=True, slots=True, eq=False)
 class Judged:
     entry: Entry
-    measured: Measured  # the entry's, unless the explorer shows a corrected test side
+    measured: Measured  # the entry's
     verdict: Verdict
     noise: float  # the error that reaches it from the pairs that agree
     threshold: Threshold | None = None  # None without metrics

@@ -31,7 +31,7 @@ from tensortui.measure.threshold import Threshold
 _MOST_BINS = 1024  # along one axis
 
 
-class Tally(NamedTuple):
+class Mismatches(NamedTuple):
     """How many elements mismatch, and where."""
 
     total: int
@@ -84,7 +84,7 @@ class Search:
             progress.advance(size)
         return sum(self._counts.values())
 
-    def tally(self, progress: Progress = SILENT) -> Tally:
+    def locate(self, progress: Progress = SILENT) -> Mismatches:
         shape, total = self.ref.shape, 0
         along = [np.zeros(-(-extent // bin_size(extent)), np.int64) for extent in shape]
         for box in split(whole(shape), self._limit, self.may_mismatch):
@@ -95,7 +95,7 @@ class Search:
                 counts = mask.sum(tuple(other for other in range(len(box)) if other != axis))
                 bins = np.arange(indices.start, indices.stop) // bin_size(shape[axis])
                 np.add.at(along[axis], bins, counts)
-        return Tally(total, along)
+        return Mismatches(total, along)
 
     def clearest(self, progress: Progress = SILENT) -> Index | None:
         """A mismatch to show first: a NaN, else the worst of the worst row. It reads little."""

@@ -39,6 +39,16 @@ def page_lines(
             yield [Span(f"{margin}{' ' * below}…{']' * below}", QUIET)]
 
 
+def position_at(sheet: Sheet, page: Page, x: int, y: int) -> int | None:
+    """Of the element that `page_lines` draws there."""
+    band, line = divmod(y, 1 + len(page.lines) + sheet.spaced)
+    column = sheet.column_at(x)
+    if band < 0 or not 0 < line <= len(page.lines) or column not in range(sheet.band):
+        return None
+    positions = sheet.grid.positions(page.lines[line - 1], page.left)
+    return next(iter(positions[band * sheet.band + column :]), None)
+
+
 def _line(sheet: Sheet, positions: range, cells: list[Cell], highlight: Highlight) -> Spans:
     grid, label = sheet.grid, sheet.row_label(positions[0])
     values = sheet.spans(cells, positions, highlight)

@@ -17,7 +17,7 @@ GRADES = 1, 2, 8  # times the threshold. An element's grade counts those that it
 
 def elements(sides: dict[str, Tensor], threshold: Threshold | None = None) -> Tensor:
     """Of `ref`, `test` or both. The fields are `SIDE`, `SIDE_known` and `grade`."""
-    return Tensor("", "", next(iter(sides.values())).shape, _Elements(sides, threshold))
+    return Tensor("", "", next(iter(sides.values())).shape, _Records(sides, threshold))
 
 
 def read_page(tensor: Tensor, grid: Grid, page: Page) -> list[Array]:
@@ -27,7 +27,7 @@ def read_page(tensor: Tensor, grid: Grid, page: Page) -> list[Array]:
     return np.split(records, np.cumsum(lengths)[:-1])
 
 
-class _Elements(Source):
+class _Records(Source):
     def __init__(self, sides: dict[str, Tensor], threshold: Threshold | None) -> None:
         self.sides = sides
         self.threshold = threshold

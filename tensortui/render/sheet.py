@@ -76,6 +76,9 @@ class Sheet:
         grid = replace(self.grid, per_line=band)
         return replace(self, grid=grid, gutter=gutter, lead=lead, cell=cell, band=band)
 
+    def column_at(self, x: int) -> int:
+        return (x - self.gutter - self.lead) // (self.cell + _GAP)
+
     def ruler(self, left: int, count: int) -> str:
         """The index of each column, or its distance from the index in the row's label."""
         indices = self.labels[-1][left : left + count] if self.labels else range(0)

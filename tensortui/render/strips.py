@@ -8,7 +8,7 @@ import numpy as np
 
 from tensortui.core.boxes import Index, Shape
 from tensortui.core.dtypes import Floats
-from tensortui.measure.search import Tally, bin_size
+from tensortui.measure.search import Mismatches, bin_size
 from tensortui.render.spans import ACCENT, BAD, QUIET, Span, Spans
 from tensortui.run.generation import TokenAxis
 
@@ -27,11 +27,11 @@ class Strip(NamedTuple):
 
 
 def mismatch_strips(
-    tally: Tally, shape: Shape, cursor: Index, tokens: TokenAxis | None
+    found: Mismatches, shape: Shape, cursor: Index, tokens: TokenAxis | None
 ) -> list[Strip]:
     """One for each axis that has a choice of indices."""
     strips = []
-    for axis, (extent, counts) in enumerate(zip(shape, tally.along, strict=True)):
+    for axis, (extent, counts) in enumerate(zip(shape, found.along, strict=True)):
         if extent > 1:
             step, at = bin_size(extent), cursor[axis]
             sizes = np.minimum(step, extent - step * np.arange(len(counts)))

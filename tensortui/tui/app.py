@@ -16,7 +16,7 @@ from tensortui.tui.draw.screen import Painter
 from tensortui.tui.jobs import MOMENT
 from tensortui.tui.keyboard import Keyboard
 from tensortui.tui.keys import pure
-from tensortui.tui.session import Request, Session
+from tensortui.tui.session import ExploreRequest, Session
 from tensortui.tui.terminal import TerminalApp
 
 
@@ -95,7 +95,7 @@ class MainScreen(Screen[None]):
 
 
 class Explorer(TerminalApp):
-    def __init__(self, request: Request) -> None:
+    def __init__(self, request: ExploreRequest) -> None:
         super().__init__()
         self.session = Session(
             request, self, lambda action: self.main.post_message(Arrived(action))

@@ -68,11 +68,11 @@ def run_explorer(
         raise UsageError("the explorer can be opened only from the main thread")
     from tensortui.tui.app import Explorer
     from tensortui.tui.navigation import Start
-    from tensortui.tui.session import Request
+    from tensortui.tui.session import ExploreRequest
 
     labels = "ref", "test"
     ready = [_prepared(side, label, settings) for side, label in zip(sides, labels, strict=False)]
-    app = Explorer(Request(ready, settings, Start(*start), config, saves_config))
+    app = Explorer(ExploreRequest(ready, settings, Start(*start), config, saves_config))
     sys.stdout.flush()
     app.run_in_terminal()
     if app.session.failure:

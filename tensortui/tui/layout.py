@@ -27,7 +27,7 @@ class Rect(NamedTuple):
         return 0 <= x - self.x < self.width and 0 <= y - self.y < self.height
 
 
-class Layout(NamedTuple):
+class ScreenLayout(NamedTuple):
     panes: dict[Pane, Rect]  # those that show
     top: int  # lines above them
     status: int  # lines below
@@ -41,7 +41,7 @@ class Layout(NamedTuple):
 
 def lay_out(
     state: State, size: tuple[int, int], top: int, tree: int, sides: int, has_diff: bool
-) -> Layout:
+) -> ScreenLayout:
     """`tree` is the width that the tree would like, and `sides` how many there are to show."""
     width, height = size
     status = 2 if height >= _ROOMY and not state.picture else 1
@@ -73,7 +73,7 @@ def lay_out(
     }
     numbers = right - across * BORDER - _SIDEBAR * (has_sidebar and Pane.VALUES not in shown)
     titled = height >= _TITLED
-    return Layout(
+    return ScreenLayout(
         {pane: rect for pane, rect in rects.items() if pane in shown},
         top,
         status,

@@ -9,7 +9,7 @@ from tensortui.core.boxes import Box, Index, Shape, unravel
 from tensortui.core.dtypes import Array
 from tensortui.core.progress import Progress
 from tensortui.core.views import reshape, select
-from tensortui.measure.search import Tally
+from tensortui.measure.search import Mismatches
 from tensortui.measure.statistics import Statistics, statistics
 from tensortui.render.elements import elements, read_page
 from tensortui.render.geometry import Grid, Page
@@ -26,7 +26,7 @@ from tensortui.render.tree_rows import (
 )
 from tensortui.run.generation import Generation
 from tensortui.tui.jobs import LARGE, Jobs, Result
-from tensortui.tui.layout import BORDER, Layout, lay_out
+from tensortui.tui.layout import BORDER, ScreenLayout, lay_out
 from tensortui.tui.snapshot import Snapshot
 from tensortui.tui.state import Pane, State
 from tensortui.tui.subject import Subject, subject_of
@@ -69,7 +69,7 @@ class Scene:
         return subject_of(entry, self.state, outcome, self.jobs) if entry else None
 
     @cached_property
-    def layout(self) -> Layout:
+    def layout(self) -> ScreenLayout:
         beside = BESIDE_A_PAIR + _BAR * (self.size[0] > _BAR_FROM)
         beside = BESIDE_A_FILE if self.state.by_files or not self.comparing else beside
         tree = self.outline.name_width + beside + BORDER
@@ -77,6 +77,12 @@ class Scene:
         # A pass has no short form: what it assumed or left out must show.
         long = not self.snapshot.first and len(self.snapshot.headline) + 4 > self.size[0]
         return lay_out(self.state, self.size, 1 + long, tree, sides, self.comparing)
+
+    @property
+    def left_width(self) -> int:
+        """Of two panes of values, the left has the labels of the rows as well."""
+        gutter = self.sheet.gutter if self.has_values else 0
+        return (self.layout.panes[Pane.VALUES].width + gutter) // 2
 
     # The tree
 
@@ -169,11 +175,11 @@ class Scene:
         return self.jobs.ask(f"statistics of {side}", question, work, viewport.size)
 
     @cached_property
-    def tally(self) -> Tally | None:
+    def mismatches(self) -> Mismatches | None:
         search = self.subject.search if self.subject else None
         if search is None:
             return None
-        return self.jobs.ask("tally", search, search.tally, search.ref.size).value
+        return self.jobs.ask("mismatches", search, search.locate, search.ref.size).value
 
     # Its page. These are for a scene that has values.
 

@@ -30,7 +30,7 @@ from tensortui.tui.subject import Subject, start_correction, start_findings
 
 
 @dataclass(frozen=True)
-class Request:
+class ExploreRequest:
     sides: list[object]  # one or two paths, as `str`, or what is in memory
     settings: Settings
     start: Start = Start()  # noqa: RUF009 (a tuple)
@@ -38,7 +38,7 @@ class Request:
     saves_config: bool = False  # the caller does, so leaving need not offer it
 
 
-class Host(Protocol):
+class Display(Protocol):
     """What a session needs of the terminal."""
 
     def exit(self) -> None: ...
@@ -50,9 +50,9 @@ class Host(Protocol):
 class Session:
     """Used on the interface's thread only, where it reads no file."""
 
-    def __init__(self, request: Request, host: Host, post: Post) -> None:
+    def __init__(self, request: ExploreRequest, display: Display, post: Post) -> None:
         self.request = request
-        self.host = host
+        self.display = display
         self.state = State(by_files=len(request.sides) == 1)
         self.snapshot = Snapshot()
         self.size = 80, 24
@@ -113,7 +113,7 @@ class Session:
     def close(self) -> None:
         self.closed = True
         self.jobs.close()
-        self.host.exit()
+        self.display.exit()
 
     # The work that the selected tensor needs
 

@@ -61,13 +61,13 @@ def test_a_run_marks_a_region_and_not_the_noise_around_it(key, noise):
     assert mask[wrong].mean() > 0.97 and mask[~wrong].mean() < 0.002
 
 
-def test_the_tally_and_another_shape_keep_the_same_marks():
+def test_locating_and_another_shape_keep_the_same_marks():
     ref = normal(3, 2500)
     test = ref.copy()
     test[1, 2000:2100] = 9
     found = search(test, ref=ref)
-    tally, cube = found.tally(), found.reshaped((3, 25, 100))
-    assert tally.total == found.count() == cube.count() == 100
-    assert tally.along[0].tolist() == [0, 100, 0]
-    assert np.flatnonzero(tally.along[1]).tolist() == list(range(2000 // 3, 2100 // 3))
+    located, cube = found.locate(), found.reshaped((3, 25, 100))
+    assert located.total == found.count() == cube.count() == 100
+    assert located.along[0].tolist() == [0, 100, 0]
+    assert np.flatnonzero(located.along[1]).tolist() == list(range(2000 // 3, 2100 // 3))
     assert cube.clearest()[:2] == (1, 20)

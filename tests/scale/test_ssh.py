@@ -19,7 +19,7 @@ from tensortui.core.errors import ReadError
 from tensortui.core.settings import Settings
 from tensortui.storage import ssh
 from tensortui.tui.app import Explorer
-from tensortui.tui.session import Request
+from tensortui.tui.session import ExploreRequest
 from tests.helpers import SAMPLE_DUMPS, normal, write_run
 from tests.tui.driving import User, in_loop
 
@@ -189,7 +189,7 @@ def test_after_a_dropped_connection_the_next_read_reconnects(server, remote):
 async def test_the_explorer_says_so_and_retries(server, tmp_path, monkeypatch):
     monkeypatch.setattr(ssh, "_PAUSE", 0)
     url = f"ssh://Box{write_run(tmp_path / 'run', {'x': np.full((900, 512), 1.5)})}"
-    explorer = Explorer(Request([url], Settings()))
+    explorer = Explorer(ExploreRequest([url], Settings()))
     async with explorer.run_test(size=(140, 44)) as pilot:
         user = User(pilot)
         await user.sees("1.5")

@@ -13,7 +13,7 @@ from tensortui.core.settings import Settings
 from tensortui.render.spans import plain
 from tensortui.tui.app import Explorer
 from tensortui.tui.navigation import Start
-from tensortui.tui.session import Request
+from tensortui.tui.session import ExploreRequest
 
 _PATIENCE = 30
 
@@ -100,7 +100,9 @@ async def exploring(*sides, size=(140, 44), start=(), settled=True, **options):
         str(side) if isinstance(side, Path) else open_side(side, label, settings)
         for side, label in zip(sides, ("ref", "test"), strict=False)
     ]
-    async with Explorer(Request(ready, settings, Start(*start))).run_test(size=size) as pilot:
+    async with Explorer(ExploreRequest(ready, settings, Start(*start))).run_test(
+        size=size
+    ) as pilot:
         user = User(pilot)
         if settled:
             await user.settle()

@@ -117,6 +117,17 @@ async def test_by_files_both_sides_lead_to_the_pair():
         assert (user.name, user.index) == ("ffn_out-1", (0, 0, 507))
 
 
+@pytest.mark.parametrize("size", [(80, 24), (200, 50)])
+@in_loop
+async def test_a_click_on_a_number_goes_there(size):
+    async with exploring(*SAMPLES, size=size) as user:
+        for text, index in ("13.557*", (0, 2, 507)), ("+29%*", (0, 1, 507)):
+            lines = enumerate(user.text().splitlines())
+            y, line = next((y, row) for y, row in lines if text in row and f"0,{index[1]}" in row)
+            await user.pilot.click(offset=(line.index(text), y))
+            assert user.index == index
+
+
 @in_loop
 async def test_another_shape_keeps_the_element_and_its_marks():
     async with exploring(*layered()) as user:

@@ -30,14 +30,14 @@ async def test_the_samples_open_on_the_first_divergence(size):
         assert "173.041*" in user.text("values") and "+23%*" in user.text("diff")
         assert "5x576xf32  strides [576, 1]" in user.text("values")
         assert ("140.371," in user.text("values")) == (size[0] > 80)  # the reference beside it
-        marked = user.session.scene.tally.total
+        marked = user.session.scene.mismatches.total
         assert marked > 2400 and f"* {marked:,} of 2,880 mismatch" in user.text("diff")
         report = tensortui.compare(SAMPLE_DUMPS / "ref", SAMPLE_DUMPS / "ggml")
         assert f"{marked:,} of 2,880 mismatch" in str(report)
         assert "scale: test is 1.24" in user.text("diff")
         await user.press("c")
         assert "within the noise" in user.text("diff")
-        assert user.session.scene.tally.total < 30
+        assert user.session.scene.mismatches.total < 30
 
 
 @in_loop

@@ -63,7 +63,7 @@ def copy(session: Session) -> None:
         raise UsageError(f"{tensor.size:,} elements are too many to copy; v selects a block")
 
     def send(text: str) -> None:
-        session.host.copy_to_clipboard(text)
+        session.display.copy_to_clipboard(text)
         session.say(f"sent {counted(tensor.size, 'value')} to the terminal's clipboard", GOOD)
 
     session.jobs.start("seek", lambda _: clipboard_text(tensor), send)

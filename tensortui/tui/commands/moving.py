@@ -2,7 +2,9 @@
 
 from dataclasses import replace
 
+from tensortui.render.brackets import position_at
 from tensortui.tui.commands import cursor, tree
+from tensortui.tui.layout import SENTENCE
 from tensortui.tui.scene import Scene
 from tensortui.tui.state import Pane, State
 
@@ -44,10 +46,22 @@ def next_pane(scene: Scene, step: int) -> State:
 def clicked(scene: Scene, x: int, y: int, tree_top: int) -> State:
     for pane, rect in scene.layout.panes.items():
         if rect.holds(x, y) and not scene.state.picture:
-            on_a_row = pane is Pane.TREE and 0 <= y - rect.y - 1 < scene.tree_lines
-            state = tree.clicked(scene, tree_top + y - rect.y - 1) if on_a_row else scene.state
+            x, y, state = x - rect.x, y - rect.y - 1, scene.state
+            if pane is Pane.TREE and 0 <= y < scene.tree_lines:
+                state = tree.clicked(scene, tree_top + y)
+            elif pane is not Pane.TREE and scene.has_values:
+                state = _clicked_number(scene, pane, x, y)
             return replace(state, focus=pane)
     return scene.state
+
+
+def _clicked_number(scene: Scene, pane: Pane, x: int, y: int) -> State:
+    layout = scene.layout
+    if pane is Pane.VALUES and layout.sides == 2 and x >= scene.left_width:
+        x += scene.sheet.gutter - scene.left_width
+    above = layout.caption if pane is Pane.VALUES else SENTENCE + (not layout.has_sidebar)
+    position = position_at(scene.sheet, scene.page, x - len("│ "), y - above)
+    return scene.state if position is None else scene.with_cursor(position)
 
 
 def back(scene: Scene) -> State:

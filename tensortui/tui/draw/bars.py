@@ -165,7 +165,7 @@ def _hints(scene: Scene, start: Spans, width: int) -> Spans:
     subject, values, entry = scene.subject, scene.has_values, scene.entry
     hints = {
         "Esc": scene.tree_filter and "clear",
-        "n": scene.tally and scene.tally.total and "next",
+        "n": scene.mismatches and scene.mismatches.total and "next",
         "] [": "tensor",
         "J K": entry and entry.layer is not None and "layer",
         ") (": subject and subject.tokens and "token",

@@ -75,7 +75,9 @@ def _verdict(scene: Scene, judged: Judged, outcome: Outcome) -> list[Spans]:
     assert scene.subject
     findings, pair = scene.subject.findings, judged.pair
     best, others = scene.subject.finding, (findings.value or [])[1:]
-    mismatches = scene.tally.total if scene.tally and not scene.subject.corrected else None
+    mismatches = (
+        scene.mismatches.total if scene.mismatches and not scene.subject.corrected else None
+    )
     return [
         captions.verdict_sentence(judged, best),
         labelled("usual causes:", best.hint) if best and best.hint else [],

@@ -29,7 +29,7 @@ from tensortui.render.spans import (
 )
 from tensortui.render.tree_rows import judged_of
 from tensortui.tui.draw.frame import TAB, Framed
-from tensortui.tui.draw.values import description, left_width, numbers
+from tensortui.tui.draw.values import description, numbers
 from tensortui.tui.layout import SENTENCE
 from tensortui.tui.scene import Scene
 from tensortui.tui.state import Pane
@@ -60,7 +60,7 @@ def diff_pane(scene: Scene) -> Framed:
     lines = exactly(at_most(sentence, SENTENCE), SENTENCE)
     body = numbers(scene, scene.sheet, None, width)
     if scene.layout.has_sidebar:
-        left = left_width(scene) if scene.layout.sides == 2 else scene.layout.grid[0] + 1
+        left = scene.left_width if scene.layout.sides == 2 else scene.layout.grid[0] + 1
         sidebar = _sidebar(scene, subject, width - left - 1, height - SENTENCE)
         lines += side_by_side([body, sidebar], [left, width - left])
     else:
@@ -97,29 +97,29 @@ def _legend(scene: Scene, subject: Subject, width: int) -> tuple[Spans, Spans]:
     """The count and the rule of what is marked, and what its colours mean."""
     if not (subject.search and subject.metrics):
         return [], []
-    threshold, tally = subject.search.threshold, scene.tally
-    count = f"{tally.total:,} of {subject.metrics.compared:,} mismatch" if tally else "mismatch"
-    mark = [Span(f"{MISMATCH} ", WORST if tally and tally.total else QUIET), Span(count, STRONG)]
+    threshold, found = subject.search.threshold, scene.mismatches
+    count = f"{found.total:,} of {subject.metrics.compared:,} mismatch" if found else "mismatch"
+    mark = [Span(f"{MISMATCH} ", WORST if found and found.total else QUIET), Span(count, STRONG)]
     grades = [
         styled(f">{times}×", style) for times, style in zip(GRADES, GRADE_STYLES[1:], strict=True)
     ]
     rule = fitting([mark, styled(str(threshold), QUIET)], width - 2) or mark
-    return rule, joined(grades, " ") if tally and tally.total and not threshold.exact else []
+    return rule, joined(grades, " ") if found and found.total and not threshold.exact else []
 
 
 def _mismatch_strips(scene: Scene) -> list[strips.Strip]:
-    if not (scene.tally and scene.subject):
+    if not (scene.mismatches and scene.subject):
         return []
     shape, tokens = scene.viewport.shape, scene.subject.tokens
-    return strips.mismatch_strips(scene.tally, shape, scene.index, tokens)
+    return strips.mismatch_strips(scene.mismatches, shape, scene.index, tokens)
 
 
 def _sidebar(scene: Scene, subject: Subject, width: int, height: int) -> list[Spans]:
     """As much as fits: where the mismatches lie, the same tensor in other layers, and figures."""
-    if subject.judged is None or scene.tally is None:
+    if subject.judged is None or scene.mismatches is None:
         return []
     sections = {}
-    if scene.tally.total and (along := _mismatch_strips(scene)):
+    if scene.mismatches.total and (along := _mismatch_strips(scene)):
         sections["where the mismatches lie"] = along
     if layers := _layer_strip(scene):
         sections["its error in each layer"] = [layers]

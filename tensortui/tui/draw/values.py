@@ -47,18 +47,12 @@ def values_panes(scene: Scene) -> list[Spans]:
         return Framed(remark, title).drawn(rect.width, rect.height, focused)
     widths = {subject.side: rect.width}
     if scene.layout.sides == 2:
-        widths = {"ref": (left := left_width(scene)), "test": rect.width - left}
+        widths = {"ref": (left := scene.left_width), "test": rect.width - left}
     panes = [
         _pane(scene, subject, side, width - BORDER).drawn(width, rect.height, focused)
         for side, width in widths.items()
     ]
     return side_by_side(panes, list(widths.values()))
-
-
-def left_width(scene: Scene) -> int:
-    """Of two panes, the left has the labels of the rows as well."""
-    gutter = scene.sheet.gutter if scene.has_values else 0
-    return (scene.layout.panes[Pane.VALUES].width + gutter) // 2
 
 
 def numbers(scene: Scene, sheet: Sheet, side: str | None, width: int) -> list[Spans]:
