@@ -36,7 +36,7 @@ def where(judged: Judged, outcome: Outcome) -> str:
 def wrong_tokens_line(judged: Judged, analysis: Analysis) -> str:
     wrong, sums, position = judged.wrong_tokens, judged.measured.by_token, analysis.position(judged)
     if wrong is None or sums is None:
-        return f"the first wrong token is {position}" if position else ""
+        return f"the first wrong token is {position}" if position and wrong is None else ""
     generation, row = analysis.outcome.plan.generation, int(wrong.argmax())
     line = (
         f"wrong at {wrong.sum():,} of {counted(len(wrong), generation.unit if generation else '')}"

@@ -10,11 +10,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tensortui.core.boxes import Box, Shape, box_shape
+from tensortui.core.boxes import Box, Shape, box_shape, whole
 from tensortui.core.dtypes import Array, is_integer
 from tensortui.core.source import Block, Source, joined
 from tensortui.core.tensor import Rounding, Tensor
-from tensortui.core.views import reshape, squeezed
+from tensortui.core.views import reshape, select, squeezed
 from tensortui.run.counts import fits
 from tensortui.run.logits import named_logits
 
@@ -54,6 +54,12 @@ class Series:
     @property
     def positions(self) -> Array:
         return np.flatnonzero(self.holders >= 0)
+
+    @property
+    def square(self) -> bool:
+        """One pass with the tokens on a second axis, so that a row's size may depend on them."""
+        shape, count = self.pieces[0].tensor.shape, len(self.pieces[0].positions)
+        return len(self.pieces) == 1 < count and shape.count(count) > 1 and shape[-1] != count
 
     def piece_at(self, position: int) -> Piece | None:
         number = self.holders[position] if 0 <= position < len(self.holders) else -1
@@ -179,6 +185,21 @@ def _cache(name: str, pieces: Sequence[Piece]) -> Series | None:
             states = [Piece(tensor, range(span.stop)) for tensor, span in pieces]
             return Series(name, states, Holds.CACHE, _one_row(pattern, axis), axis)
     return None
+
+
+def as_cache(series: Series, like: Series) -> Series:
+    """A cache that is allocated in full has one shape in all steps. Its like shows the axis."""
+    shapes, axis = {piece.tensor.shape for piece in series.pieces}, like.axis
+    shape, end = series.pieces[-1].tensor.shape, series.pieces[-1].positions.stop
+    if len(series.pieces) == 1 or len(shapes) > 1 or prod(series.row) == prod(like.row):
+        return series
+    if len(shape) != len(like.row) or _one_row(shape, axis) != like.row or shape[axis] < end:
+        return series
+    states = [
+        Piece(select(tensor, whole(like.shape(span.stop))), range(span.stop))
+        for tensor, span in series.pieces
+    ]
+    return Series(series.name, states, Holds.CACHE, like.row, axis)
 
 
 def _last_rows(name: str, pieces: Sequence[Piece]) -> Series:

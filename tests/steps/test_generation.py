@@ -240,6 +240,34 @@ def test_a_cache_is_compared_in_its_last_state():
     assert first(tensortui.compare(run(cache=True), test)) == ("layers.1.cached__7", 3)
 
 
+def test_a_cache_that_is_allocated_in_full():
+    test = run(cache=True)
+    caches = [name for name in test if "cached" in name]
+    test = changed(
+        test, caches, lambda rows: np.pad(rows, [(0, 0), (0, 20 - rows.shape[1]), (0, 0)])
+    )
+    assert tensortui.compare(run(cache=True), test).result == "match"
+    test["layers.1.cached__7"][0, 3] = 0
+    assert first(tensortui.compare(one_pass(cache=True), test)) == ("layers.1.cached", 3)
+
+
+def test_tokens_on_two_axes_are_compared_only_within_equal_steps():
+    def with_weights(run, gain=1):
+        ends = np.cumsum([len(step[0][2]) for step in run])
+        weights = [
+            np.full((4, len(step[0][2]), end), gain / end)
+            for step, end in zip(run, ends, strict=True)
+        ]
+        return dumped(
+            [[*s[:4], ("weights", 0, w), *s[4:]] for s, w in zip(run, weights, strict=True)]
+        )
+
+    report = tensortui.compare(with_weights(steps((12,))), with_weights(steps()))
+    assert report.result == "match" and "layers.0.weights__7" in report.only_test
+    report = tensortui.compare(with_weights(steps()), with_weights(steps(), gain=2))
+    assert report.first_divergence.ref == "layers.0.weights"
+
+
 def test_a_batch():
     def batch(a, b):
         return {name: np.concatenate([a[name], b[name]]) for name in a}

@@ -77,11 +77,11 @@ def _chosen(name: str, settings: Settings) -> bool:
 
 
 def _leftovers(plan: Plan, side: int, settings: Settings) -> Leftovers:
-    """With the tensors whose pair turned out to have no position in common."""
+    """With the tensors whose pair turned out to have no row in common."""
     left, run = plan.leftovers[side], plan.runs[side]
     paired = {name for pair in plan.pairs for name in pair.members[side]}
     reasons = {
-        name: left.reasons.get(name, _LACKING)
+        name: left.reasons.get(name, "it has no row in common with its counterpart")
         for name in run.dump
         if name in left.reasons or (name not in paired and _chosen(name, settings))
     }
@@ -160,7 +160,7 @@ def _problems(generation: Generation, timelines: Timelines, settings: Settings) 
     many = lacking > _STOPPED_EARLY * ref.length or steps > max(1, _STOPPED_EARLY * len(ref.steps))
     if fork is None and lacking > _SPARE and many:
         yield f"stopped early: it has {test.length:,} of the reference's {ref.length:,} {unit}s"
-    for name in test.irregular:
+    for name in (name for name, pieces in test.irregular.items() if len(pieces) > 1):
         like = ref.series.get(name)
         regular = like and like.holds is not Holds.NO_TOKENS and len(like.positions) == ref.length
         if (regular or named_logits(name)) and _chosen(name, settings):

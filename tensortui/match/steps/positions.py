@@ -23,7 +23,7 @@ from tensortui.match.steps.one_pass import logits_of, logits_pair
 from tensortui.run import forks
 from tensortui.run.generation import Generation, TokenAxis
 from tensortui.run.logits import Choice
-from tensortui.run.series import Holds, Series
+from tensortui.run.series import Holds, Series, as_cache
 from tensortui.run.timeline import Timeline, Timelines
 
 _TOKENS = 4  # on which the pairs are found
@@ -36,10 +36,8 @@ def plan_by_position(
     sides = timelines.ref, timelines.test
     # Runs that differ from their first token on have nothing to be cut to.
     end = timelines.fork or min(side.length for side in sides)
-    series = [
-        {**side.series, **_same_steps(side, other, end)} for side, other in (sides, sides[::-1])
-    ]
-    early = _early_positions(sides, end)
+    series = [_comparable(side, other, end) for side, other in (sides, sides[::-1])]
+    early = _early_positions(series, end)
     short = [
         {name: view for name, one in own.items() if (view := _short(one, early, end))}
         for own in series
@@ -74,6 +72,12 @@ def _dump(dump: Dump, tensors: dict[str, Tensor]) -> Dump:
     return replace(dump, tensors=tensors, tokens=())
 
 
+def _comparable(side: Timeline, other: Timeline, end: int) -> dict[str, Series]:
+    likes = other.series
+    found = {n: as_cache(one, likes[n]) if n in likes else one for n, one in side.series.items()}
+    return found | _same_steps(side, other, end)
+
+
 def _same_steps(side: Timeline, other: Timeline, end: int) -> dict[str, Series]:
     """What cannot be joined is compared as it is, where the other side ran the same step."""
     theirs = {(p.tensor.name, p.positions) for own in other.irregular.values() for p in own}
@@ -87,13 +91,12 @@ def _same_steps(side: Timeline, other: Timeline, end: int) -> dict[str, Series]:
     }
 
 
-def _early_positions(sides: tuple[Timeline, Timeline], end: int) -> Array:
+def _early_positions(series: list[dict[str, Series]], end: int) -> Array:
     """The first of those that most tensors have: the last layer may lack the prompt's rows."""
     holders = np.zeros(end, int)
-    for side in sides:
-        for series in side.series.values():
-            if series.holds is not Holds.NO_TOKENS and prod(series.row) >= _WIDE:
-                holders[series.positions[series.positions < end]] += 1
+    for one in (*series[0].values(), *series[1].values()):
+        if one.holds is not Holds.NO_TOKENS and prod(one.row) >= _WIDE:
+            holders[one.positions[one.positions < end]] += 1
     return np.flatnonzero(holders == holders.max())[:_TOKENS]
 
 
@@ -107,12 +110,14 @@ def _short(series: Series, early: Array, end: int) -> Tensor | None:
 
 
 def _in_full(pair: Pair, series: list[dict[str, Series]], end: int) -> Pair | None:
-    """None if the two have no position in common."""
+    """None if the two have no row in common."""
     members = [
         [own[name] for name in names] for own, names in zip(series, pair.members, strict=True)
     ]
     every = [*members[0], *members[1]]
     ours, theirs = members[0][0], members[1][0]
+    if prod(ours.row) != prod(theirs.row) and (ours.square or theirs.square) and not pair.recipe:
+        return None
     positions = np.arange(end)
     for one in every:
         positions = np.intersect1d(positions, one.positions, assume_unique=True)
