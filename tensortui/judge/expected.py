@@ -40,7 +40,8 @@ class Expected(NamedTuple):
 
         Decode steps may run other kernels than the prompt, and one value may round the other way.
         """
-        return max(self.least, min(self.precision.floor, PRECISION["f16"].floor))
+        other_kernel = min(self.precision.floor, PRECISION["f16"].floor)
+        return max(self.least / 2, _ROUNDINGS * self.precision.unit, other_kernel)
 
 
 def expected_error(entry: Entry, metrics: Metrics, reach: Reach, precision: Precision) -> Expected:

@@ -10,6 +10,7 @@ from tests.benchmarks.table import HEADER, print_rows
 
 # Each is a module here with `rows(folder)`, which yields Rows and may fill the empty folder.
 NAMES = ["kernel", "process", "scaling", "log_index", "pairing", "explorer", "cluster", "check"]
+NAMES += ["generation"]
 
 
 def main():
