@@ -3,8 +3,10 @@
 So a faulty tensor keeps its true partner, and two that are swapped in one layer stay a bug.
 """
 
+from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -26,7 +28,8 @@ _BATCH = 256  # references whose distances are held at once
 _WINDOW = 1536  # test tensors that each is held against; it keeps the cost linear
 _RIVALS = 4  # the most candidates of one tensor that are looked at more closely
 _LAYERS_TRIED = 3  # in so many layers, other layouts are tried for a tensor without a match
-_TIED, _CLEAR = 0.02, 0.3  # the least and the most that a margin adds to a ballot's weight
+_TIED, _CLEAR = 0.03, 0.4  # a narrower margin counts as the first, and a wider as the second
+_NAMESAKE = 0.7  # the share of its error that counts for a tensor named after the reference's
 _SHARE = 1 / 3  # of its kinds' ballots, for a winner to count
 _SIBLINGS = 8  # two tensors that were swapped lie within so many pairs
 
@@ -49,11 +52,7 @@ def mutual_nearest(pool: Pool, refs: Probes, tests: Probes, progress: Progress) 
 
     That tells a Linear's Add from its MatMul, and leaves nothing to how a machine rounds.
     """
-    found = list(_shortlist(pool, refs, tests, progress))
-    least: dict[int, float] = {}
-    for match in found:
-        least[match.test.place] = min(match.distance, least.get(match.test.place, FAR))
-    found = [match for match in found if match.distance <= _tie(least[match.test.place])]
+    found = _shortlist(pool, refs, tests, progress)
     rivals: defaultdict[tuple[int, int], list[Match]] = defaultdict(list)
     for match in found:
         rivals[0, match.ref.place].append(match)
@@ -62,7 +61,8 @@ def mutual_nearest(pool: Pool, refs: Probes, tests: Probes, progress: Progress) 
     def error(match: Match) -> float:
         progress.advance(0)
         ref, test = match.ref.tensor, match.test.tensor
-        return float(f"{pool.error(ref, test):.3g}") + match.distance * (ref.size != test.size)
+        found = float(f"{pool.error(ref, test):.3g}") + match.distance * (ref.size != test.size)
+        return found * _NAMESAKE if lies_within(test.name, ref.name) else found
 
     def winners() -> Iterator[Match]:
         for match in found:
@@ -85,12 +85,14 @@ def _margin(best: float, runner_up: float) -> float:
     return 1 - best / runner_up if runner_up else 0.0
 
 
-def _shortlist(pool: Pool, refs: Probes, tests: Probes, progress: Progress) -> Iterator[Match]:
+def _shortlist(pool: Pool, refs: Probes, tests: Probes, progress: Progress) -> list[Match]:
+    """The couples in which each is the other's nearest, as far as probes can tell."""
     # Without an order of execution, the size of the values puts both runs in much the same order.
     ref_order, test_order = (
         np.arange(len(side)) if pool.in_order else np.argsort(side.log_rms, kind="stable")
         for side in (refs, tests)
     )
+    found, least = [], np.full(len(pool.test.dump), FAR)
     tried: Counter[str] = Counter()
     centre, pace = 0, _BATCH * len(tests) // max(1, len(refs))
     for start in range(0, len(refs) if len(tests) else 0, _BATCH):
@@ -109,9 +111,11 @@ def _shortlist(pool: Pool, refs: Probes, tests: Probes, progress: Progress) -> I
             best, second = np.partition(np.append(row, FAR), 1)[:2].tolist()
             for column in sorted(_nearest(row, min(RELATED, _tie(best)))):
                 test = pool.test.run.nodes[theirs.place[column]]
-                yield Match(ref, test, float(row[column]), _margin(best, second))
+                found.append(Match(ref, test, float(row[column]), _margin(best, second)))
+        least[theirs.place] = np.minimum(least[theirs.place], table.min(0))
         sure = table.argmin(1)[table.min(1) < ALIKE]
         centre = first + int(np.median(sure)) if len(sure) else centre + pace
+    return [match for match in found if match.distance <= _tie(least[match.test.place])]
 
 
 def _nearest(distances: Array, bound: float) -> list[int]:
@@ -127,6 +131,7 @@ def _in_another_layout(ref: Node, test: Node) -> float:
 
 
 def pair_by_content(pool: Pool, matches: list[Match]) -> None:
+    matches = _without_strays(pool, matches) if pool.in_order else matches
     usual: dict[str, float] = {}
     for family, voters in _elected(pool, matches).items():
         usual[family.ref] = max(match.distance for match in voters)
@@ -139,15 +144,27 @@ def pair_by_content(pool: Pool, matches: list[Match]) -> None:
     places = [(match.ref.place, match.test.place) for match in matches]
     chain = set(longest_chain([*{*map(pool.places, pool.pairs), *places}]))
     for match, place in zip(matches, places, strict=True):
-        in_step = pool.in_order and place in chain and match.margin > _CLEAR / 3
+        in_step = pool.in_order and place in chain and match.margin > _CLEAR / 4
         if match.distance < ALIKE or in_step:
             pool.take(match.ref.name, match.test.name, "content", "each is the other's nearest")
+
+
+def _without_strays(pool: Pool, matches: list[Match]) -> list[Match]:
+    """A distant likeness counts only if it keeps the order of the close ones."""
+    close = [(match.ref.place, match.test.place) for match in matches if match.distance < ALIKE]
+    chain = [(-1, -1), *longest_chain(close), (len(pool.ref.dump), len(pool.test.dump))]
+
+    def in_step(match: Match) -> bool:
+        at = bisect_left(chain, (match.ref.place, 0))
+        return chain[at - 1][1] < match.test.place < chain[at][1]
+
+    return [match for match in matches if match.distance < ALIKE or in_step(match)]
 
 
 def _elected(pool: Pool, matches: list[Match]) -> dict[_Family, list[Match]]:
     def weight(match: Match) -> float:
         """A distant or narrow match counts for less, but no one match outvotes all others."""
-        return (RELATED - match.distance / 2) * min(_CLEAR, match.margin + _TIED)
+        return (RELATED - match.distance / 2) * min(_CLEAR, max(_TIED, match.margin)) ** 2
 
     voters: defaultdict[_Family, list[Match]] = defaultdict(list)
     cast: defaultdict[tuple[int, str], float] = defaultdict(float)
@@ -178,11 +195,14 @@ def _elected(pool: Pool, matches: list[Match]) -> dict[_Family, list[Match]]:
 def follow_names(pool: Pool) -> None:
     """Where values send `gate` to `up` and `up` to `gate`, the two are swapped: that is a bug."""
     pairs = [_namesake(pool, pair) or pair for pair in sorted(pool.pairs, key=pool.places)]
+    kinds = [tuple(node.kind for node in pool.nodes(pair)) for pair in pairs]
+    crossed = lru_cache(4096)(crosswise)  # every layer asks the same
     for at in range(len(pairs)):
         for other in range(at + 1, min(len(pairs), at + _SIBLINGS)):
             a, b = pairs[at], pairs[other]
-            if _swapped(a, b):
+            if a.guessed and crossed(kinds[at], kinds[other]) and _could_be_swapped(a, b):
                 pairs[at], pairs[other] = _by_name(a, b), _by_name(b, a)
+                kinds[at] = kinds[other] = "", ""
     pool.keep(pairs)
 
 
@@ -198,10 +218,9 @@ def _namesake(pool: Pool, pair: Pair) -> Pair | None:
     return None
 
 
-def _swapped(a: Pair, b: Pair) -> bool:
+def _could_be_swapped(a: Pair, b: Pair) -> bool:
     alike = a.ref.size == b.ref.size and a.test.size == b.test.size
-    guessed = a.guessed and b.guessed and not (a.recipe or b.recipe)
-    return alike and guessed and crosswise(a.names, b.names)
+    return alike and a.guessed and b.guessed and not (a.recipe or b.recipe)
 
 
 def _by_name(ours: Pair, theirs: Pair) -> Pair:

@@ -108,11 +108,13 @@ def _last_pair(pool: Pool, gaps: Gaps) -> Pair | None:
     refs = [node for node in refs if node.name not in pool.ref.copies]
     new = [node for node in tests if node.name not in pool.test.copies]
     ours, theirs = (max(reversed(side), key=_is_array, default=None) for side in (refs, new))
-    for couples in (
+    choices = [
         [(ours, test) for test in new if ours],
         [(ref, theirs) for ref in refs if theirs],
-        [(ours, test) for test in tests if ours and ours.tensor.size == test.tensor.size],
-    ):
+        [(ours, test) for test in tests if ours],
+    ]
+    same_size = [[(a, b) for a, b in each if a.tensor.size == b.tensor.size] for each in choices]
+    for couples in *same_size[:2], *choices[:2], same_size[2]:
         if pairs := [pair for a, b in reversed(couples) if (pair := _as_outputs(pool, a, b))]:
             return pool.add(min(pairs[:_MOST], key=lambda p: min(1.0, pool.error(p.ref, p.test))))
     return None

@@ -66,7 +66,7 @@ def _searched(
 ) -> Iterator[tuple[Node, list[Node]]]:
     """Free tensors of one side, each with the other side's free ones from about its place."""
     side, other = pool.sides[at], pool.sides[1 - at]
-    if not other.free:
+    if not (side.free and other.free):
         return
     anchors = [pool.places(pair) for pair in pool.anchors()]
     tried: Counter[str] = Counter()

@@ -16,9 +16,9 @@ from tensortui.match.pair import Pool, Side
 from tensortui.run.nodes import Node
 
 FAR = 2.0  # no two probes are further apart
-_LENGTH, _SHORT_LENGTH = 384, 96  # multiples of the usual head sizes
+_LENGTH, _SHORT_LENGTH = 384, 64  # multiples of the usual head sizes
 _MANY = 4000  # more tensors than this get short probes, to save memory
-_QUANTILES = 6  # one in so many of the sorted values is kept
+_QUANTILES = 8  # so many sorted values are averaged into one
 _SMALL = 1 << 14  # reading so many elements at once is cheaper than three reads
 _BATCH = 256
 _EDGE = 3  # logs print this many elements at each end of an axis

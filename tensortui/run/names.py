@@ -36,12 +36,17 @@ def templates(names: Iterable[str]) -> dict[str, Template]:
             if len(spans) > 1:
                 endings[name[:start]][name[end:]] += 1
     recur = {prefix for prefix, ends in endings.items() if 2 * ends.total() >= 3 * len(ends)}
+    most: Counter[str] = Counter()  # so that all stages of a network number their layers alike
+    for prefix, found in values.items():
+        like = _NUMBER.sub("", prefix)
+        most[like] = max(most[like], len(found))
+    ranks = {prefix: (prefix in recur, most[_NUMBER.sub("", prefix)]) for prefix in values}
 
     def template(name: str) -> Template:
         varying = [span for span in slots[name] if len(values[name[: span[0]]]) > 1]
         if not varying:
             return Template(name, None)
-        start, end = max(varying, key=lambda s: (name[: s[0]] in recur, len(values[name[: s[0]]])))
+        start, end = max(varying, key=lambda span: ranks[name[: span[0]]])
         return Template(sys.intern(f"{name[:start]}{{n}}{name[end:]}"), int(name[start:end]))
 
     return {name: template(name) for name in slots}
@@ -86,12 +91,12 @@ def words(name: str) -> frozenset[str]:
 
 
 def lies_within(name: str, module: str) -> bool:
-    """Whether a name goes on from another, as an exporter names the nodes of a module."""
-    ours, theirs = (_WORD_OR_NUMBER.findall(base_name(n).casefold()) for n in (name, module))
-    return ours[: len(theirs)] == theirs
+    """Whether a name holds all of another, as an exporter names the nodes of a module."""
+    ours, theirs = (" ".join(_WORD_OR_NUMBER.findall(base_name(n))) for n in (name, module))
+    return f" {theirs} ".casefold() in f" {ours} ".casefold()
 
 
-def crosswise(a: tuple[str, str], b: tuple[str, str]) -> bool:
+def crosswise(a: tuple[str, ...], b: tuple[str, ...]) -> bool:
     """Whether two pairs have each other's test names, as in `k_proj` with `Vcur`."""
     (ref_a, ref_b), (test_a, test_b) = _telling(a[0], b[0]), _telling(a[1], b[1])
 
