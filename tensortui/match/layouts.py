@@ -1,4 +1,4 @@
-"""Every way in which two tensors could be laid over each other. Nothing is ever broadcast."""
+"""Every way in which two tensors could be laid over each other. No layout broadcasts."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
