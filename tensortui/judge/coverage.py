@@ -107,6 +107,8 @@ class Coverage:
         last = max(paired, key=lambda node: node.place).name
         if due:
             lack = f"it lacks {due[0]}, though it has that tensor in an earlier layer"
+        elif self._ends_within_a_layer():
+            lack = "its last layer lacks tensors that the layer before has"
         elif len(trailing) > _STOPPED_EARLY * (len(paired) + len(self.plan.only_ref)):
             lack = f"the reference has {counted(len(trailing), 'tensor')} more"
         else:
@@ -114,3 +116,13 @@ class Coverage:
         or_wrong = ", or went wholly wrong," if self.plan.leftovers[1].trailing else ""
         message = f"stopped early{or_wrong} after {last}: {lack}. If that is meant, use --include"
         yield Problem(self.test.label, message)
+
+    def _ends_within_a_layer(self) -> bool:
+        """By the test's names, for a reference whose names show no layers."""
+        ref, test = self.plan.runs
+        nodes = [test[pair.test.name] for pair in self.plan.pairs]
+        last = max(nodes, key=lambda node: node.place)
+        likes = [node for node in nodes if node.kind == last.kind and node is not last]
+        if not (likes and test.in_order) or any(node.layer is not None for node in ref.nodes):
+            return False
+        return any(n.layer == likes[-1].layer and n.place > likes[-1].place for n in nodes)

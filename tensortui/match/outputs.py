@@ -20,7 +20,7 @@ from tensortui.run.nodes import Node
 
 _PADDING = 1.25  # a padded vocabulary is at most so many times as long
 _MOST = 8  # candidates whose values are read
-_LAST = "each is what its run ends with"
+_ADVICE = "; if they are meant to differ, list one under `unpaired` in the config"
 
 
 def outputs_of(side: Side) -> list[Node]:
@@ -37,12 +37,13 @@ def outputs_of(side: Side) -> list[Node]:
 
 def after_last_pair(pool: Pool) -> list[int]:
     """For each side, the first place after the last pair that is no summary."""
-    anchors = pool.anchors()
-    return [place + 1 for place in pool.places(anchors[-1])] if anchors else [0, 0]
+    pairs = pool.anchors() if pool.in_order else [p for p in pool.pairs if not pool.is_summary(p)]
+    places = [(-1, -1), *map(pool.places, pairs)]
+    return [max(side) + 1 for side in zip(*places, strict=True)]
 
 
 def pair_recorded_outputs(pool: Pool) -> None:
-    if all(any(node.tensor.output for node in side.run.nodes) for side in pool.sides):
+    if all(map(_records_outputs, pool.sides)):
         refs, tests = map(outputs_of, pool.sides)
         _pair_by_size(pool, refs, tests, "each is recorded as its run's output")
 
@@ -51,9 +52,7 @@ def pair_outputs(pool: Pool, gaps: Gaps) -> None:
     if not pool.pairs or any(pair.of_weights for pair in pool.pairs):
         return
     if not pool.in_order or _listed_by_name(pool):
-        rest = ([n for n in side.candidates() if n.layer is None] for side in pool.sides)
-        refs, tests = ([n for n in nodes if n.tensor.size > 1] for nodes in rest)
-        _pair_by_size(pool, refs, tests, "the only tensor of its size that each run has left")
+        _pair_without_order(pool)
     if not pool.in_order:
         return
     anchors = pool.anchors()
@@ -62,10 +61,13 @@ def pair_outputs(pool: Pool, gaps: Gaps) -> None:
         gaps.fill(anchors[-1] if anchors else None, pair, [pair])
         if not pool.is_summary(pair):  # or else the output lies before it
             break
-    recorded = [[n for n in outputs_of(side) if n.tensor.output] for side in pool.sides]
-    if any(recorded):  # these need not come last
+    if any(map(_records_outputs, pool.sides)):  # these need not come last
         refs, tests = (outputs_of(side) for side in pool.sides)
         _pair_by_size(pool, refs, tests, "each is its run's output")
+
+
+def _records_outputs(side: Side) -> bool:
+    return any(node.tensor.output for node in side.run.nodes)
 
 
 def _listed_by_name(pool: Pool) -> bool:
@@ -73,6 +75,22 @@ def _listed_by_name(pool: Pool) -> bool:
     sides = (list(side.dump) for side in pool.sides)
     in_turn = all(names == sorted(names, key=natural_key) for names in sides)
     return in_turn and not pool.ref.layered and not any(pair.guessed for pair in pool.pairs)
+
+
+def _pair_without_order(pool: Pool) -> None:
+    """An output lies outside the layers, and has a size of its own unless a fault shows in it."""
+    usual = {pair.ref.size for pair in pool.pairs if pool.nodes(pair)[0].layer is not None}
+    refs, tests = (
+        {
+            n.tensor.size: n
+            for n in sorted(side.candidates(), key=lambda n: n.name in side.blank)
+            if n.layer is None and _is_array(n) and _has_values(n)
+        }
+        for side in pool.sides
+    )
+    for size in [size for size in refs if size in tests]:
+        if size not in usual or tests[size].name in pool.test.blank:
+            _pair_by_size(pool, [refs[size]], [tests[size]], f"each may be an output{_ADVICE}")
 
 
 def _pair_by_size(pool: Pool, refs: list[Node], tests: list[Node], why: str) -> None:
@@ -131,13 +149,13 @@ def _as_outputs(pool: Pool, ref: Node, test: Node) -> Pair | None:
         if not alike or ref.tensor.size != test.tensor.size:
             return None
     if fit(ref.tensor, test.tensor):
-        return Pair(ref.tensor, test.tensor, "position", _LAST)
+        return Pair(ref.tensor, test.tensor, "position", f"the runs end with these{_ADVICE}")
     (*rows, ours), (*other_rows, theirs) = (squeezed(n.tensor.shape) or (1,) for n in (ref, test))
     width = min(ours, theirs)
     if max(ours, theirs) > _PADDING * width or (rows and other_rows and rows != other_rows):
         return None
     recipe = partial(_unpadded, (ref.name, test.name), width)
-    why = f"{_LAST}; the first {width:,} columns are compared"
+    why = f"the runs end with these; the first {width:,} columns are compared"
     return Pair(*recipe(pool.ref.dump, pool.test.dump), "position", why, recipe=recipe)
 
 

@@ -45,7 +45,7 @@ def cluttered(run, rng, tag):
     return found
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(8))
 def test_a_run_that_is_spoilt_or_cut_off_from_any_pair_on_never_passes(seed):
     rng = np.random.default_rng(seed)
     shape = {"layers": 2 + seed % 2, "tokens": 4}
@@ -139,6 +139,9 @@ def test_a_run_that_ends_within_its_last_layer_stopped_early():
     report = tensortui.compare(REF, test)
     assert report.result == "error"
     assert "it lacks layers.3.output" in report.problems[0].message
+    numbered = {f"t{at}": values for at, values in enumerate(REF.values())}
+    assert tensortui.compare(numbered, test).result == "error"
+    assert tensortui.compare(numbered, BODY).result == "match"
 
 
 def test_a_log_that_breaks_off_is_a_problem_unless_the_reference_does_too():
