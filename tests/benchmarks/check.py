@@ -6,12 +6,11 @@ It downloads SmolLM2. SMOLLM2_GGUF names its conversion, and llama.cpp must be o
 import os
 import subprocess
 import sys
-from functools import partial
 
 from tensortui.cli.check import DECODE_STEPS
 from tensortui.recording.runners.request import DEFAULT_PROMPT
 from tests.benchmarks.table import ratio
-from tests.benchmarks.timing import TENSORTUI, best_times
+from tests.benchmarks.timing import TENSORTUI
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 _GENERATE = """
@@ -34,7 +33,19 @@ def rows(folder):
         "transformers": [sys.executable, "-c", _GENERATE, MODEL, DEFAULT_PROMPT, tokens],
         "llama.cpp": ["llama-completion", "-m", gguf, *options],
     }
-    run = partial(subprocess.run, capture_output=True, check=True)
-    times = best_times({name: partial(run, words) for name, words in commands.items()}, rounds=3)
-    plain = times["transformers"] + times["llama.cpp"]
-    yield ratio("check / running both models, SmolLM2-135M", times["check"], plain, at_most=3)
+    rounds = [{name: _times(words) for name, words in commands.items()} for _ in range(3)]
+    for clock, work in enumerate(
+        ["check / running both models, SmolLM2-135M", "the same in CPU time"]
+    ):
+        best = {name: min(times[name][clock] for times in rounds) for name in commands}
+        yield ratio(work, best["check"], best["transformers"] + best["llama.cpp"], at_most=3)
+
+
+def _times(words):
+    """Seconds on the clock, and of the CPU."""
+    before = os.times()
+    subprocess.run(words, capture_output=True, check=True)
+    _, _, user, system, elapsed = (
+        end - start for start, end in zip(before, os.times(), strict=True)
+    )
+    return elapsed, user + system
