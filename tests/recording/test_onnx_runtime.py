@@ -1,6 +1,9 @@
 """Models in the real ONNX Runtime."""
 
+import os
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -146,3 +149,23 @@ def test_an_exported_model_against_transformers(cli, llama):
     np.save("ids.npy", np.arange(20, 60))
     done = cli("check", "bert", "bad.onnx", "--input", "input_ids=ids.npy", "--json")
     assert done.report["first_divergence"]["ref"].startswith("encoder.layer.1.attention.output")
+
+
+def test_the_backends_leave_no_temporary_files(cli, llama, tmp_path):
+    (scratch := tmp_path / "empty").mkdir()
+    inherited = ("ORT_DISABLE_TELEMETRY", "TORCHINDUCTOR_CACHE_DIR")
+    env = {key: value for key, value in os.environ.items() if key not in inherited}
+    np.save("ids.npy", [1, 3])
+    model = write_onnx("decoder.onnx", DECODER, {"table": normal(999, 9)})
+    command = [
+        sys.executable,
+        "-m",
+        "tensortui",
+        "check",
+        llama,
+        model,
+        "--input=input_ids=ids.npy",
+    ]
+    done = subprocess.run(command, env=env | {"TMPDIR": str(scratch)}, capture_output=True)
+    assert b"comparing" in done.stderr
+    assert not list(scratch.iterdir())

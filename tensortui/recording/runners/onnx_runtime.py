@@ -18,6 +18,7 @@ from tensortui.recording.folder import Folder, emptied_folder, file_name
 from tensortui.recording.runners.onnx_inputs import first_feed, next_feed, token_ids
 from tensortui.recording.runners.request import Recorded, Request, failing_as, require_room
 
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # or it reports each run to its makers
 try:
     import onnx
     import onnxruntime

@@ -1,10 +1,11 @@
 """A Hugging Face model, run by transformers under `capture`."""
 
+import atexit
 import inspect
 import os
 import sys
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -25,6 +26,15 @@ try:
     from tensortui.recording.runners.transformers_calls import Calls
 except ImportError:
     raise UsageError(missing_extra("running a Hugging Face model", "transformers")) from None
+
+
+@atexit.register
+def _remove_empty_cache() -> None:
+    """Loading a model makes this temporary folder, although nothing is compiled."""
+    if "torchinductor_" in (folder := os.environ.get("TORCHINDUCTOR_CACHE_DIR", "")):
+        with suppress(OSError):
+            os.rmdir(folder)
+
 
 _DTYPES = {"f32": "float32", "f16": "float16", "bf16": "bfloat16"}
 _EXAMPLES = {
