@@ -33,11 +33,12 @@ def test_a_correct_port_passes_and_its_dumps_can_be_kept(cli, llama):
 
 def test_a_bug_is_named_in_your_own_command(cli, llama):
     gguf = write_gguf(llama, "bug.gguf", doubled="blk.1.ffn_down.weight")
-    done = cli("check", llama, "--json", "--", *completion(gguf))
+    script = ["sh", "-c", 'echo own output; exec "$@"', "sh"]
+    done = cli("check", llama, "--json", "--", *script, *completion(gguf))
     first = done.report["first_divergence"]
     assert (done.status, first["test"]) == (1, "ffn_out-1")
     assert first["ref"].startswith("model.layers.1.mlp")
-    assert "The old keeper" in done.err  # the command's own output
+    assert "own output" in done.err
     assert "tokenizers" not in done.err
 
 
@@ -101,5 +102,6 @@ def test_a_model_that_llama_cpp_refuses(cli, llama, tmp_path):
     gguf.write_bytes(gguf.read_bytes()[:-5000])
     done = cli("record", "out", gguf)
     assert done.status == 2
-    assert "failed to load model" in done.err
+    assert f"llama-completion -m {gguf}" in done.err
+    assert "exited with status 1" in done.err
     assert "--llama-cpp DIR" in cli("record", "out", gguf, "--llama-cpp", tmp_path).err

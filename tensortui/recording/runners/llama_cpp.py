@@ -1,6 +1,7 @@
 """A GGUF file, run by the user's llama.cpp programs."""
 
 import os
+import shlex
 import shutil
 import sys
 import tempfile
@@ -40,9 +41,10 @@ class GgufModel:
                 failed = False
                 raise
             finally:
-                log.seek(0)
-                for line in log.readlines()[-_LOG_LINES:] if failed else ():
-                    print(visible(line.rstrip()), file=sys.stderr)
+                if failed:  # with the command, since llama.cpp may exit before it has logged why
+                    log.seek(0)
+                    for line in [f"$ {shlex.join(command.words)}", *log.readlines()[-_LOG_LINES:]]:
+                        print(visible(line.rstrip()), file=sys.stderr)
 
     def placeholder(self, tokens: int) -> str:
         """A prompt of at most so many tokens, with those that a tokenizer may add."""
