@@ -9,6 +9,7 @@ from tensortui.core.boxes import Box, Index, Shape, unravel
 from tensortui.core.dtypes import Array
 from tensortui.core.progress import Progress
 from tensortui.core.views import reshape, select
+from tensortui.explain.analysis import Analysis
 from tensortui.measure.search import Mismatches
 from tensortui.measure.statistics import Statistics, statistics
 from tensortui.render.elements import elements, read_page
@@ -180,6 +181,18 @@ class Scene:
         if search is None:
             return None
         return self.jobs.ask("mismatches", search, search.locate, search.ref.size).value
+
+    @property
+    def notes(self) -> list[str]:
+        """What the report says of a pair after its findings. That takes more reading."""
+        judged, outcome = self.subject and self.subject.judged, self.snapshot.outcome
+        if not (judged and judged.differs and outcome and outcome.finished):
+            return []
+
+        def work(progress: Progress) -> list[str]:
+            return Analysis(outcome, every=True, progress=progress).notes(judged)
+
+        return self.jobs.ask("notes", judged, work).value or []
 
     # Its page. These are for a scene that has values.
 

@@ -40,6 +40,12 @@ async def test_a_stale_tail_is_on_the_first_screen(size):
 
 
 @in_loop
+async def test_without_a_finding_the_best_guess_is_shown():
+    async with exploring(normal(8, 256), normal(8, 256, seed=1), size=(80, 24)) as user:
+        assert "the values are unrelated" in user.text("diff")
+
+
+@in_loop
 async def test_a_small_tensor_is_one_page_on_a_small_screen():
     ref = normal(2, 3, 4)
     async with exploring(ref, -ref, size=(80, 24)) as user:

@@ -111,9 +111,9 @@ def _facts(outcome: Outcome) -> list[Spans]:
     facts = [
         labelled("rtol, atol", "{:g}, {:g}".format(*explicit)) if explicit else [],
         precision if not explicit and settings.precision != "auto" else [],
-        styled(f"{agreeing:,} agree", GOOD) if agreeing and outcome.first_divergence else [],
         styled(counted(faults, "fault"), WORST) if faults else [],
         styled(f"{after:,} after {'it' if faults == 1 else 'them'}", INHERITED) if after else [],
+        styled(f"{agreeing:,} agree", GOOD) if agreeing and outcome.first_divergence else [],
         labelled("noise up to", percent(outcome.noise)) if outcome.first and outcome.noise else [],
     ]
     return [fact for fact in facts if fact]

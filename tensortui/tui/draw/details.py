@@ -2,9 +2,6 @@
 
 from collections.abc import Iterator
 
-from tensortui.core.progress import Progress
-from tensortui.explain.analysis import Analysis
-from tensortui.judge.outcome import Outcome
 from tensortui.judge.verdict import Judged
 from tensortui.render import captions, summary
 from tensortui.render.spans import (
@@ -39,7 +36,7 @@ def _sections(scene: Scene) -> Iterator[tuple[str, list[Spans]]]:
     entry, subject, outcome = scene.entry, scene.subject, scene.snapshot.outcome
     width = min(_WIDEST, scene.layout.picture[0]) - 2
     if entry and subject and subject.judged and outcome:
-        yield "What", _verdict(scene, subject.judged, outcome)
+        yield "What", _verdict(scene, subject.judged)
     elif entry and entry.remark:
         yield "What", [styled(entry.remark, DOUBT)]
     for side, tensor in entry.sides.items() if entry and subject else ():
@@ -68,10 +65,7 @@ def _sections(scene: Scene) -> Iterator[tuple[str, list[Spans]]]:
         )
 
 
-def _verdict(scene: Scene, judged: Judged, outcome: Outcome) -> list[Spans]:
-    def notes(progress: Progress) -> list[str]:
-        return Analysis(outcome, every=True, progress=progress).notes(judged)
-
+def _verdict(scene: Scene, judged: Judged) -> list[Spans]:
     assert scene.subject
     findings, pair = scene.subject.findings, judged.pair
     best, others = scene.subject.finding, (findings.value or [])[1:]
@@ -84,7 +78,7 @@ def _verdict(scene: Scene, judged: Judged, outcome: Outcome) -> list[Spans]:
         *(labelled(f"{other.kind}:", other.message) for other in others),
         styled(findings.error, DOUBT) if findings.error else [],
         labelled(f"by the rule {judged.rule}:", judged.reason) if judged.rule else [],
-        *map(styled, scene.jobs.ask("picture", (judged.measured, "notes"), notes).value or []),
+        *map(styled, scene.notes),
         styled("   ".join(summary.figures(judged, mismatches))) if judged.metrics else [],
         labelled("aligned:", judged.aligned.description) if judged.aligned.description else [],
         styled(judged.measured.replicas, DOUBT) if judged.measured.replicas else [],

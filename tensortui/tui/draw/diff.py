@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tensortui.judge.verdict import Judged
+from tensortui.judge.verdict import Judged, Role
 from tensortui.render import captions, strips, summary
 from tensortui.render.elements import GRADES
 from tensortui.render.numbers import percent
@@ -19,12 +19,12 @@ from tensortui.render.spans import (
     Spans,
     at_most,
     exactly,
-    fitting,
     flowed,
     joined,
     labelled,
     side_by_side,
     styled,
+    width_of,
     wrapped,
 )
 from tensortui.render.tree_rows import judged_of
@@ -44,6 +44,8 @@ def diff_pane(scene: Scene) -> Framed:
     if subject is None:
         return Framed([], title)
     sentence = wrapped(_sentence(scene, subject), width)
+    if subject.findings.value == [] and subject.judged and subject.judged.role is Role.ORIGIN:
+        sentence += [line for note in scene.notes[:1] for line in wrapped(styled(note), width)]
     more = [Span("E", ACCENT), Span(" explains", QUIET)]
     if subject.described_only and scene.layout.sides == 1:  # the side that has no pane
         for side in subject.sides.keys() - {subject.side}:
@@ -103,7 +105,9 @@ def _legend(scene: Scene, subject: Subject, width: int) -> tuple[Spans, Spans]:
     grades = [
         styled(f">{times}×", style) for times, style in zip(GRADES, GRADE_STYLES[1:], strict=True)
     ]
-    rule = fitting([mark, styled(str(threshold), QUIET)], width - 2) or mark
+    rule = joined([mark, styled(str(threshold), QUIET)])
+    if width_of(rule) > width - 2:
+        return mark, []
     return rule, joined(grades, " ") if found and found.total and not threshold.exact else []
 
 

@@ -35,7 +35,7 @@ def help_lines(width: int) -> list[Spans]:
         for title, section in SECTIONS.items()
     }
     blocks = [_block(title, rows) for title, rows in (rows | {"Marks": _MARKS}).items()]
-    return _in_columns(blocks, width)
+    return _in_columns(blocks, width)[:-1]  # each block ends in an empty line
 
 
 def _block(title: str, rows: list[tuple[str, str, str]]) -> list[Spans]:
