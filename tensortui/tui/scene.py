@@ -17,6 +17,7 @@ from tensortui.render.geometry import Grid, Page
 from tensortui.render.numbers import USUAL_DIGITS, NumberFormat, telling_digits, whole_up_to
 from tensortui.render.outline import ItemKey, Outline, TreeEntry
 from tensortui.render.sheet import Arrangement, Highlight, Sheet
+from tensortui.render.spans import styled, wrapped
 from tensortui.render.tokens import token_text
 from tensortui.render.tree_rows import (
     BESIDE_A_FILE,
@@ -36,6 +37,7 @@ from tensortui.tui.viewport import Viewport
 _REMOTE_STATISTICS = 1 << 20  # elements that are worth fetching only to browse
 _BAR_FROM = 130  # columns, from which the tree asks for room for its bars
 _BAR = 9
+_LONGEST_HEADLINE = 3  # lines
 
 
 @dataclass(frozen=True)
@@ -76,8 +78,9 @@ class Scene:
         tree = self.outline.name_width + beside + BORDER
         sides = len(self.subject.sides) if self.subject else 1
         # A pass has no short form: what it assumed or left out must show.
-        long = not self.snapshot.first and len(self.snapshot.headline) + 4 > self.size[0]
-        return lay_out(self.state, self.size, 1 + long, tree, sides, self.comparing)
+        headline = "" if self.snapshot.first else self.snapshot.headline
+        top = min(_LONGEST_HEADLINE, len(wrapped(styled(f"= {headline}"), self.size[0] - 2)))
+        return lay_out(self.state, self.size, top, tree, sides, self.comparing)
 
     @property
     def left_width(self) -> int:

@@ -69,9 +69,9 @@ def top_lines(session: Session) -> list[Spans]:
     above: list[Spans] = []
     if outcome and snapshot.headline:
         text, colour = _headline(session, outcome, width - 4)
-        lines = wrapped(styled(text), width - 2) if scene.layout.top > 1 else [styled(text)]
-        texts = [plain(lines[0]), " ".join(map(plain, lines[1:]))][: len(lines)]
-        *above, left = (styled(f" {text} ", f"bold reverse {colour}") for text in texts)
+        top, words = scene.layout.top, list(map(plain, wrapped(styled(text), width - 2)))
+        texts = [*words[: top - 1], " ".join(words[top - 1 :])][: len(words)]
+        *above, left = (styled(f" {part} ", f"bold reverse {colour}") for part in texts)
     elif snapshot.complete and not scene.comparing:
         left = styled(f" {counted(len(snapshot.dumps['ref']), 'tensor')} ", "bold reverse")
     else:
