@@ -24,7 +24,7 @@ from tensortui.match.vote import vote
 from tensortui.run.names import crosswise, lies_within
 from tensortui.run.nodes import Node
 
-_BATCH = 256  # references whose distances are held at once
+_BATCH = 64  # references whose distances are held at once
 _WINDOW = 1536  # test tensors that each is held against; it keeps the cost linear
 _RIVALS = 4  # the most candidates of one tensor that are looked at more closely
 _LAYERS_TRIED = 3  # in so many layers, other layouts are tried for a tensor without a match

@@ -1,5 +1,6 @@
 """A few hundred values of each tensor, from which likeness is estimated for many pairs at once."""
 
+import mmap
 from dataclasses import dataclass, fields
 from functools import lru_cache
 
@@ -109,7 +110,9 @@ def probe(pool: Pool, wanted: list[list[Node]], progress: Progress) -> list[Prob
 def _read_side(
     pool: Pool, side: Side, nodes: list[Node], length: int, printed: bool, progress: Progress
 ) -> tuple[list[Node], Array]:
-    raw = np.empty((len(nodes), 3, length), np.float32)
+    # Anonymous pages go back to the system afterwards, where the allocator would keep them.
+    pages = mmap.mmap(-1, max(1, len(nodes)) * 3 * length * 4)
+    raw = np.frombuffer(pages, np.float32).reshape(-1, 3, length)
     kept: list[Node] = []
     first: dict[tuple[int, int], str] = {}
     for node in nodes:
