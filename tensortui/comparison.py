@@ -1,18 +1,25 @@
 """The comparison of two dumps: planned once, measured once, judged as often as needed."""
 
+from dataclasses import replace
+
+import numpy as np
+
 from tensortui.core.dump import Dump
 from tensortui.core.progress import SILENT, Progress
 from tensortui.core.settings import Settings
 from tensortui.judge.conventions import Settled, settle_layouts
 from tensortui.judge.judge import judge
 from tensortui.judge.outcome import Outcome
+from tensortui.judge.regression import compared
 from tensortui.match.pair import Pair
 from tensortui.match.ranks import fitted_plan
 from tensortui.match.steps.planning import plan_runs
 from tensortui.match.strict import as_stored
+from tensortui.match.trusted import ref_names
 from tensortui.measure.measured import Measured, measure_pair
 from tensortui.measure.stream import Executor
 from tensortui.measure.table import fill_table
+from tensortui.run.masks import masked_sides
 
 
 class Comparison:
@@ -20,6 +27,12 @@ class Comparison:
         self, ref: Dump, test: Dump, settings: Settings, progress: Progress = SILENT
     ) -> None:
         self.settings = settings
+        self.baseline: Comparison | None = None  # of the reference with a known-good run
+        if settings.trusted and (run := settings.trusted.run):
+            own = replace(settings, trusted=None, baseline=None, pairs=run.rules)
+            self.baseline = Comparison(run.ref, run.test, own, progress)
+        if settings.kept is not None:
+            ref, test = masked_sides(ref, test, settings.kept)
         if settings.kernel:  # its outputs are no steps and no tokens
             self.plan = as_stored(fitted_plan(ref, test, settings, progress)[2])
         else:
@@ -29,6 +42,10 @@ class Comparison:
 
     def reuse(self, earlier: "Comparison") -> None:
         """Take over what an earlier run measured of files that have not changed since."""
+        if not np.array_equal(self.settings.kept, earlier.settings.kept):  # type: ignore[arg-type]
+            return
+        if self.baseline and earlier.baseline:
+            self.baseline.reuse(earlier.baseline)
         known = {earlier._identity(pair): found for pair, found in earlier.measured.items()}
         for pair in self.plan.pairs:
             identity = self._identity(pair)
@@ -58,10 +75,24 @@ class Comparison:
         An explicit tolerance reads the suspect rows again, and the noise rule a few samples, once.
         """
         settings = settings or self.settings
+        trusted, of_baseline = self.settings.trusted, self._of_baseline(settings, progress)
+        if trusted and of_baseline:
+            trusted = compared(trusted, of_baseline.plan, of_baseline.judged)
         measured = [(p, self.measured[p]) for p in self.plan.pairs if p in self.measured]
         if settings.kernel:
             settled = [Settled(pair, found, None) for pair, found in measured]
         else:
             settled = settle_layouts(measured, self.plan.runs[0])
-        table = fill_table(settled, self.plan, settings, progress)
-        return Outcome(self.ref, self.test, settings, self.plan, judge(table, settings))
+        table = fill_table(settled, self.plan, settings, progress, trusted)
+        judged = judge(table, settings)
+        return Outcome(self.ref, self.test, settings, self.plan, judged, trusted, of_baseline)
+
+    def _of_baseline(self, settings: Settings, progress: Progress) -> Outcome | None:
+        """As far as this run has been measured."""
+        if self.baseline is None:
+            return None
+        names = {name for pair in self.measured for name in ref_names(pair)}
+        for pair in self.baseline.plan.pairs:
+            if not names.isdisjoint(ref_names(pair)):
+                self.baseline.measure(pair, progress)
+        return self.baseline.outcome(settings, progress)

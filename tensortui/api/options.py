@@ -16,6 +16,8 @@ class Options(TypedDict, total=False):
 
     precision: str
     kernel: bool
+    baseline: object  # a path, a report, or what may stand for a side
+    mask: object  # a path or an array
     rtol: float | None
     atol: float | None
     equal_nan: bool

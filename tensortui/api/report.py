@@ -44,6 +44,7 @@ class PairReport:
     rule: str | None = None
     expected: float | None = None
     position: int | None = None
+    baseline_error: float | None = None
     ulps: dict[str, Any] | None = None
 
 
@@ -66,6 +67,7 @@ class Report:
     assumed: str | None = None
     fork: int | None = None
     tokens: list[Choice] = field(default_factory=list, repr=False)
+    baseline: dict[str, list[str]] | None = field(default=None, repr=False)
 
     def __str__(self) -> str:
         return self._text
@@ -90,6 +92,7 @@ def make_report(analysis: Analysis) -> Report:
         unpaired=data["unpaired"],
         unchecked=data["unchecked"],
         assumed=outcome.assumed,
+        baseline=data["baseline"],
         fork=data["fork"],
         tokens=analysis.choices,
     )

@@ -5,13 +5,21 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
+from tensortui.api.report import Report
 from tensortui.core.arrays import from_array
+from tensortui.core.baseline import Baseline, TrustedRun
+from tensortui.core.dtypes import Mask, widen
 from tensortui.core.dump import Dump
-from tensortui.core.errors import UsageError
+from tensortui.core.errors import ReadError, UsageError
 from tensortui.core.names import Namer
 from tensortui.core.progress import SILENT, Progress
 from tensortui.core.settings import Settings, as_globs
+from tensortui.core.tensor import Tensor
+from tensortui.core.text import counted
 from tensortui.formats.order_file import with_given_order
+from tensortui.formats.saved_report import baseline_of, read_report
 from tensortui.formats.scan import open_dump
 from tensortui.formats.sides import reconciled
 from tensortui.formats.vocabulary import read_vocabulary
@@ -25,14 +33,18 @@ def make_settings(config: str | os.PathLike[str] | None = None, **given: Any) ->
 
         settings = read_config(os.fspath(config))
     given = {key: value for key, value in given.items() if value is not None}
+    if not isinstance(given.get("mask", ""), str | os.PathLike):
+        given["kept"] = _kept(from_array("mask", given.pop("mask")), "the mask")
+        settings = replace(settings, mask=None)
+    if not isinstance(given.get("baseline", ""), str | os.PathLike):
+        given["trusted"] = _trusted(given.pop("baseline"), settings)
+        settings = replace(settings, baseline=None)
     for key in given.keys() & {"include", "exclude"}:
         given[key] = as_globs(given[key])
-    for key in given.keys() & {"order", "tokenizer"}:
+    for key in given.keys() & {"order", "tokenizer", "baseline", "mask"}:
         given[key] = os.fspath(given[key])
-    if "precision" in given or given.get(
-        "kernel"
-    ):  # or the file's tolerance would silently outrank the flag
-        settings = replace(settings, rtol=None, atol=None)
+    if given.get("kernel") or given.keys() & {"precision", "baseline", "trusted"}:
+        settings = replace(settings, rtol=None, atol=None)  # or the file's would outrank the flag
     return replace(settings, **given)
 
 
@@ -76,4 +88,49 @@ def open_sides(
     if settings.tokenizer:
         vocabulary = read_vocabulary(settings.tokenizer)
         ref_dump = replace(ref_dump, vocabulary=lambda: vocabulary)
+    settings = with_files_read(settings, progress)
+    if (baseline := settings.trusted) and baseline.run:
+        ours, theirs, own = reconciled(ref_dump, baseline.run.test, settings)
+        run = TrustedRun(ours, theirs, own.pairs)
+        settings = replace(settings, trusted=replace(baseline, run=run))
     return reconciled(ref_dump, test_dump, settings)
+
+
+def with_files_read(settings: Settings, progress: Progress = SILENT) -> Settings:
+    """Those of the baseline and the mask."""
+    if settings.baseline is not None and settings.trusted is None:
+        settings = replace(settings, trusted=_trusted(settings.baseline, settings, progress))
+    if settings.mask is not None and settings.kept is None:
+        settings = replace(settings, kept=_kept(_mask_in(settings.mask), settings.mask))
+    return settings
+
+
+def _trusted(given: object, settings: Settings, progress: Progress = SILENT) -> Baseline:
+    if isinstance(given, Report):
+        return baseline_of("the baseline", [vars(pair) for pair in given.pairs])
+    if isinstance(given, str) and (saved := read_report(given)):
+        return saved
+    dump = open_side(given, "the baseline", settings, progress)
+    if not dump:
+        raise UsageError(str(next(iter(dump.problems), f"{dump.label}: holds no tensors")))
+    return Baseline(dump.label, run=TrustedRun(dump, dump, {}))  # the reference comes later
+
+
+def _mask_in(path: str) -> Tensor:
+    """A file of a model's inputs may hold more than the mask."""
+    dump = open_dump(path, Settings())
+    names = list(dump) if len(dump) == 1 else [name for name in dump if "mask" in name.lower()]
+    if dump.problems:
+        raise ReadError(*dump.problems[0])
+    if len(names) != 1:
+        raise ReadError(path, f"holds {counted(len(dump), 'tensor')}; a mask is one array")
+    return dump[names[0]]
+
+
+def _kept(mask: Tensor, label: str) -> Mask:
+    values = widen(np.asarray(mask)).squeeze()
+    if not (values >= 0).all():
+        raise UsageError(f"{label} has negative values or NaN; for an additive one, give mask == 0")
+    if not (values.ndim and values.any()):
+        raise UsageError(f"{label} must be an array that is 0 at the padding, and only there")
+    return np.asarray(values != 0)

@@ -158,6 +158,8 @@ def _comparing(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("comparing").add_argument
     add("--precision", choices=PRECISIONS, help="the lowest that the test side computes in")
     add("--kernel", action="store_true", default=None, help="each pair is one operation's output")
+    add("--baseline", metavar="PATH", help="a known-good test run, or its --json report")
+    add("--mask", metavar="FILE", help="an array such as attention_mask; where it is 0, skip")
     add("--rtol", type=float, metavar="R", help="instead of the noise rule: |test - ref| <= ...")
     add("--atol", type=float, metavar="A", help="... A + R * |ref| on every element")
     add("--equal-nan", action="store_true", default=None, help="NaN on both sides agrees")

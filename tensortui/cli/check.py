@@ -8,6 +8,7 @@ from pathlib import Path
 
 from tensortui.api.checking import record_both
 from tensortui.api.models import kind_of, runner_for
+from tensortui.api.sides import with_files_read
 from tensortui.cli import compare
 from tensortui.cli.inputs import opened
 from tensortui.cli.record import backends_of, request_of
@@ -33,6 +34,7 @@ def run(args: Namespace) -> int:
     ref = runner_for(args.ref, backends)
     steps = 0 if args.words else DECODE_STEPS if args.generate is None else args.generate
     request = request_of(args, [ref, test], steps)
+    settings = with_files_read(request.filters)  # a mistyped path must not cost a run
     with ExitStack() as cleanup:
         scratch = tempfile.TemporaryDirectory
         folder = Path(args.keep or cleanup.enter_context(scratch(prefix="tensortui-")))
@@ -42,7 +44,7 @@ def run(args: Namespace) -> int:
         elif disagreement:
             print_lines([(visible(disagreement), "bold yellow")])
         complain("comparing")
-        paths, settings = (folder / "ref", folder / "test"), request.filters
+        paths = folder / "ref", folder / "test"
         ref_side, test_side = paths if args.keep else (_labelled(p, settings) for p in paths)
         return compare.report(args, ref_side, test_side, settings)
 

@@ -3,10 +3,14 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from tensortui.core.errors import UsageError
 from tensortui.core.joins import Join, parse_join
+
+if TYPE_CHECKING:  # NumPy would slow `--help`
+    from tensortui.core.baseline import Baseline
+    from tensortui.core.dtypes import Mask
 
 PRECISIONS = ("auto", "f32", "f16", "tf32", "bf16", "q8", "fp8", "q4")  # fine to coarse
 
@@ -47,6 +51,11 @@ class Settings:
     tolerances: Mapping[str, Tolerance] = field(default_factory=dict)  # glob to tolerance
     joins: Mapping[str, str] = field(default_factory=dict)  # glob to the join of its ranks
     kernel: bool = False
+    baseline: str | None = None
+    mask: str | None = None
+    # What those two paths hold, or what was given in memory. No config has these.
+    trusted: "Baseline | None" = field(default=None, compare=False, repr=False)
+    kept: "Mask | None" = field(default=None, compare=False, repr=False)
 
     def __post_init__(self) -> None:
         if self.precision not in PRECISIONS:

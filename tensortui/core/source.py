@@ -57,7 +57,7 @@ class Source(ABC):
     """Sources are safe to read from several threads, and can be pickled."""
 
     dtype: DType  # of the blocks, in native byte order
-    complete = True  # every element is known
+    complete = True  # no element is missing, though a mask may make some unknown
     scattered = False  # neighbours lie far apart in storage, so larger blocks are cheaper
     sequential = False  # reads are cheap only in order, so threads would not help
 

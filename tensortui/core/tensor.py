@@ -49,6 +49,7 @@ class Tensor:
     op: Op | None = field(default=None, repr=False)
     step: int | None = field(default=None, repr=False)  # the call of the model, if recorded
     output: bool = field(default=False, repr=False)  # the writer says that the model returned it
+    masked: bool = field(default=False, repr=False)  # `--mask` makes some elements unknown
 
     @property
     def size(self) -> int:

@@ -12,6 +12,7 @@ from tensortui.explain.case import Case, rms
 from tensortui.explain.context import Surroundings, lookalike
 from tensortui.explain.finding import Finding
 from tensortui.explain.narrow_types import narrower_type
+from tensortui.explain.padding import padding
 from tensortui.judge.expected import GROWTH
 from tensortui.judge.judge import judge
 from tensortui.judge.outcome import Outcome
@@ -38,8 +39,10 @@ def notes(
             if not guesses and outcome.settings.kernel:
                 noisy = judged.rule == "rounding" and not _has_pattern(case)
                 guesses = narrower_type(case) if noisy else []
-            elif not guesses and first:
+            elif not guesses and first and not judged.entry.trusted:
                 guesses = _lower_precision(case)
+    if first and (padded := padding(judged, outcome)):
+        return padded
     return blame + guesses + doubts
 
 

@@ -11,7 +11,7 @@ _LONGEST = 50  # characters of up to four bytes, within the 255 that file system
 
 def input_files(settings: Settings, *dumps: Dump) -> list[str]:
     """Every file that was read for these dumps."""
-    files = [settings.order] if settings.order else []
+    files = [path for path in (settings.order, settings.baseline, settings.mask) if path]
     for dump in dumps:
         skipped = {os.path.join(dump.label, file.path) for file in dump.skipped}
         files += [dump.label, *(os.path.join(dump.label, n) for n in (ORDER_FILE, JOURNAL_FILE))]

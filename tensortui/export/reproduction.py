@@ -8,6 +8,7 @@ from tensortui.core.arrays import from_array
 from tensortui.core.boxes import Index
 from tensortui.core.dump import Dump
 from tensortui.core.errors import UsageError
+from tensortui.core.float_types import kernel_type
 from tensortui.core.names import Namer
 from tensortui.core.progress import Progress
 from tensortui.core.settings import Settings, Tolerance
@@ -48,11 +49,17 @@ def of_pair(outcome: Outcome, judged: Judged, around: Index, progress: Progress)
         add(before, excerpts.of_pair(before, _same_rows(before, judged, around, progress)))
     sums = excerpts.of_sums(judged) if judged.by_sum else None
     add(judged, sums or excerpts.of_pair(judged, around))
-    return _tuned(parts, outcome.settings)
+    run = outcome.settings
+    if run.kernel and run.precision == "auto":  # an excerpt in bf16 is written as f32
+        stored = kernel_type(judged.pair.ref, judged.pair.test, "auto").name
+        run = replace(run, precision="bf16") if stored == "bf16" else run
+    return _tuned(parts, run)
 
 
 def of_unpaired(outcome: Outcome, names: Divergence) -> Reproduction:
     ref, test = outcome.ref.tensors.get(names.ref or ""), outcome.test.tensors.get(names.test or "")
+    if ref is None and test is None:
+        raise UsageError(f"neither side has {names.ref}, so there is nothing to put in a bundle")
     name = suggested_name(names.ref or names.test or "")
     part = Part(name, names, excerpts.of_unpaired(ref, test), True)
     return Reproduction([part], Settings(require_all=True), [])
@@ -80,7 +87,9 @@ def _tuned(parts: list[Part], run: Settings) -> Reproduction:
         for part in parts
         if (tolerance := run.tolerance_for(*filter(None, part.names)))
     }
-    settings = Settings(run.precision, equal_nan=run.equal_nan, tolerances=tolerances)
+    settings = Settings(
+        run.precision, equal_nan=run.equal_nan, tolerances=tolerances, kernel=run.kernel
+    )
     comparison, tuned = Comparison(_dump(parts, "ref"), _dump(parts, "test"), settings), []
     comparison.measure_all()
     for at, part in enumerate(parts):

@@ -20,7 +20,7 @@ class Values:
     def __init__(self, tensor: Tensor, progress: Progress) -> None:
         self.tensor = tensor
         self.progress = progress
-        self.unknown = 0 if tensor.source.complete else self._count_unknown()
+        self.unknown = 0 if tensor.source.complete and not tensor.masked else self._count_unknown()
         self.warnings: list[str] = []
 
     def _count_unknown(self) -> int:

@@ -28,13 +28,15 @@ _KINDS: dict[str, tuple[tuple[type, ...], str]] = {
     "require_all": ((bool,), "true or false"),
     "order": ((str,), "a path in quotes"),
     "tokenizer": ((str,), "a path in quotes"),
+    "baseline": ((str,), "a path in quotes"),
+    "mask": ((str,), "a path in quotes"),
     "raw": ((str,), "text in quotes"),
     "pairs": ((dict,), "a table"),
     "layout": ((dict,), "a table"),
     "join": ((dict,), "a table"),
     "tolerance": ((dict,), "a table"),
 }
-_PATHS = ("order", "tokenizer")  # relative to the config
+_PATHS = ("order", "tokenizer", "baseline", "mask")  # relative to the config
 _FIELDS = {"layout": "layouts", "join": "joins", "tolerance": "tolerances"}
 
 
@@ -116,7 +118,7 @@ def config_text(settings: Settings, path: str) -> str:
     table = {
         keys.get(field.name, field.name): getattr(settings, field.name)
         for field in fields(settings)
-        if getattr(settings, field.name) != getattr(defaults, field.name)
+        if field.compare and getattr(settings, field.name) != getattr(defaults, field.name)
     }
     for key in _PATHS:
         if named := getattr(settings, key):

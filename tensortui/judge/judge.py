@@ -11,6 +11,7 @@ from tensortui.core.text import counted
 from tensortui.judge import faults
 from tensortui.judge.expected import GROWTH, STEEPEST, Expected, expected_error
 from tensortui.judge.one_operation import KERNEL_RULES, expected_of_operation
+from tensortui.judge.regression import BASELINE_RULES, expected_of_baseline
 from tensortui.judge.rules import RULES, Breach, Rule, Trial
 from tensortui.judge.upstream import Reach, Upstream, severity
 from tensortui.judge.verdict import Judged, Role, Verdict, described_only
@@ -55,9 +56,10 @@ def _in_order(
     upstream = Upstream()
     for at, entry in enumerate(table):
         reach = upstream.reach(entry)
+        own_rules = BASELINE_RULES if entry.trusted else rules
         if settings.kernel:  # its inputs are equal
             reach = reach._replace(noise=0.0, far_noise=0.0, detail=0.0, fault=None)
-        judged = _judged(entry, table[at + 1 : at + 3], reach, settings, rules)
+        judged = _judged(entry, table[at + 1 : at + 3], reach, settings, own_rules)
         if entry is start:
             reason = f"the error goes from {judged.noise:.2g} to {judged.error:.2g}, and grows on"
             judged = _breached(judged, "drift", Breach(reason, STEEPEST * judged.noise))
@@ -107,7 +109,8 @@ def _judged(
         return base.differing("shape", measured.aligned.description)
 
     expected = _expected(entry, metrics, reach, settings)
-    exact = metrics.whole_numbers and not _quantised(entry, settings)
+    inexact = _quantised(entry, settings) or (entry.trusted and entry.trusted.error)
+    exact = metrics.whole_numbers and not inexact
     level = 0.0 if exact else expected.error
     threshold = entry.tolerance or Threshold(metrics, level, level, 0.0, settings.equal_nan)
     base = Judged(
@@ -134,6 +137,8 @@ def _judged(
 
 
 def _expected(entry: Entry, metrics: Metrics, reach: Reach, settings: Settings) -> Expected:
+    if entry.trusted:
+        return expected_of_baseline(entry, metrics, settings)
     if settings.kernel:
         return expected_of_operation(entry, metrics, reach, settings.precision)
     return expected_error(entry, metrics, reach, PRECISION[settings.precision])

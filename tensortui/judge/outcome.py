@@ -6,11 +6,13 @@ from functools import cached_property
 from itertools import takewhile
 from typing import Literal
 
+from tensortui.core.baseline import Baseline
 from tensortui.core.dump import Dump, Problem
 from tensortui.core.settings import Settings
 from tensortui.core.text import counted
 from tensortui.judge.coverage import Coverage, Divergence
 from tensortui.judge.expected import assumed_precision
+from tensortui.judge.regression import Changes, baseline_problems, changes, lost_pairs
 from tensortui.judge.upstream import severity
 from tensortui.judge.verdict import Judged, Role
 from tensortui.match.pair import Pair
@@ -27,6 +29,8 @@ class Outcome:
     settings: Settings
     plan: Plan
     judged: list[Judged]  # in execution order; during a scan, the pairs measured so far
+    baseline: Baseline | None = None
+    of_baseline: "Outcome | None" = None  # its own, if it is a run
 
     @cached_property
     def by_pair(self) -> dict[Pair, Judged]:
@@ -99,12 +103,20 @@ class Outcome:
         """The precision that `auto` had to assume, as the stored types do not explain the noise."""
         if self.settings.precision != "auto" or self.settings.kernel:
             return None
-        return assumed_precision(self.judged)
+        return assumed_precision([judged for judged in self.judged if not judged.entry.trusted])
 
     @cached_property
     def missing(self) -> dict[Divergence, str]:
         """Unpaired tensors that count as a divergence, and why."""
-        return Coverage(self.ref, self.test, self.settings, self.plan).missing()
+        found = Coverage(self.ref, self.test, self.settings, self.plan).missing()
+        lost = self.changes.lost if self.changes else []
+        return found | {Divergence(name, None): "it had a pair in the baseline" for name in lost}
+
+    @cached_property
+    def changes(self) -> Changes | None:
+        if self.baseline is None:
+            return None
+        return changes(self.judged, lost_pairs(self.baseline, self.plan, self.settings))
 
     @property
     def unchecked(self) -> list[str]:
@@ -127,7 +139,8 @@ class Outcome:
 
     @cached_property
     def problems(self) -> list[Problem]:
-        return Coverage(self.ref, self.test, self.settings, self.plan).problems(self.judged)
+        found = Coverage(self.ref, self.test, self.settings, self.plan).problems(self.judged)
+        return found + (baseline_problems(self.baseline, self.judged) if self.baseline else [])
 
     @property
     def notes(self) -> list[str]:

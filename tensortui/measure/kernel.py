@@ -27,14 +27,13 @@ def add_block(
 ) -> Totals:
     """Add flat blocks that begin at position `start` to `rows`, the sums of the rows they touch."""
     ref_type, test_type = _native_type(ref.dtype), _native_type(test.dtype)
-    if KERNEL == "numpy" or known is not None or ref_type is None or test_type is None:
+    if KERNEL == "numpy" or ref_type is None or test_type is None:
         return numpy_kernel.add_block(ref, test, known, start, row_length, rows)
     ref = np.ascontiguousarray(ref, None if ref_type else np.float32)
     test = np.ascontiguousarray(test, None if test_type else np.float32)
-    portable = KERNEL == "portable"
-    return Totals._make(
-        _extension.add_block(ref, ref_type, test, test_type, start, row_length, rows, portable)
-    )
+    flags = b"" if known is None else np.ascontiguousarray(known)
+    sides, portable = (ref, ref_type, test, test_type), KERNEL == "portable"
+    return Totals._make(_extension.add_block(*sides, flags, start, row_length, rows, portable))
 
 
 @cache

@@ -121,7 +121,7 @@ def _transposed(pair: Pair, aligned: Aligned) -> Aligned | None:
 
 def _sums(aligned: Aligned, progress: Progress) -> tuple[PrintedSum, PrintedSum] | None:
     sides = aligned.ref, aligned.test
-    if not all(side.printed_sum or side.source.complete for side in sides):
+    if any(side.masked or not (side.printed_sum or side.source.complete) for side in sides):
         return None
     ref, test = (side.printed_sum or _exact_sum(side, progress) for side in sides)
     return ref, test

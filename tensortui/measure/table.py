@@ -5,6 +5,7 @@ from collections import defaultdict, deque
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from tensortui.core.baseline import Baseline, TrustedPair
 from tensortui.core.dtypes import Array
 from tensortui.core.dump import Problem
 from tensortui.core.errors import ReadError
@@ -14,6 +15,7 @@ from tensortui.core.progress import Progress
 from tensortui.core.settings import Settings
 from tensortui.match.pair import Pair
 from tensortui.match.plan import Plan
+from tensortui.match.trusted import Counterparts
 from tensortui.measure.measured import Measured
 from tensortui.measure.patterns import CloseLook
 from tensortui.measure.threshold import MOSTLY_GAIN, Threshold
@@ -42,6 +44,8 @@ class Entry:
     look: CloseLook | None = None  # where the error is new
     tie: Tie | None = None
     ulps: Ulps | None = None  # of a kernel
+    trusted: TrustedPair | None = None  # the same tensor in the baseline
+    trusted_inputs: float = 0.0  # the largest error that its inputs had there
     tolerance: Threshold | None = None  # the user's
     beyond_tolerance: int = 0  # elements
     beyond_by_token: Array | None = None
@@ -57,10 +61,13 @@ def fill_table(
     plan: Plan,
     settings: Settings,
     progress: Progress,
+    baseline: Baseline | None = None,
 ) -> list[Entry]:
     """Reads samples where an error is new, and suspect rows for a tolerance: each only once."""
     table = [Entry(*row) for row in measured]
     _link(table, plan)
+    if baseline:
+        _add_baseline(table, Counterparts(baseline, plan.pairs))
     for entry in table:
         if plan.generation and entry.pair.names == plan.generation.shows_fork:
             entry.fork = plan.generation.fork
@@ -70,6 +77,13 @@ def fill_table(
         except ReadError as error:
             entry.measured = replace(entry.measured, problem=Problem(error.path, error.cause))
     return table
+
+
+def _add_baseline(table: list[Entry], counterparts: Counterparts) -> None:
+    for entry in table:
+        entry.trusted = counterparts.of(entry.pair)
+        inputs = (table[at].trusted for at in entry.inputs)
+        entry.trusted_inputs = max((found.error or 0.0 for found in inputs if found), default=0.0)
 
 
 def _complete(entry: Entry, inputs: list[Entry], settings: Settings, progress: Progress) -> None:

@@ -10,6 +10,7 @@ def add_block(
     ref_type: int,
     test: NDArray[Any],
     test_type: int,
+    known: NDArray[Any] | bytes,  # empty if all are
     start: int,
     row_length: int,
     rows: NDArray[Any],

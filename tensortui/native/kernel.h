@@ -19,16 +19,17 @@ typedef struct {
 } Row;
 
 typedef struct {
-    long long ref_nan, test_nan, both_nan, ref_inf, test_inf, same_inf;
+    long long known, ref_nan, test_nan, both_nan, ref_inf, test_inf, same_inf;
     double ref_sum, test_sum, abs_diff, ref_min, test_min, ref_max, test_max;
     bool fractional;
     double peak;
     long long peak_at;
 } Totals;
 
-/* Add `count` elements that begin at flat position `start` to the rows that they touch. */
-typedef Totals Pass(Side ref, Side test, int64_t count, int64_t start, int64_t row_length,
-                    Row *rows);
+/* Add `count` elements that begin at flat position `start` to the rows that they touch.
+ * `known` is NULL, or has 0 for each element to leave out and 1 for the others. */
+typedef Totals Pass(Side ref, Side test, const uint8_t *known, int64_t count, int64_t start,
+                    int64_t row_length, Row *rows);
 
 Pass pass_portable, pass_avx2;
 

@@ -18,33 +18,35 @@ static bool fits(Py_buffer *buffer, int type, int64_t count) {
 }
 
 static PyObject *add_block(PyObject *module, PyObject *args) {
-    Py_buffer ref, test, rows;
+    Py_buffer ref, test, known, rows;
     int ref_type, test_type, portable;
     long long start, row_length;
-    if (!PyArg_ParseTuple(args, "y*iy*iLLw*p", &ref, &ref_type, &test, &test_type, &start,
+    if (!PyArg_ParseTuple(args, "y*iy*iy*LLw*p", &ref, &ref_type, &test, &test_type, &known, &start,
                           &row_length, &rows, &portable))
         return NULL;
 
     PyObject *result = NULL;
     long long count = ref.len / width(ref_type);
     if (!fits(&ref, ref_type, count) || !fits(&test, test_type, count) || start < 0 ||
-        row_length < 1 ||
+        row_length < 1 || (known.len && known.len != count) ||
         (start % row_length + count - 1) / row_length >= rows.len / (Py_ssize_t)sizeof(Row)) {
         PyErr_SetString(PyExc_ValueError, "the blocks and the rows do not fit each other");
     } else {
         Totals t;
         Py_BEGIN_ALLOW_THREADS
         t = (portable ? pass_portable : fastest)((Side){ref.buf, ref_type},
-                                                 (Side){test.buf, test_type}, count, start,
+                                                 (Side){test.buf, test_type},
+                                                 known.len ? known.buf : NULL, count, start,
                                                  row_length, rows.buf);
         Py_END_ALLOW_THREADS
-        result = Py_BuildValue("LLLLLLLdddddddOdL", count, t.ref_nan, t.test_nan, t.both_nan,
+        result = Py_BuildValue("LLLLLLLdddddddOdL", t.known, t.ref_nan, t.test_nan, t.both_nan,
                                t.ref_inf, t.test_inf, t.same_inf, t.ref_sum, t.test_sum,
                                t.abs_diff, t.ref_min, t.test_min, t.ref_max, t.test_max,
                                t.fractional ? Py_True : Py_False, t.peak, t.peak_at);
     }
     PyBuffer_Release(&ref);
     PyBuffer_Release(&test);
+    PyBuffer_Release(&known);
     PyBuffer_Release(&rows);
     return result;
 }

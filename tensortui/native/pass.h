@@ -71,6 +71,28 @@ INLINE Chunk chunk_at(Side ref, Side test, int64_t first, int count, Buffers *bu
                    decoded(test, first, count, buffers->test), (count + LANES - 1) / LANES};
 }
 
+INLINE int count_unknown(const uint8_t *known, int count) {
+    if (!known || !memchr(known, 0, count)) return 0;
+    if (!memchr(known, 1, count)) return count;
+    uint16_t sum = 0;
+    for (int at = 0; at < count; at++) sum += known[at];
+    return count - sum;
+}
+
+/* With NaN for the unknown elements, as for those that fill up the last vector. */
+INLINE Chunk only_known(Chunk chunk, const uint8_t *known, int count, Buffers *buffers) {
+    _Alignas(64) int32_t nan[CHUNK];
+    for (int at = 0; at < count; at++) nan[at] = known[at] - 1; /* all bits set is a NaN */
+    for (int at = count; at < chunk.vectors * LANES; at++) nan[at] = 0;
+    for (int at = 0; at < chunk.vectors; at++) {
+        Mask unknown;
+        memcpy(&unknown, nan + at * LANES, sizeof unknown);
+        buffers->ref[at] = (Floats)((Mask)chunk.ref[at] | unknown);
+        buffers->test[at] = (Floats)((Mask)chunk.test[at] | unknown);
+    }
+    return (Chunk){buffers->ref, buffers->test, chunk.vectors};
+}
+
 INLINE Extremes stretched(Extremes old, Floats x) {
     return (Extremes){lower(x, old.min), higher(x, old.max)};
 }
@@ -178,8 +200,8 @@ INLINE int find_peak(Chunk chunk, double peak) {
     return 0;
 }
 
-TARGET Totals PASS(Side ref, Side test, int64_t count, int64_t start, int64_t row_length,
-                   Row *row) {
+TARGET Totals PASS(Side ref, Side test, const uint8_t *known, int64_t count, int64_t start,
+                   int64_t row_length, Row *row) {
     Totals totals = {.peak = -1, .peak_at = -1};
     Extremes of_ref = {(Floats){0} + INFINITY, (Floats){0} - INFINITY}, of_test = of_ref;
     Buffers floats, clean;
@@ -188,24 +210,30 @@ TARGET Totals PASS(Side ref, Side test, int64_t count, int64_t start, int64_t ro
     for (int64_t done = 0; done < count;) {
         int size = smaller(CHUNK, smaller(left_in_row, count - done));
         if (size > LANES) size -= size % LANES; /* padding is slow, so the rest goes alone */
-        Chunk chunk = chunk_at(ref, test, done, size, &floats);
+        int unknown = count_unknown(known ? known + done : NULL, size);
+        if (unknown < size) {
+            Chunk chunk = chunk_at(ref, test, done, size, &floats);
+            if (unknown) chunk = only_known(chunk, known + done, size, &floats);
 
-        /* After a chunk without NaN or infinity, bet on another. */
-        Sums sums = nonfinite ? (Sums){0} : summed(chunk, of_ref, of_test);
-        if (!nonfinite && isfinite(total(sums.diff_squares))) {
-            of_ref = sums.of_ref, of_test = sums.of_test;
-        } else {
-            nonfinite = size - keep_finite(chunk, &clean, &of_ref, &of_test);
-            if (nonfinite) count_nonfinite(chunk, size, &totals);
-            chunk.ref = clean.ref, chunk.test = clean.test;
-            sums = summed(chunk, of_ref, of_test);
+            /* After a chunk without NaN or infinity, bet on another. */
+            bool bet = !nonfinite && !unknown;
+            Sums sums = bet ? summed(chunk, of_ref, of_test) : (Sums){0};
+            if (bet && isfinite(total(sums.diff_squares))) {
+                of_ref = sums.of_ref, of_test = sums.of_test;
+            } else {
+                nonfinite = size - unknown - keep_finite(chunk, &clean, &of_ref, &of_test);
+                if (nonfinite) count_nonfinite(chunk, size - unknown, &totals);
+                chunk.ref = clean.ref, chunk.test = clean.test;
+                sums = summed(chunk, of_ref, of_test);
+            }
+            double peak = add_sums(&sums, row, &totals);
+            int finite = size - unknown - nonfinite;
+            totals.known += size - unknown;
+            row->finite += finite;
+            row->nonfinite += nonfinite;
+            if (!totals.fractional) totals.fractional = any_fraction(chunk);
+            if (finite && peak > totals.peak) totals.peak = peak, worst = done, worst_size = size;
         }
-        double peak = add_sums(&sums, row, &totals);
-        row->finite += size - nonfinite;
-        row->nonfinite += nonfinite;
-        if (!totals.fractional) totals.fractional = any_fraction(chunk);
-        if (nonfinite < size && peak > totals.peak)
-            totals.peak = peak, worst = done, worst_size = size;
 
         done += size;
         left_in_row -= size;
@@ -215,6 +243,7 @@ TARGET Totals PASS(Side ref, Side test, int64_t count, int64_t start, int64_t ro
     report_extremes(of_test, &totals.test_min, &totals.test_max);
     if (worst_size) {
         Chunk chunk = chunk_at(ref, test, worst, worst_size, &floats);
+        if (known) chunk = only_known(chunk, known + worst, worst_size, &floats);
         totals.peak_at = start + worst + find_peak(chunk, totals.peak);
     }
     return totals;

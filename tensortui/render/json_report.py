@@ -77,6 +77,7 @@ def _comparison_json(analysis: Analysis, pairs: list[Json]) -> Json:
         "noise": strict(outcome.noise),
         "first_divergence": _first_json(analysis),
         "assumed": outcome.assumed,
+        "baseline": outcome.changes and outcome.changes._asdict(),
         "fork": generation and generation.fork,
         "tokens": [
             choice._asdict() | {"kl": strict(choice.kl), "margin": strict(choice.margin)}
@@ -137,6 +138,7 @@ def _pair_json(judged: Judged, analysis: Analysis) -> Json:
         "mean_abs": metrics and strict(metrics.mean_abs),
         "rel_l2": metrics and strict(metrics.rel_l2),
         "cosine": metrics and strict(metrics.cosine),
+        "baseline_error": judged.entry.trusted and judged.entry.trusted.error,
         "ulps": _ulps_json(judged),
         "findings": [
             {"kind": str(found.kind), "message": found.message, "residual": strict(found.residual)}

@@ -33,6 +33,7 @@ def report_lines(analysis: Analysis) -> list[Line]:
     if analysis.every and analysis.choices:
         lines += [Line(""), *map(Line, tokens.choice_table(analysis))]
     lines += [Line(""), Line(overview(outcome)), *map(Line, tokens.summary_lines(analysis))]
+    lines += map(Line, since_baseline(analysis) + mask_line(outcome))
     lines += [Line(text, "red") for text in later_origins(analysis)]
     lines += [Line(text, "dim") for text in precision_note(analysis) + not_compared(analysis)]
     return [Line(visible(text), style) for text, style in lines]
@@ -78,6 +79,38 @@ def overview(outcome: Outcome) -> str:
     if len(outcome.judged) > 1:
         parts.append(f"order: {outcome.plan.leader.order}")
     return "   ".join(parts)
+
+
+def since_baseline(analysis: Analysis) -> list[str]:
+    outcome = analysis.outcome
+    if outcome.baseline is None or outcome.changes is None:
+        return []
+    titles = "worse", "better", "no longer paired", "not in it"
+    groups = [(title, names) for title, names in zip(titles, outcome.changes, strict=True) if names]
+    lines = [
+        f"since {outcome.baseline.label}:{'' if groups else ' no error has doubled or halved'}"
+    ]
+    for title, names in groups:
+        listed = [_with_change(name, outcome) for name in _shortened(names, analysis.every)]
+        lines.append(f"  {title} ({len(names):,}): {', '.join(listed)}")
+    return lines
+
+
+def _with_change(name: str, outcome: Outcome) -> str:
+    judged = outcome.by_name[0].get(name)
+    if judged is None or judged.entry.trusted is None:
+        return name
+    return f"{name} {summary.brief(judged.entry.trusted.error)} → {summary.error_text(judged)}"
+
+
+def mask_line(outcome: Outcome) -> list[str]:
+    masked = [j for j in outcome.judged if j.pair.ref.masked or j.pair.test.masked]
+    if not masked:
+        return []
+    size = sum(judged.aligned.ref.size for judged in masked)
+    share = 1 - sum(judged.metrics.compared for judged in masked if judged.metrics) / size
+    pairs = f"{len(masked):,} of {counted(len(outcome.judged), 'pair')}"
+    return [f"the mask applies to {pairs}, and leaves out {share:.0%} of their elements"]
 
 
 def shown_pairs(analysis: Analysis) -> list[Judged]:

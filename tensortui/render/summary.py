@@ -78,6 +78,7 @@ def answer(outcome: Outcome) -> str:
     if agreeing:
         noise = f" above noise of {brief(outcome.noise)}" if outcome.noise else ""
         explicit = outcome.settings.tolerance_for() is not None
+        noise = " from the baseline" if outcome.baseline else noise
         bound = " beyond the tolerance" if explicit else noise
         pairs = counted(agreeing, "pair") + tokens.extent(outcome)
         return f"no divergence{bound} in {pairs}{_provisos(outcome)}{rest}"

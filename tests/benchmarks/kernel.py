@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from dataclasses import replace
 from functools import partial
 from importlib.util import find_spec
 
@@ -9,10 +10,12 @@ import numpy as np
 from ml_dtypes import bfloat16
 
 import tensortui
-from tensortui.core.views import transpose
+from tensortui.core.dump import Dump
+from tensortui.core.views import reshape, transpose
 from tensortui.measure.metrics import measure
 from tensortui.measure.search import Search
 from tensortui.measure.threshold import Threshold
+from tensortui.run.masks import masked_sides
 from tests.benchmarks.inputs import close_pair
 from tests.benchmarks.table import ratio
 from tests.benchmarks.timing import best_times
@@ -47,6 +50,11 @@ def variants(folder, plain):
     yield "bf16", 1.3, one_thread(ref.astype(bfloat16), test.astype(bfloat16))
     masked = np.random.default_rng(0).integers(2, size=ref.shape, dtype=bool)
     yield "half -inf", 2.2, one_thread(*(np.where(masked, -np.inf, side) for side in (ref, test)))
+    lengths = np.random.default_rng(0).integers(128, 513, (16, 1))
+    for name, shape in ("states", (16, 512, SIDE)), ("scores", (16, 16, 512, 512)):
+        sides = (Dump("", {name: replace(reshape(side, shape), name=name)}) for side in plain)
+        padded = [side[name] for side in masked_sides(*sides, np.arange(512) < lengths)]
+        yield f"{name} under --mask", 1.3, partial(measure, *padded, executor=map)
     turned = transpose(*saved(folder, "variant", [test.T.copy()]), (1, 0))
     yield "one side transposed", 6, partial(measure, plain[0], turned, executor=map)
     yield "f64 reference (NumPy)", None, one_thread(ref.astype(np.float64), test)

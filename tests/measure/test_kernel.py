@@ -37,14 +37,14 @@ def unaligned(values, dtype, shift):
     return np.frombuffer(bytes(shift) + data, numpy_dtype(dtype), offset=shift)
 
 
-def assert_kernels_agree(build, ref, test, start=0, row_length=64):
+def assert_kernels_agree(build, ref, test, start=0, row_length=64, known=None):
     count = (start % row_length + len(ref) - 1) // row_length + 1
     rows, wanted_rows = np.zeros((2, count, len(sums.COLUMNS)))
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(kernel, "KERNEL", build)
         patch.setattr(kernel, "numpy_kernel", None)  # no falling back
-        found = kernel.add_block(ref, test, None, start, row_length, rows)
-    wanted = numpy_kernel.add_block(ref, test, None, start, row_length, wanted_rows)
+        found = kernel.add_block(ref, test, known, start, row_length, rows)
+    wanted = numpy_kernel.add_block(ref, test, known, start, row_length, wanted_rows)
 
     rounded = {"ref_sum": 0, "test_sum": 0, "abs_diff": 0}
     assert found._replace(**rounded) == wanted._replace(**rounded)
@@ -84,6 +84,9 @@ def test_c_gives_what_numpy_gives(build, seed, size, types, scale, special, star
     ref = unaligned(ref, types[0], random.integers(4))
     test = unaligned(test, types[1], random.integers(4))
     assert_kernels_agree(build, ref, test, start, row_length)
+    run = random.choice([1, 5, 3000])
+    known = (random.random(size // run + 1) < 0.6).repeat(run)[:size]
+    assert_kernels_agree(build, ref, test, start, row_length, known)
 
 
 @needs_c
