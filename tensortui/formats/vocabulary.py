@@ -16,7 +16,7 @@ from tensortui.storage.listing import list_files
 
 TOKENIZER_FILE = "tokenizer.json"
 _MAX_BYTES = 1 << 28
-_DAMAGE = (ValueError, TypeError, LookupError, AttributeError, RecursionError)
+_DAMAGE = (ValueError, TypeError, LookupError, AttributeError, RecursionError, OverflowError)
 _BYTE = re.compile(r"<0x([0-9A-F]{2})>")
 # Byte-level BPE spells the bytes that do not print as the letters from U+0100 on.
 _PRINTING = [*range(33, 127), *range(161, 173), *range(174, 256)]

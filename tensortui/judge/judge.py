@@ -68,7 +68,7 @@ def _in_order(
             judged = _by_token(judged, reach, settings)
         if judged.differs:
             earlier = [upstream.judged[place] for place in entry.earlier]
-            sooner = judged.position is not None and judged.position < first_wrong
+            sooner = judged.onset is not None and judged.onset < first_wrong
             origin = None if sooner else _origin(judged, reach.fault, earlier)
             judged = replace(judged, role=Role.INHERITED if origin else Role.ORIGIN, origin=origin)
         upstream.add(judged, reach)

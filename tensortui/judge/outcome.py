@@ -66,7 +66,10 @@ class Outcome:
     def origins(self) -> list[Judged]:
         """By their first wrong token, and then in execution order."""
         origins = [judged for judged in self.judged if judged.role is Role.ORIGIN]
-        return sorted(origins, key=lambda judged: judged.position or 0)
+        onsets, latest = {}, 0
+        for judged in origins:  # one without tokens stays behind the origin before it
+            latest = onsets[judged] = latest if judged.onset is None else judged.onset
+        return sorted(origins, key=onsets.__getitem__)
 
     @cached_property
     def first(self) -> Judged | None:

@@ -14,6 +14,7 @@ from tensortui.measure.search import Search
 from tensortui.measure.table import Entry
 from tensortui.measure.threshold import Threshold
 from tensortui.measure.ties import Tie
+from tensortui.run.series import Holds
 
 
 class Verdict(StrEnum):
@@ -52,6 +53,12 @@ class Judged:
         if self.wrong_tokens is None or self.pair.tokens is None:
             return None
         return int(self.pair.tokens.positions[self.wrong_tokens.argmax()])
+
+    @property
+    def onset(self) -> int | None:
+        """Where it went wrong. A row of a cache may have changed at any later position."""
+        series = self.pair.tokens.series if self.pair.tokens else None
+        return None if any(one.holds is Holds.CACHE for one in series or ()) else self.position
 
     def differing(self, rule: str, reason: str) -> "Judged":
         return replace(self, verdict=Verdict.DIFFERS, rule=rule, reason=reason)

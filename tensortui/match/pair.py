@@ -25,6 +25,7 @@ class Pair:
     recipe: Callable[[Dump, Dump], tuple[Tensor, Tensor]] | None = None
     joined: tuple[str, ...] = ()  # the test tensors that were joined to the first
     tokens: TokenAxis | None = None
+    dumped: tuple[str, str] | None = None  # the names of the two, if one step of each was chosen
 
     @property
     def names(self) -> tuple[str, str]:

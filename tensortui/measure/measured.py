@@ -84,6 +84,9 @@ def measure_pair(
         aligned = align(pair.ref, pair.test, pair.layout)
         if pair.of_weights and pair.layout is None and "transpose" in aligned.steps:
             aligned = plain_layouts(pair.ref, pair.test)[0]  # for a weight that may be the bug
+        if pair.of_steps and "last-row" in aligned.steps:  # both have the same rows by now
+            text = f"{list(pair.ref.shape)} and {list(pair.test.shape)} cannot be aligned"
+            aligned = Aligned(pair.ref, pair.test, description=text, misfit="shape")
         found = _measured(pair, aligned, progress, executor)
         if replicas := test.disagreement or ref.disagreement:
             found = replace(found, replicas=replicas)

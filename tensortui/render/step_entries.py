@@ -21,7 +21,7 @@ def dumped_names(judged: Judged) -> tuple[str, str]:
     """Those of the entry that has its first wrong token, as `load` gives them."""
     tokens = judged.pair.tokens
     if not (tokens and tokens.series):
-        return judged.pair.names
+        return judged.pair.dumped or judged.pair.names
     ref, test = tokens.series
     position = tokens.positions[0] if judged.position is None else judged.position
     own = tokens.positions[ref.holders[tokens.positions] == ref.holders[position]]
@@ -35,7 +35,7 @@ def _name_at(series: Series, position: int) -> str:
 def step_entries(entry: Json, judged: Judged, analysis: Analysis) -> Iterator[Json]:
     """From the entry of the joined pair. All reading is done before this returns."""
     if not judged.pair.of_steps:
-        return iter([entry])
+        return iter([entry | dict(zip(("ref", "test"), dumped_names(judged), strict=True))])
     counts = analysis.mismatches_by_token(judged) if entry["mismatches"] else None
     return _entries(entry, judged, counts)
 

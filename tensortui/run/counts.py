@@ -15,8 +15,11 @@ def token_counts(ref: list[Step], test: list[Step]) -> tuple[Counts, Counts] | N
     """None for a loop that both sides cut alike and that does not end in decode steps."""
     ours, theirs = _own_counts(ref), _own_counts(test)
     if not (ours or theirs):
-        if len(ref) == len(test) and not (_one_row_of_logits(ref) and _one_row_of_logits(test)):
-            return None
+        if len(ref) == len(test):
+            single = (1,) * len(ref)
+            return (
+                (single, single) if _one_row_of_logits(ref) and _one_row_of_logits(test) else None
+            )
         found = _equal_steps(ref, test) if len(ref) >= len(test) else _equal_steps(test, ref)[::-1]
         ours, theirs = found
     elif not ours:
@@ -86,7 +89,8 @@ def _fitted(steps: list[Step], rows: set[int]) -> tuple[int, Counts]:
     votes: Counter[int] = Counter()
     for tensor in tensors[(len(tensors) - 1) // 3 :]:
         flat = (tensor.size // row for row in rows if row and tensor.size % row == 0)
-        extents = set(flat if tensor.ndim == 1 else squeezed(tensor.shape)[:-1] or ())
+        several = tensor.ndim == 1 and tensor.size not in rows  # one row may be three narrower ones
+        extents = set(flat if several else squeezed(tensor.shape)[:-1])
         last = {tensor.shape[-1]} if tensor.ndim > 2 else set()  # channels first
         votes.update(n for n in {1, *extents, *last} if n and tensor.size / n in rows)
     # Logits for the last token alone say 1, however many tokens there were.

@@ -240,6 +240,14 @@ def test_a_cache_is_compared_in_its_last_state():
     assert first(tensortui.compare(run(cache=True), test)) == ("layers.1.cached__7", 3)
 
 
+def test_a_wrong_row_of_the_cache_does_not_date_the_fault():
+    test = run(cache=True, lost_at=8)
+    test["layers.0.cached__7"][0, 2] = 0
+    report = tensortui.compare(one_pass(cache=True), test)
+    assert first(report) == ("layers.0.o_proj", 8)
+    assert next(pair.position for pair in report.pairs if pair.ref == "layers.0.cached") == 2
+
+
 def test_a_cache_that_is_allocated_in_full():
     test = run(cache=True)
     caches = [name for name in test if "cached" in name]
@@ -276,6 +284,14 @@ def test_a_batch():
     assert tensortui.compare(ref, batch(run(), run(tokens=OTHER))).result == "match"
     report = tensortui.compare(ref, batch(run(), run(tokens=OTHER, lost_at=9)))
     assert first(report) == ("layers.0.o_proj", 9)
+
+
+def test_vectors_whose_width_is_a_multiple_of_another():
+    def narrow_keys(run):
+        return [[(p, n, rows[:, :32] if p == "k_proj" else rows) for p, n, rows in s] for s in run]
+
+    test = dumped(narrow_keys(steps((1,) * 12, lost_at=8)), foreign=True)
+    assert first(tensortui.compare(dumped(narrow_keys(steps())), test))[1] == 8
 
 
 def test_flat_buffers():

@@ -105,6 +105,8 @@ def _left_out(
         for tensor in step.tensors
         if _chosen(base_name(tensor.name), settings)
     }
+    empty = (tensor.name for step in timeline.steps for tensor in step.tensors if not tensor.size)
+    found |= {name: "it is empty" for name in empty if _chosen(base_name(name), settings)}
     for name, pieces in timeline.irregular.items():
         loose = (piece.tensor.name for piece in pieces if _chosen(name, settings))
         found |= {own: "its shape does not follow the tokens" for own in loose if own not in series}

@@ -67,7 +67,7 @@ def with_tokens(plan: Plan, fed: list[tuple[int, ...]]) -> Plan:
 def _count(pairs: list[Pair], logits: Pair) -> int:
     """0 for a classifier, whose input is a picture or is wider than its logits."""
     first = next(p.ref for p in pairs if p is logits or not is_integer(p.ref.source.dtype))
-    shape = first.shape if first.ndim > 1 else (1, *first.shape)
+    shape = first.shape if first.ndim > 1 else (1, first.size)
     rows = logits.ref.shape[-2] if logits.ref.ndim > 1 else 1
     if len(squeezed(shape)) > 3 or shape[-1] > logits.ref.shape[-1] or first.ndim > 3:
         return 0

@@ -128,7 +128,8 @@ def _in_full(pair: Pair, series: list[dict[str, Series]], end: int) -> Pair | No
     timeless = any(one.holds is Holds.NO_TOKENS for one in every)
     same_size = ours.whole().size == theirs.whole().size
     if (timeless and same_size) or all(one.holds is Holds.NO_TOKENS for one in every):
-        return pair.within(*(Dump("", {s.name: s.whole() for s in own}) for own in members))
+        pair = pair.within(*(Dump("", {s.name: s.whole() for s in own}) for own in members))
+        return replace(pair, dumped=(ours.pieces[-1].tensor.name, theirs.pieces[-1].tensor.name))
     return None
 
 
