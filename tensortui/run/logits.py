@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import compress
 from math import prod
 from typing import NamedTuple
 
@@ -67,6 +68,9 @@ class Logits:
         for start in rows[::count]:
             part = rows[start : start + count]
             found += _choices(self.positions[part], *self._rows(part))
+        if self.ref.masked or self.test.masked:  # padding reads as NaN, and says nothing
+            sides = self.ref.masked, self.test.masked
+            found = [c for c in found if None not in compress((c.ref, c.test), sides)]
         return found
 
     def top(self, position: int, count: int) -> list[Candidate]:

@@ -130,6 +130,12 @@ def test_one_pass_each_has_tokens_and_a_position():
     assert [choice.position for choice in last.tokens] == [11]
 
 
+def test_padding_has_no_choice(tmp_path):
+    np.save(tmp_path / "mask.npy", np.arange(12) > 2)
+    report = tensortui.compare(one_pass(), one_pass(), mask=tmp_path / "mask.npy")
+    assert [choice.position for choice in report.tokens] == list(range(3, 12))
+
+
 def test_a_classifier_has_no_tokens():
     random = np.random.default_rng(0)
     tensors = {"stem": random.normal(size=(2, 4, 8, 8)), "logits": random.normal(size=(2, 1000))}
