@@ -16,6 +16,7 @@ from tensortui.match.ranks import fitted_plan
 from tensortui.match.steps.planning import plan_runs
 from tensortui.match.strict import as_stored
 from tensortui.match.trusted import ref_names
+from tensortui.measure.batches import measure_pairs
 from tensortui.measure.measured import Measured, measure_pair
 from tensortui.measure.stream import Executor
 from tensortui.measure.table import fill_table
@@ -64,10 +65,10 @@ class Comparison:
         if pair not in self.measured:
             self.measured[pair] = measure_pair(pair, progress, executor)
 
-    def measure_all(self, progress: Progress = SILENT, executor: Executor | None = None) -> None:
+    def measure_all(self, progress: Progress = SILENT) -> None:
         progress.begin("comparing", sum(min(p.ref.size, p.test.size) for p in self.plan.pairs))
-        for pair in self.plan.pairs:
-            self.measure(pair, progress, executor)
+        waiting = [pair for pair in self.plan.pairs if pair not in self.measured]
+        self.measured.update(measure_pairs(waiting, progress))
 
     def outcome(self, settings: Settings | None = None, progress: Progress = SILENT) -> Outcome:
         """Judge what has been measured. Other settings may change the precision or tolerances.

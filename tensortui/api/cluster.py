@@ -9,9 +9,9 @@ from tensortui.api.workers import Workers
 from tensortui.comparison import Comparison
 from tensortui.core.errors import TensortuiError, missing_extra
 from tensortui.core.progress import Progress
+from tensortui.core.threads import cores, pooled
 from tensortui.core.urls import without_secrets
 from tensortui.match.pair import Pair
-from tensortui.measure.threads import cores, pooled
 
 _PATIENCE = 10  # seconds to wait for the scheduler
 _PAIRS_AT_ONCE = 64  # a thread each, which only waits for the workers

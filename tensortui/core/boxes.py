@@ -1,6 +1,7 @@
 """Index arithmetic, in Python integers so that nothing wraps past 2^31."""
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache
 from math import prod
 
 from tensortui.core.errors import FormatError
@@ -45,6 +46,7 @@ def box_size(box: Box) -> int:
     return prod(map(len, box))
 
 
+@lru_cache(1024)  # a run has few shapes
 def row_major_strides(shape: Shape) -> tuple[int, ...]:
     strides = []
     stride = 1

@@ -1,7 +1,6 @@
 """What can be read from tensor names: repeats and order."""
 
 import re
-from collections import Counter
 from collections.abc import Iterable
 
 _NUMBER = re.compile(r"([0-9]{1,18})")
@@ -12,26 +11,28 @@ class Namer:
     """Hands out `NAME`, `NAME__2`, `NAME__3` as a name repeats."""
 
     def __init__(self) -> None:
-        self._seen: Counter[str] = Counter()
+        self._repeats: dict[str, int] = {}
         self._taken: set[str] = set()
 
     def unique(self, name: str) -> str:
-        while True:
-            self._seen[name] += 1
-            candidate = name if self._seen[name] == 1 else f"{name}__{self._seen[name]}"
-            if candidate not in self._taken:
-                self._taken.add(candidate)
-                return candidate
+        candidate = name
+        while candidate in self._taken:
+            self._repeats[name] = self._repeats.get(name, 1) + 1
+            candidate = f"{name}__{self._repeats[name]}"
+        self._taken.add(candidate)
+        return candidate
 
 
 def base_name(name: str) -> str:
     """Without the mark of a repeat."""
-    return _REPEAT.sub("", name)
+    return _REPEAT.sub("", name) if "__" in name else name
 
 
 def natural_key(name: str) -> list[str | int]:
     """Sorts `l2` before `l10`."""
-    return [int(part) if i % 2 else part for i, part in enumerate(_NUMBER.split(name))]
+    parts = _NUMBER.split(name)
+    parts[1::2] = map(int, parts[1::2])
+    return parts
 
 
 def suggestion(typed: str, choices: Iterable[str]) -> str:

@@ -6,8 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tensortui.core.boxes import Box, box_shape
+from tensortui.core.boxes import Box, Shape, box_shape
 from tensortui.core.dtypes import Array, DType, Mask, is_integer, widen
+
+# A local file's path, its size and modification time as listed, and the position of a byte in it.
+InFile = tuple[bytes, int, int, int]
 
 
 class Block(NamedTuple):
@@ -68,6 +71,10 @@ class Source(ABC):
     def may_know(self, box: Box) -> bool:
         """False if the box has no known element, so that scans can skip it."""
         return True
+
+    def in_file(self, shape: Shape, first: int) -> InFile | None:
+        """Where a flat position lies, if a local file holds all elements, row-major, as `dtype`."""
+        return None
 
 
 class ArraySource(Source):

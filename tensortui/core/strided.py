@@ -6,9 +6,9 @@ from math import prod
 
 from numpy.lib.stride_tricks import as_strided
 
-from tensortui.core.boxes import BLOCK, Box, box_shape, halves
+from tensortui.core.boxes import BLOCK, Box, Shape, box_shape, halves, row_major_strides
 from tensortui.core.dtypes import Array, DType
-from tensortui.core.source import Block, Source, joined
+from tensortui.core.source import Block, InFile, Source, joined
 
 _SMALL_GAP = 1024  # reading over this many unwanted elements costs about as much as a new read
 
@@ -31,6 +31,9 @@ class Elements(ABC):
 
     def may_know(self, start: int, stop: int) -> bool:
         return True
+
+    def in_file(self, start: int) -> InFile | None:
+        return None
 
 
 class Strided(Source):
@@ -61,6 +64,10 @@ class Strided(Source):
         first = sum(r[0] * stride for r, stride in zip(box, self.strides, strict=True))
         last = sum(r[-1] * stride for r, stride in zip(box, self.strides, strict=True))
         return self.elements.may_know(self.offset + first, self.offset + last + 1)
+
+    def in_file(self, shape: Shape, first: int) -> InFile | None:
+        plain = self.strides == row_major_strides(shape)
+        return self.elements.in_file(self.offset + first) if plain else None
 
     def _gather(self, box: Box, start: int) -> Block:
         """Read the closely spaced axes as one run, and one such run per index of the others."""

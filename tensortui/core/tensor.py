@@ -1,7 +1,7 @@
 """A tensor is metadata and a source."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import field
 from math import prod
 from typing import Any, NamedTuple
 
@@ -10,6 +10,7 @@ import numpy as np
 from tensortui.core.boxes import BLOCK, Box, Shape, box_shape, row_major_strides, split, whole
 from tensortui.core.dtypes import Array, DType
 from tensortui.core.ops import Op
+from tensortui.core.records import record
 from tensortui.core.selection import Key, Selected, resolve, selected_shape
 from tensortui.core.source import Block, Source
 
@@ -29,7 +30,7 @@ class PrintedSum(NamedTuple):
     rounding: float = 5e-7
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@record
 class Tensor:
     """A lazy tensor: indexing reads only what is asked for, `np.asarray` reads all."""
 

@@ -48,6 +48,7 @@ class Contents:
     shards: tuple[str, ...] = ()  # the names of all files of its set
     is_text: bool = False  # one tensor as text, which may be a copy of a dump
     broke_off: str | None = None  # how a log shows that its program did not finish
+    by_header: bool = False  # its size, header and stamp alone say all this
 
 
 def stored_tensor(

@@ -67,7 +67,9 @@ class Claim(NamedTuple):
 def read(file: File, name: str, head: bytes) -> Contents | None:
     port = _claim(PORT, head)
     if port and port.file_size == file.size and len(port.shape) > 1 and all(port.shape):
-        return port.contents(file, name)  # most files; trying the others would double the scan
+        contents = port.contents(file, name)  # most files: the other layouts are not tried
+        contents.by_header = True
+        return contents
     fitting = [claim for claim in _claims(head) if claim.file_size == file.size]
     fitting = [claim for claim in fitting if all(claim.shape)] or fitting
     if len(fitting) > 1:

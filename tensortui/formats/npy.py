@@ -36,6 +36,7 @@ def read(file: File, name: str, head: bytes, raw: RawSpec | None = None) -> Cont
     if not head.startswith(npy_format.MAGIC_PREFIX) and not file.path.endswith(".npy"):
         return None
     contents, end = _array(file, name, 0, head, raw)
+    contents.by_header = end == file.size
     while end < file.size:
         head, count = file.read(end, HEAD_BYTES), len(contents.tensors)
         try:

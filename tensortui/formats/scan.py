@@ -15,6 +15,7 @@ from tensortui.formats.checkpoints import with_checkpoint
 from tensortui.formats.contents import Contents, Kind, NoTensors
 from tensortui.formats.folder_logs import add_log, commenting_logs
 from tensortui.formats.journal import with_journal
+from tensortui.formats.likes import Likes, ends_of
 from tensortui.formats.lost_files import lost_files
 from tensortui.formats.onnx_file import MODEL
 from tensortui.formats.order import by_list, by_time_or_name, within_list
@@ -85,14 +86,20 @@ def _dump_of(
 def _read_headers(
     files: dict[str, File], listing: Listing, raw: RawSpec | None, progress: Progress
 ) -> dict[str, Contents]:
-    found = {}
+    found, likes = {}, Likes()
     progress.begin("reading headers", len(files))
-    for name, file in files.items():
+    for (name, file), ends in zip(files.items(), ends_of(list(files.values())), strict=True):
         progress.advance(1)
+        stem, _, extension = name.rpartition(".")
+        if not stem or "/" in extension or not listing.is_folder:  # `splitext` is slow
+            stem, extension = os.path.splitext(name)
+        if contents := likes.like(file, stem, extension, ends):
+            found[name] = contents
+            continue
         try:
             if listing.is_folder and name.endswith(MODEL):
                 raise NoTensors("a model; give its own path to read its weights")
-            contents = read_file(file, os.path.splitext(name)[0], raw, progress)
+            contents = read_file(file, stem, raw, progress)
         except ReadError as error:
             listing.problems.append(Problem(error.path, error.cause))
             continue
@@ -107,6 +114,7 @@ def _read_headers(
         else:
             listing.problems.extend(Problem(file.path, cause) for cause in contents.problems)
             found[name] = contents
+            likes.add(file, extension, ends, contents)
     return found
 
 

@@ -12,6 +12,7 @@ from tensortui.storage.files import File
 
 INDEX = ".index.json"
 _NUMBERED = re.compile(r"-([0-9]{5,6})-of-([0-9]{5,6})(?=\.\w+$)")
+_SINGLE = Kind.TENSOR
 _MAX_INDEX = 64 << 20
 
 
@@ -43,13 +44,13 @@ def rest_of_set(name: str, contents: Contents) -> tuple[str, ...]:
 
 def shard_sets(found: dict[str, Contents]) -> dict[str, list[str]]:
     """The shards of each set, present or not, by the name that the model would have as one file."""
-    sets = {}
-    for name, contents in found.items():
+    sets, several = {}, {name: each for name, each in found.items() if each.kind is not _SINGLE}
+    for name, contents in several.items():
         shards = [posixpath.join(posixpath.dirname(name), shard) for shard in contents.shards]
         # A download often has the indexes of formats whose shards were left out.
         if any(shard in found for shard in shards):
             sets[_NUMBERED.sub("", name).removesuffix(INDEX)] = shards
-    return dict(_unlisted(found, {shard for shards in sets.values() for shard in shards})) | sets
+    return dict(_unlisted(several, {shard for shards in sets.values() for shard in shards})) | sets
 
 
 def _unlisted(found: dict[str, Contents], listed: set[str]) -> Iterator[tuple[str, list[str]]]:

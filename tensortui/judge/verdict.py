@@ -1,10 +1,11 @@
 """The verdict on one pair."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from enum import StrEnum
 
 from tensortui.core.dtypes import Mask
+from tensortui.core.records import record
 from tensortui.core.source import NoValues
 from tensortui.match.layouts import Aligned
 from tensortui.match.pair import Pair
@@ -31,7 +32,7 @@ class Role(StrEnum):
     INHERITED = "inherited"
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@record
 class Judged:
     entry: Entry
     measured: Measured  # the entry's

@@ -1,13 +1,13 @@
 """Every way in which two tensors could be laid over each other. No layout broadcasts."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from itertools import accumulate, islice, permutations
 from math import prod
 from operator import mul
 from typing import Literal
 
 from tensortui.core.boxes import Index, Shape
+from tensortui.core.records import record
 from tensortui.core.tensor import Tensor
 from tensortui.core.views import reshape, select, squeezed, transpose
 
@@ -16,7 +16,7 @@ _MAX_TRANSPOSES = 48
 _MAX_OFFSETS = 32
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@record
 class Aligned:
     """Two views of one shape, with the reference's axes; with misfit `shape`, the raw tensors."""
 

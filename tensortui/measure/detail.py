@@ -51,7 +51,9 @@ def _may_be_dwarfed(metrics: Metrics) -> bool:
     if totals.ref_min >= 0 and totals.ref_max > 100 * totals.ref_min:
         return False  # the small values of a ReLU or a softmax are mostly noise
     lopsided = -totals.ref_min > 2 * _PEAK * totals.ref_max
-    return one_sign or lopsided or totals.magnitude > _PEAK * metrics.row_scale.max()
+    peak = totals.magnitude
+    peaked = peak > _PEAK * metrics.scale and peak > _PEAK * metrics.row_scale.max()
+    return one_sign or lopsided or peaked
 
 
 def _gap(values: Floats) -> float:

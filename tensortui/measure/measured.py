@@ -14,7 +14,7 @@ from tensortui.match.alignment import align, sample_distance
 from tensortui.match.layouts import Aligned, plain_layouts, transposes
 from tensortui.match.pair import Pair
 from tensortui.measure.detail import Detail, detail_of
-from tensortui.measure.metrics import Metrics, measure
+from tensortui.measure.metrics import Metrics, measure, past_fill
 from tensortui.measure.outliers import Outlier, outlier
 from tensortui.measure.patterns import CloseLook, close_look
 from tensortui.measure.replicas import worst_replica
@@ -74,22 +74,21 @@ class Measured:
 
 
 def measure_pair(
-    pair: Pair, progress: Progress = SILENT, executor: Executor | None = None
+    pair: Pair,
+    progress: Progress = SILENT,
+    executor: Executor | None = None,
+    summed: tuple[Aligned, Metrics] | None = None,
 ) -> Measured:
+    """`summed` is the first pass, if a batch has made it."""
     try:
-        ref = worst_replica(pair.ref, pair.test, progress, executor)
-        test = worst_replica(pair.test, ref.tensor, progress, executor)
-        if ref.tensor is not pair.ref or test.tensor is not pair.test:
-            pair = replace(pair, ref=ref.tensor, test=test.tensor)
-        aligned = align(pair.ref, pair.test, pair.layout)
-        if pair.of_weights and pair.layout is None and "transpose" in aligned.steps:
-            aligned = plain_layouts(pair.ref, pair.test)[0]  # for a weight that may be the bug
-        if pair.of_steps and "last-row" in aligned.steps:  # both have the same rows by now
-            text = f"{list(pair.ref.shape)} and {list(pair.test.shape)} cannot be aligned"
-            aligned = Aligned(pair.ref, pair.test, description=text, misfit="shape")
-        found = _measured(pair, aligned, progress, executor)
-        if replicas := test.disagreement or ref.disagreement:
-            found = replace(found, replicas=replicas)
+        if summed:
+            aligned, metrics = summed
+            metrics = past_fill(metrics, aligned.ref, aligned.test, progress, executor)
+            found = _completed(pair, aligned, metrics, progress)
+        else:
+            pair, aligned, replicas = _aligned(pair, progress, executor)
+            found = _measured(pair, aligned, progress, executor)
+            found = replace(found, replicas=replicas) if replicas else found
         if pair.layout is None and found.metrics and found.metrics.error > _FAR_APART:
             other = rotary.detected(aligned) or _transposed(pair, aligned)
             if other is not None:
@@ -100,12 +99,33 @@ def measure_pair(
         return Measured(unread, problem=Problem(error.path, error.cause))
 
 
+def _aligned(
+    pair: Pair, progress: Progress, executor: Executor | None
+) -> tuple[Pair, Aligned, str | None]:
+    """With the worst of each side's replicas, and how they disagree."""
+    ref = worst_replica(pair.ref, pair.test, progress, executor)
+    test = worst_replica(pair.test, ref.tensor, progress, executor)
+    if ref.tensor is not pair.ref or test.tensor is not pair.test:
+        pair = replace(pair, ref=ref.tensor, test=test.tensor)
+    aligned = align(pair.ref, pair.test, pair.layout)
+    if pair.of_weights and pair.layout is None and "transpose" in aligned.steps:
+        aligned = plain_layouts(pair.ref, pair.test)[0]  # for a weight that may be the bug
+    if pair.of_steps and "last-row" in aligned.steps:  # both have the same rows by now
+        text = f"{list(pair.ref.shape)} and {list(pair.test.shape)} cannot be aligned"
+        aligned = Aligned(pair.ref, pair.test, description=text, misfit="shape")
+    return pair, aligned, test.disagreement or ref.disagreement
+
+
 def _measured(
     pair: Pair, aligned: Aligned, progress: Progress, executor: Executor | None
 ) -> Measured:
     if aligned.misfit == "shape":
         return Measured(aligned)
     metrics = measure(aligned.ref, aligned.test, progress, executor)
+    return _completed(pair, aligned, metrics, progress)
+
+
+def _completed(pair: Pair, aligned: Aligned, metrics: Metrics, progress: Progress) -> Measured:
     sums = _sums(aligned, progress) if metrics.compared < aligned.ref.size else None
     found = Measured(
         aligned, metrics, outlier(aligned, metrics, progress), detail_of(aligned, metrics), sums

@@ -1,7 +1,7 @@
 """What is measured of a pair. Nothing here depends on a precision or a tolerance."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from operator import add
 
 import numpy as np
@@ -9,24 +9,26 @@ import numpy as np
 from tensortui.core.boxes import Index, unravel
 from tensortui.core.dtypes import Floats, Mask, is_integer, significant_bits
 from tensortui.core.progress import SILENT, Progress
+from tensortui.core.records import record
 from tensortui.core.tensor import Rounding, Tensor
 from tensortui.measure import sums
 from tensortui.measure.fills import WithoutFill, fill_bound, is_fill, may_have_fill
+from tensortui.measure.kernel import over_rows
 from tensortui.measure.rows import Rows
 from tensortui.measure.stream import Executor, sum_pair
-from tensortui.measure.sums import Totals
+from tensortui.measure.sums import OverRows, Totals
 
 UNRELATED = 100.0  # the largest error that an angle can give
 VALUES_PER_PARAMETER = 16  # a fit with fewer explains anything
-_VANISHING = 1e-60  # of the largest value: one over the square of a smaller scale could overflow
+_UNROUNDED = Rounding()
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@record
 class Metrics:
     totals: Totals
     finite: int  # elements that are finite on both sides: the metrics cover these
     max_abs: float | None
-    max_abs_index: Index | None  # in the aligned tensors
+    peak_at: int  # its flat position
     mean_abs: float | None
     rel_l2: float | None
     cosine: float | None
@@ -40,6 +42,11 @@ class Metrics:
     row_nonfinite: Mask | None
     scale: float  # the least of the rows' scales
     fill: float | None = None  # both sides hold a mask's fill below this; the rest is measured
+
+    @property
+    def max_abs_index(self) -> Index | None:
+        """In the aligned tensors."""
+        return unravel(self.peak_at, self.rows.shape) if self.finite else None
 
     @property
     def compared(self) -> int:
@@ -59,7 +66,13 @@ def measure(
     ref: Tensor, test: Tensor, progress: Progress = SILENT, executor: Executor | None = None
 ) -> Metrics:
     """One pass over two tensors of the same shape, and more if they hold a mask's fill."""
-    plain = _measure(ref, test, progress, executor)
+    return past_fill(_measure(ref, test, progress, executor), ref, test, progress, executor)
+
+
+def past_fill(
+    plain: Metrics, ref: Tensor, test: Tensor, progress: Progress, executor: Executor | None
+) -> Metrics:
+    """The metrics of the first pass, unless a mask's fill dwarfs them."""
     differ = plain.max_abs or plain.nonfinite_mismatches(equal_nan=True)
     if not differ or not may_have_fill(plain.totals):
         return plain
@@ -85,18 +98,36 @@ def _measure(ref: Tensor, test: Tensor, progress: Progress, executor: Executor |
     row_peak, unit, scaled = row_sums[:, sums.PEAK].copy(), totals.unit, totals
     if unit != 1:
         row_sums, scaled = sum_pair(ref.source, test.source, rows, progress, executor, unit)
-    worst = scaled if totals.peak == math.inf else totals
+    over, scale = over_rows(row_sums, scaled.magnitude)
+    nonfinite = row_sums[:, sums.NONFINITE] > 0
+    return metrics_of(ref, test, rows, totals, over, scale, row_peak, nonfinite, scaled, unit)
 
-    finite, ref_squares, test_squares, products, diff_squares, *_ = row_sums.sum(0).tolist()
+
+def metrics_of(
+    ref: Tensor,
+    test: Tensor,
+    rows: Rows,
+    totals: Totals,
+    over: OverRows,
+    row_scale: Floats,
+    row_peak: Floats,
+    row_nonfinite: Mask,
+    scaled: Totals | None = None,
+    unit: float = 1.0,
+) -> Metrics:
+    """`over`, `row_scale` and `scaled` are of the values divided by `unit`."""
+    finite, ref_squares, test_squares, products, diff_squares = over[:5]
+    scaled, rounding = scaled or totals, _UNROUNDED
+    if not ref.rounding == test.rounding == rounding:
+        rounding = Rounding(*map(add, ref.rounding, test.rounding))
+    peak_at = scaled.peak_at if totals.peak == math.inf else totals.peak_at
     norms = math.sqrt(ref_squares) * math.sqrt(test_squares)
-    rounding = Rounding(*map(add, ref.rounding, test.rounding))
-    scale = _row_scale(row_sums, _VANISHING * scaled.magnitude)
-    error, after_row_gain = _error(row_sums, scale, rounding, unit) if diff_squares else (0.0, 1.0)
+    error, after_row_gain = _error(over, rounding, unit) if diff_squares else (0.0, 1.0)
     return Metrics(
         totals,
-        int(finite),
+        finite,
         max_abs=totals.peak if finite else None,
-        max_abs_index=unravel(worst.peak_at, ref.shape) if finite else None,
+        peak_at=peak_at,
         mean_abs=scaled.abs_diff / finite * unit if finite else None,
         rel_l2=_rel_l2(diff_squares, ref_squares) if finite else None,
         cosine=max(-1.0, min(1.0, products / norms)) if norms else None,
@@ -105,10 +136,10 @@ def _measure(ref: Tensor, test: Tensor, progress: Progress, executor: Executor |
         whole_numbers=not totals.fractional and _counts_exactly(ref, test, totals.magnitude),
         rounding=rounding,
         rows=rows,
-        row_scale=scale if unit == 1 else scale * unit,
+        row_scale=row_scale if unit == 1 else row_scale * unit,
         row_peak=row_peak,
-        row_nonfinite=row_sums[:, sums.NONFINITE] > 0 if finite < totals.known else None,
-        scale=float(scale.min()) * unit if len(scale) else 0.0,
+        row_nonfinite=row_nonfinite if finite < totals.known else None,
+        scale=over.least_scale * unit,
     )
 
 
@@ -118,39 +149,22 @@ def _rel_l2(diff_squares: float, ref_squares: float) -> float | None:
     return None if diff_squares else 0.0
 
 
-def _row_scale(row_sums: Floats, least: float) -> Floats:
-    """Each row's RMS, so that one huge row hides no other, but at least that of a strong row.
-
-    Noise does not shrink with a row: a ReLU map has many that are nearly dead.
-    """
-    for column in sums.REF_SQUARES, sums.TEST_SQUARES:
-        rms = np.sqrt(row_sums[:, column] / np.maximum(row_sums[:, sums.FINITE], 1))
-        if len(alive := rms[rms > 0]):
-            alive.sort()
-            return np.asarray(np.maximum(rms, max(least, alive[(len(alive) - 1) * 7 // 8])))
-    return np.zeros(len(row_sums))
-
-
-def _error(row_sums: Floats, scale: Floats, rounding: Rounding, unit: float) -> tuple[float, float]:
-    weights, finite = scale**-2, row_sums[:, sums.FINITE]
-    inverse_squares, ref_squares, _, products, diff_squares, *_ = weights.dot(row_sums).tolist()
-    count = float(finite.sum())
+def _error(over: OverRows, rounding: Rounding, unit: float) -> tuple[float, float]:
+    inverse_squares, ref_squares, products, diff_squares = over[5:9]
+    count = over.finite
     rms = math.sqrt(diff_squares / count)
     printing = rounding.absolute / unit * math.sqrt(inverse_squares / count) + rounding.relative
     if not rms > printing:
         return 0.0, 1.0
     # The tangent of the angle has no ceiling, so unrelated values stand out from any noise.
-    across = max(
-        0.0, diff_squares * ref_squares - (products - ref_squares) * (products - ref_squares)
-    )
-    tangent = min(UNRELATED, math.sqrt(across) / abs(products)) if products else UNRELATED
-    error = max(rms, tangent) * (1 - printing / rms)
-    if count < VALUES_PER_PARAMETER * np.count_nonzero(finite):
+    across = diff_squares * ref_squares - (products - ref_squares) * (products - ref_squares)
+    tangent = math.sqrt(across) / abs(products) if across > 0 and products else 0.0
+    error = max(rms, tangent if products and tangent < UNRELATED else UNRELATED)
+    error *= 1 - printing / rms
+    if count < VALUES_PER_PARAMETER * over.finite_rows:
         return error, 1.0
-    row_squares = row_sums[:, sums.REF_SQUARES]
-    along = row_sums[:, sums.PRODUCTS] - row_squares
-    explained = float(weights.dot(along * along / (row_squares + 1e-300)))
-    return error, (math.sqrt(max(0.0, diff_squares - explained) / count) + printing) / rms
+    left = max(0.0, diff_squares - over.gain_squares)
+    return error, (math.sqrt(left / count) + printing) / rms
 
 
 def _counts_exactly(ref: Tensor, test: Tensor, magnitude: float) -> bool:

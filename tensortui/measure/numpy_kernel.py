@@ -1,4 +1,4 @@
-"""One pass over a block in NumPy, for any element type. The C kernel must give the same."""
+"""The arithmetic in NumPy, for any element type. The C kernel must give the same."""
 
 from collections.abc import Iterator
 
@@ -6,7 +6,9 @@ import numpy as np
 
 from tensortui.core.dtypes import Array, Floats, Mask, difference, widen
 from tensortui.measure import sums
-from tensortui.measure.sums import Totals
+from tensortui.measure.sums import OverRows, Totals
+
+_VANISHING = 1e-60  # of the largest value: one over the square of a smaller scale could overflow
 
 
 def add_block(
@@ -37,6 +39,43 @@ def add_block(
         r, t, size = (_only(values, kept) for values in (r, t, size))
         totals = _with_sums(totals, r, t, size, start, row_length, rows)
         return totals if totals.peak else totals._replace(peak_at=start + int(kept[0]))
+
+
+def over_rows(rows: Floats, magnitude: float) -> tuple[OverRows, Floats]:
+    scale = _row_scale(rows, _VANISHING * magnitude)
+    weights = scale**-2 if scale.any() else scale
+    finite, ref_squares, test_squares, products, diff_squares, *_ = rows.sum(0).tolist()
+    scaled = np.einsum("i,ij->j", weights, rows[:, : sums.PEAK]).tolist()
+    along = rows[:, sums.PRODUCTS] - rows[:, sums.REF_SQUARES]
+    by_gains = along * along / (rows[:, sums.REF_SQUARES] + 1e-300)
+    found = OverRows(
+        int(finite),
+        ref_squares,
+        test_squares,
+        products,
+        diff_squares,
+        scaled_finite=scaled[sums.FINITE],
+        scaled_ref_squares=scaled[sums.REF_SQUARES],
+        scaled_products=scaled[sums.PRODUCTS],
+        scaled_diff_squares=scaled[sums.DIFF_SQUARES],
+        gain_squares=float(np.einsum("i,i->", weights, by_gains)),
+        finite_rows=int(np.count_nonzero(rows[:, sums.FINITE])),
+        least_scale=float(scale.min()) if len(scale) else 0.0,
+    )
+    return found, scale
+
+
+def _row_scale(rows: Floats, least: float) -> Floats:
+    """Each row's RMS, so that one huge row hides no other, but at least that of a strong row.
+
+    Noise does not shrink with a row: a ReLU map has many that are nearly dead.
+    """
+    for column in sums.REF_SQUARES, sums.TEST_SQUARES:
+        rms = np.sqrt(rows[:, column] / np.maximum(rows[:, sums.FINITE], 1))
+        if len(alive := rms[rms > 0]):
+            alive.sort()
+            return np.asarray(np.maximum(rms, max(least, alive[(len(alive) - 1) * 7 // 8])))
+    return np.zeros(len(rows))
 
 
 def _only(values: Floats, kept: Array) -> Floats:

@@ -1,5 +1,6 @@
 """Rows: the runs of elements within which errors are measured against one scale."""
 
+from functools import lru_cache
 from math import prod
 from typing import NamedTuple
 
@@ -35,11 +36,12 @@ class Rows(NamedTuple):
     length: int
     number: int
 
-    @classmethod
-    def of(cls, shape: Shape) -> "Rows":
+    @staticmethod
+    @lru_cache(1024)
+    def of(shape: Shape) -> "Rows":
         size, length = prod(shape), min(natural_length(shape), BLOCK)
         length *= max(1, -(-size // (length * MAX_ROWS)))
-        return cls(shape, length, -(-size // length))
+        return Rows(shape, length, -(-size // length))
 
     @property
     def size(self) -> int:

@@ -8,16 +8,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tensortui.core.boxes import BLOCK, Box, box_size, ravel, whole
+from tensortui.core.boxes import BLOCK, Box, box_size, flat_span, ravel, whole
 from tensortui.core.dtypes import Array, Floats, widen
 from tensortui.core.progress import Progress
 from tensortui.core.source import Block, Source, known_on_both
+from tensortui.core.threads import in_threads
 from tensortui.measure import sums
 from tensortui.measure.blocks import TILE, paired_blocks, shared_boxes
-from tensortui.measure.kernel import add_block, block_size
+from tensortui.measure.kernel import add_block, add_files, block_size, file_side
 from tensortui.measure.rows import Rows
 from tensortui.measure.sums import Totals
-from tensortui.measure.threads import in_threads
 
 TASK = TILE  # elements
 
@@ -65,6 +65,12 @@ def sum_pair(
 def _sum_box(ref: Source, test: Source, rows: Rows, unit: float, box: Box) -> Part:
     touched = rows.touched_by(box)
     row_sums = np.zeros((touched.stop - touched.start, len(sums.COLUMNS)))
+    span = flat_span(box, rows.shape)
+    ref_file, test_file = (file_side(side, rows.shape, span.start) for side in (ref, test))
+    if ref_file and test_file and unit == 1:
+        if found := add_files(ref_file, test_file, span, rows.length, row_sums):
+            return Part(box, row_sums, found)
+        row_sums[:] = 0  # reading it below tells what is wrong
 
     def add(block: Box, ours: Block, theirs: Block) -> Totals:
         start = ravel([r.start for r in block], rows.shape)

@@ -8,6 +8,23 @@ from typing import NamedTuple
 FINITE, REF_SQUARES, TEST_SQUARES, PRODUCTS, DIFF_SQUARES, PEAK, NONFINITE = COLUMNS = range(7)
 
 
+class OverRows(NamedTuple):
+    """The sums of all rows. For the scaled ones, each row's are divided by its scale squared."""
+
+    finite: int
+    ref_squares: float
+    test_squares: float
+    products: float
+    diff_squares: float
+    scaled_finite: float
+    scaled_ref_squares: float
+    scaled_products: float
+    scaled_diff_squares: float
+    gain_squares: float  # of the scaled differences, what one gain per row explains
+    finite_rows: int  # that have a finite element
+    least_scale: float
+
+
 class Totals(NamedTuple):
     """Counts cover the elements known on both sides; the rest, those finite on both."""
 

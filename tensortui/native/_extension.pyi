@@ -3,21 +3,45 @@ from typing import Any
 
 from numpy.typing import NDArray
 
+from tensortui.core.source import InFile
+
 FASTEST: str  # the build of the pass that this processor gets: `avx2` or `portable`
 
 def add_block(
-    ref: NDArray[Any],
+    ref: NDArray[Any] | InFile,
     ref_type: int,
-    test: NDArray[Any],
+    test: NDArray[Any] | InFile,
     test_type: int,
     known: NDArray[Any] | bytes,  # empty if all are
+    count: int,
     start: int,
     row_length: int,
     rows: NDArray[Any],
     portable: bool,
     /,
-) -> tuple[Any, ...]:
-    """The fields of `Totals`. The arrays are contiguous; the types are kernel.h's."""
+) -> tuple[Any, ...] | None:
+    """The fields of `Totals`, or None if a file cannot be read as it was listed.
+
+    The arrays are contiguous; the types are kernel.h's.
+    """
+
+def sum_rows(rows: NDArray[Any], magnitude: float, scale: NDArray[Any], /) -> tuple[Any, ...]:
+    """The fields of `OverRows`. Fills `scale`."""
+
+def sum_pairs(
+    jobs: tuple[tuple[InFile, int, InFile, int, int, int], ...],
+    rows: NDArray[Any],
+    scale: NDArray[Any],
+    portable: bool,
+    /,
+) -> list[tuple[tuple[Any, ...], tuple[Any, ...]] | None]:
+    """Both of the above for whole pairs, whose rows follow each other in `rows` and `scale`.
+
+    A job is each side with its type, the number of elements, and the length of a row.
+    """
+
+def read_ends(files: tuple[InFile, ...], head: int, tail: int, /) -> list[bytes]:
+    """So many of each file's first and last bytes; none if it is shorter, or cannot be read."""
 
 def read_runs(descriptor: int, offsets: array[int], out: memoryview, /) -> int:
     """Fill `out` with equal runs, up to the first short or failed read. Returns how many."""

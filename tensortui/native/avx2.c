@@ -24,4 +24,23 @@ INLINE Floats from_bf16(Shorts x) {
 }
 
 #include "pass.h"
+
+TARGET void turn_avx2(const char *in, int64_t in_pitch, char *out, int64_t out_pitch) {
+    for (int left = 0; left < 8; left += 4) {
+        __m256 r[4], pairs[4];
+        for (int i = 0; i < 4; i++) /* four items of row i, and the same of row i + 4 */
+            r[i] = _mm256_loadu2_m128((const float *)(in + (i + 4) * in_pitch) + left,
+                                      (const float *)(in + i * in_pitch) + left);
+        for (int i = 0; i < 2; i++) {
+            pairs[i] = _mm256_unpacklo_ps(r[2 * i], r[2 * i + 1]);
+            pairs[i + 2] = _mm256_unpackhi_ps(r[2 * i], r[2 * i + 1]);
+        }
+        for (int j = 0; j < 4; j += 2) {
+            float *line = (float *)(out + (left + j) * out_pitch);
+            float *next = (float *)(out + (left + j + 1) * out_pitch);
+            _mm256_storeu_ps(line, _mm256_shuffle_ps(pairs[j], pairs[j + 1], 0x44));
+            _mm256_storeu_ps(next, _mm256_shuffle_ps(pairs[j], pairs[j + 1], 0xee));
+        }
+    }
+}
 #endif

@@ -2,6 +2,8 @@
 
 #define Py_LIMITED_API 0x030B0000
 #include <Python.h>
+#include <math.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -12,43 +14,214 @@
 #endif
 
 static Pass *fastest = pass_portable;
+static Turn *turn;
 
-static bool fits(Py_buffer *buffer, int type, int64_t count) {
-    return type >= F32 && type <= BF16 && buffer->len == count * width(type);
+static PyObject *misfit(void) {
+    PyErr_SetString(PyExc_ValueError, "the blocks and the rows do not fit each other");
+    return NULL;
+}
+
+/* An `InFile`. The path is borrowed from it. */
+static bool parse_file(PyObject *in_file, File *file, long long *start) {
+    return PyArg_ParseTuple(in_file, "yLKL", &file->path, &file->size, &file->modified_ns, start);
+}
+
+/* From an `InFile`, or from an array, which `buffer` then holds. */
+static bool parse_side(PyObject *object, int type, int64_t count, Side *side, Py_buffer *buffer) {
+    *side = (Side){.type = type, .count = count};
+    if (type < F32 || type > F64 || count < 0) return misfit();
+    if (PyTuple_Check(object)) return parse_file(object, &side->file, &side->start);
+    if (!buffer) return misfit();
+    if (PyObject_GetBuffer(object, buffer, PyBUF_SIMPLE) < 0) return false;
+    side->bytes = buffer->buf, side->end = count;
+    return buffer->len == count * width(type) || misfit();
+}
+
+/* False if a file cannot be read as it was listed. `windows` has room for two. */
+static bool run_pass(Pass *pass, Side sides[2], char *windows, const uint8_t *known, int64_t start,
+                     int64_t row_length, Row *rows, Totals *totals) {
+    bool whole = true;
+    for (int at = 0; at < 2; at++)
+        if (sides[at].file.path)
+            sides[at].bytes = windows + at * WINDOW, whole &= open_file(&sides[at].file);
+    if (whole) *totals = pass(sides, sides + 1, known, start, row_length, rows);
+    for (int at = 0; at < 2; at++)
+        if (sides[at].file.path) whole &= close_file(&sides[at].file);
+    return whole;
+}
+
+static PyObject *totals_tuple(Totals t) {
+    return Py_BuildValue("LLLLLLLdddddddOdL", t.known, t.ref_nan, t.test_nan, t.both_nan, t.ref_inf,
+                         t.test_inf, t.same_inf, t.ref_sum, t.test_sum, t.abs_diff, t.ref_min,
+                         t.test_min, t.ref_max, t.test_max, t.fractional ? Py_True : Py_False,
+                         t.peak, t.peak_at);
+}
+
+static PyObject *over_rows_tuple(OverRows all) {
+    return Py_BuildValue("LdddddddddLd", (long long)all.finite, all.ref_squares, all.test_squares,
+                         all.products, all.diff_squares, all.scaled_finite, all.scaled_ref_squares,
+                         all.scaled_products, all.scaled_diff_squares, all.gain_squares,
+                         (long long)all.finite_rows, all.least_scale);
 }
 
 static PyObject *add_block(PyObject *module, PyObject *args) {
-    Py_buffer ref, test, known, rows;
+    PyObject *ref, *test, *result = NULL;
+    Py_buffer buffers[2] = {{0}}, known, rows;
     int ref_type, test_type, portable;
-    long long start, row_length;
-    if (!PyArg_ParseTuple(args, "y*iy*iy*LLw*p", &ref, &ref_type, &test, &test_type, &known, &start,
-                          &row_length, &rows, &portable))
+    long long count, start, row_length;
+    if (!PyArg_ParseTuple(args, "OiOiy*LLLw*p", &ref, &ref_type, &test, &test_type, &known, &count,
+                          &start, &row_length, &rows, &portable))
         return NULL;
 
-    PyObject *result = NULL;
-    long long count = ref.len / width(ref_type);
-    if (!fits(&ref, ref_type, count) || !fits(&test, test_type, count) || start < 0 ||
-        row_length < 1 || (known.len && known.len != count) ||
-        (start % row_length + count - 1) / row_length >= rows.len / (Py_ssize_t)sizeof(Row)) {
-        PyErr_SetString(PyExc_ValueError, "the blocks and the rows do not fit each other");
-    } else {
-        Totals t;
+    Side sides[2];
+    char *windows = aligned_alloc(64, 2 * WINDOW);
+    if (!windows) {
+        PyErr_NoMemory();
+    } else if (start < 0 || row_length < 1 || (known.len && known.len != count) ||
+               (start % row_length + count - 1) / row_length >= rows.len / (long)sizeof(Row)) {
+        misfit();
+    } else if (parse_side(ref, ref_type, count, sides, buffers) &&
+               parse_side(test, test_type, count, sides + 1, buffers + 1)) {
+        Totals totals;
+        bool whole;
         Py_BEGIN_ALLOW_THREADS
-        t = (portable ? pass_portable : fastest)((Side){ref.buf, ref_type},
-                                                 (Side){test.buf, test_type},
-                                                 known.len ? known.buf : NULL, count, start,
-                                                 row_length, rows.buf);
+        whole = run_pass(portable ? pass_portable : fastest, sides, windows,
+                         known.len ? known.buf : NULL, start, row_length, rows.buf, &totals);
         Py_END_ALLOW_THREADS
-        result = Py_BuildValue("LLLLLLLdddddddOdL", t.known, t.ref_nan, t.test_nan, t.both_nan,
-                               t.ref_inf, t.test_inf, t.same_inf, t.ref_sum, t.test_sum,
-                               t.abs_diff, t.ref_min, t.test_min, t.ref_max, t.test_max,
-                               t.fractional ? Py_True : Py_False, t.peak, t.peak_at);
+        result = whole ? totals_tuple(totals) : Py_NewRef(Py_None);
     }
-    PyBuffer_Release(&ref);
-    PyBuffer_Release(&test);
+    free(windows);
+    PyBuffer_Release(buffers);
+    PyBuffer_Release(buffers + 1);
     PyBuffer_Release(&known);
     PyBuffer_Release(&rows);
     return result;
+}
+
+static PyObject *sum_rows(PyObject *module, PyObject *args) {
+    Py_buffer rows, scale;
+    double magnitude;
+    if (!PyArg_ParseTuple(args, "y*dw*", &rows, &magnitude, &scale)) return NULL;
+    int64_t count = rows.len / sizeof(Row);
+    PyObject *result = scale.len == count * (long)sizeof(double)
+                           ? over_rows_tuple(over_rows(rows.buf, count, magnitude, scale.buf))
+                           : misfit();
+    PyBuffer_Release(&rows);
+    PyBuffer_Release(&scale);
+    return result;
+}
+
+typedef struct {
+    Side sides[2];
+    long long row_length, rows;
+    bool whole;
+    Totals totals;
+    OverRows all;
+} Job;
+
+/* Returns the number of its rows, or -1. */
+static int64_t parse_job(PyObject *tuple, Job *job) {
+    PyObject *ref, *test;
+    int ref_type, test_type;
+    long long count;
+    if (!PyArg_ParseTuple(tuple, "OiOiLL", &ref, &ref_type, &test, &test_type, &count,
+                          &job->row_length) ||
+        !parse_side(ref, ref_type, count, job->sides, NULL) ||
+        !parse_side(test, test_type, count, job->sides + 1, NULL))
+        return -1;
+    if (job->row_length < 1) return misfit(), -1;
+    return job->rows = (count + job->row_length - 1) / job->row_length;
+}
+
+static void run_jobs(Pass *pass, Job *job, Py_ssize_t count, char *windows, Row *rows,
+                     double *scale) {
+    for (; count--; rows += job->rows, scale += job->rows, job++) {
+        Totals *t = &job->totals;
+        job->whole = run_pass(pass, job->sides, windows, NULL, 0, job->row_length, rows, t);
+        double magnitude = fmax(fmax(t->ref_max, t->test_max), -fmin(t->ref_min, t->test_min));
+        if (job->whole) job->all = over_rows(rows, job->rows, fmax(magnitude, 0), scale);
+    }
+}
+
+static PyObject *results_of(Job *jobs, Py_ssize_t count) {
+    PyObject *results = PyList_New(count);
+    for (Py_ssize_t at = 0; results && at < count; at++) {
+        Job *job = jobs + at;
+        PyObject *result =
+            job->whole ? Py_BuildValue("NN", totals_tuple(job->totals), over_rows_tuple(job->all))
+                       : Py_NewRef(Py_None);
+        if (!result || PyList_SetItem(results, at, result) < 0) Py_CLEAR(results);
+    }
+    return results;
+}
+
+static PyObject *sum_pairs(PyObject *module, PyObject *args) {
+    PyObject *tuples, *results = NULL;
+    Py_buffer rows, scale;
+    int portable;
+    if (!PyArg_ParseTuple(args, "O!w*w*p", &PyTuple_Type, &tuples, &rows, &scale, &portable))
+        return NULL;
+
+    Py_ssize_t count = PyTuple_Size(tuples), parsed = 0;
+    Job *jobs = calloc(count + 1, sizeof(Job));
+    char *windows = aligned_alloc(64, 2 * WINDOW);
+    int64_t room = Py_MIN(rows.len / sizeof(Row), scale.len / sizeof(double)), needed;
+    while (jobs && parsed < count && room >= 0 &&
+           (needed = parse_job(PyTuple_GetItem(tuples, parsed), jobs + parsed)) >= 0)
+        room -= needed, parsed++;
+    if (!jobs || !windows) {
+        PyErr_NoMemory();
+    } else if (room < 0) {
+        misfit();
+    } else if (parsed == count) {
+        Py_BEGIN_ALLOW_THREADS
+        run_jobs(portable ? pass_portable : fastest, jobs, count, windows, rows.buf, scale.buf);
+        Py_END_ALLOW_THREADS
+        results = results_of(jobs, count);
+    }
+    free(jobs);
+    free(windows);
+    PyBuffer_Release(&rows);
+    PyBuffer_Release(&scale);
+    return results;
+}
+
+static PyObject *read_ends(PyObject *module, PyObject *args) {
+    PyObject *in_files, *results = NULL;
+    Py_ssize_t head, tail;
+    if (!PyArg_ParseTuple(args, "O!nn", &PyTuple_Type, &in_files, &head, &tail)) return NULL;
+    if (head < 0 || tail < 0) return misfit();
+
+    Py_ssize_t count = PyTuple_Size(in_files), parsed = 0;
+    File *files = calloc(count + 1, sizeof(File));
+    char *ends = calloc(count + 1, head + tail + 1);
+    long long start;
+    while (files && parsed < count &&
+           parse_file(PyTuple_GetItem(in_files, parsed), files + parsed, &start))
+        parsed++;
+    if (!files || !ends) {
+        PyErr_NoMemory();
+    } else if (parsed == count) {
+        Py_BEGIN_ALLOW_THREADS
+        for (Py_ssize_t at = 0; at < count; at++) {
+            File *file = files + at;
+            char *out = ends + at * (head + tail);
+            if ((file->failed = file->size < Py_MAX(head, tail)) || !open_file(file)) continue;
+            read_file(file, out, 0, head);
+            if (tail) read_file(file, out + head, file->size - tail, tail);
+            file->failed = !close_file(file);
+        }
+        Py_END_ALLOW_THREADS
+        results = PyList_New(count);
+    }
+    for (Py_ssize_t at = 0; results && at < count; at++) {
+        PyObject *bytes = PyBytes_FromStringAndSize(ends + at * (head + tail),
+                                                    files[at].failed ? 0 : head + tail);
+        if (!bytes || PyList_SetItem(results, at, bytes) < 0) Py_CLEAR(results);
+    }
+    free(files);
+    free(ends);
+    return results;
 }
 
 static PyObject *read_runs(PyObject *module, PyObject *args) {
@@ -79,6 +252,13 @@ static inline __attribute__((always_inline)) void transpose(Py_buffer *in, char 
         for (Py_ssize_t column = 0; column < columns; column += TILE) {
             /* The last tile overlaps the one before it. */
             Py_ssize_t top = Py_MIN(row, rows - TILE), left = Py_MIN(column, columns - TILE);
+            if (turn && size == 4) {
+                for (int j = 0; j < TILE; j += 8)
+                    for (int i = 0; i < TILE; i += 8)
+                        turn(first + (top + i) * pitch + (left + j) * size, pitch,
+                             out + ((left + j) * rows + top + i) * size, rows * size);
+                continue;
+            }
             for (int i = 0; i < TILE; i++)
                 memcpy(tile[i], first + (top + i) * pitch + left * size, TILE * size);
             for (int j = 0; j < TILE; j++) {
@@ -112,12 +292,15 @@ static void choose_pass(void) {
     unsigned a, b, features, d; /* older clangs do not know F16C by name */
     if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
         __get_cpuid(1, &a, &b, &features, &d) && features & bit_F16C)
-        fastest = pass_avx2;
+        fastest = pass_avx2, turn = turn_avx2;
 #endif
 }
 
 static PyMethodDef functions[] = {
     {"add_block", add_block, METH_VARARGS, NULL},
+    {"sum_rows", sum_rows, METH_VARARGS, NULL},
+    {"sum_pairs", sum_pairs, METH_VARARGS, NULL},
+    {"read_ends", read_ends, METH_VARARGS, NULL},
     {"read_runs", read_runs, METH_VARARGS, NULL},
     {"copy_transposed", copy_transposed, METH_VARARGS, NULL},
     {NULL},

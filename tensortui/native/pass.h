@@ -46,18 +46,18 @@ INLINE int count_of(Mask summed) {
 }
 
 /* The elements as f32, in place if they can be. NaN fills up the last vector. */
-INLINE const Floats *decoded(Side side, int64_t first, int count, Floats *buffer) {
-    const char *bytes = side.bytes + first * width(side.type);
+INLINE const Floats *decoded(Side *side, int64_t first, int count, Floats *buffer) {
+    const char *bytes = bytes_at(side, first, count);
     int whole = count / LANES, rest = count % LANES;
-    if (side.type == F32) {
+    if (side->type == F32) {
         if (!rest) return (const Floats *)bytes;
         memcpy(buffer, bytes, count * sizeof(float));
     } else {
         const Shorts *shorts = (const Shorts *)bytes;
         Shorts last = {0};
         if (rest) memcpy(&last, shorts + whole, rest * sizeof(uint16_t));
-        if (rest) buffer[whole] = side.type == F16 ? from_f16(last) : from_bf16(last);
-        if (side.type == F16)
+        if (rest) buffer[whole] = side->type == F16 ? from_f16(last) : from_bf16(last);
+        if (side->type == F16)
             for (int at = 0; at < whole; at++) buffer[at] = from_f16(shorts[at]);
         else
             for (int at = 0; at < whole; at++) buffer[at] = from_bf16(shorts[at]);
@@ -66,7 +66,7 @@ INLINE const Floats *decoded(Side side, int64_t first, int count, Floats *buffer
     return buffer;
 }
 
-INLINE Chunk chunk_at(Side ref, Side test, int64_t first, int count, Buffers *buffers) {
+INLINE Chunk chunk_at(Side *ref, Side *test, int64_t first, int count, Buffers *buffers) {
     return (Chunk){decoded(ref, first, count, buffers->ref),
                    decoded(test, first, count, buffers->test), (count + LANES - 1) / LANES};
 }
@@ -103,24 +103,26 @@ INLINE void report_extremes(Extremes lanes, double *min, double *max) {
         *min = smaller(lanes.min[lane], *min), *max = larger(lanes.max[lane], *max);
 }
 
+INLINE void add_vector(Sums *sums, Doubles r, Doubles t) {
+    sums->ref += r;
+    sums->test += t;
+    sums->ref_squares += r * r;
+    sums->test_squares += t * t;
+    sums->products += r * t;
+    Doubles size = (Doubles)((DoubleBits)(t - r) & INT64_MAX);
+    sums->diff_squares += size * size;
+    sums->abs_diff += size;
+    sums->peak = higher_doubles(size, sums->peak);
+}
+
 /* A NaN or an infinity in the chunk leaves `diff_squares` not finite, and the rest useless. */
 INLINE Sums summed(Chunk chunk, Extremes ref, Extremes test) {
     Sums sums = {.of_ref = ref, .of_test = test};
     for (int at = 0; at < chunk.vectors; at++) {
         sums.of_ref = stretched(sums.of_ref, chunk.ref[at]);
         sums.of_test = stretched(sums.of_test, chunk.test[at]);
-        for (int half = 0; half < 2; half++) {
-            Doubles r = widened(&chunk.ref[at], half), t = widened(&chunk.test[at], half);
-            sums.ref += r;
-            sums.test += t;
-            sums.ref_squares += r * r;
-            sums.test_squares += t * t;
-            sums.products += r * t;
-            Doubles size = (Doubles)((DoubleBits)(t - r) & INT64_MAX);
-            sums.diff_squares += size * size;
-            sums.abs_diff += size;
-            sums.peak = higher_doubles(size, sums.peak);
-        }
+        for (int half = 0; half < 2; half++)
+            add_vector(&sums, widened(&chunk.ref[at], half), widened(&chunk.test[at], half));
     }
     return sums;
 }
@@ -200,15 +202,15 @@ INLINE int find_peak(Chunk chunk, double peak) {
     return 0;
 }
 
-TARGET Totals PASS(Side ref, Side test, const uint8_t *known, int64_t count, int64_t start,
-                   int64_t row_length, Row *row) {
+INLINE Totals narrow_pass(Side *ref, Side *test, const uint8_t *known, int64_t start,
+                          int64_t row_length, Row *row) {
     Totals totals = {.peak = -1, .peak_at = -1};
     Extremes of_ref = {(Floats){0} + INFINITY, (Floats){0} - INFINITY}, of_test = of_ref;
     Buffers floats, clean;
     int64_t left_in_row = row_length - start % row_length, worst = 0;
     int worst_size = 0, nonfinite = 0;
-    for (int64_t done = 0; done < count;) {
-        int size = smaller(CHUNK, smaller(left_in_row, count - done));
+    for (int64_t done = 0; done < ref->count;) {
+        int size = smaller(CHUNK, smaller(left_in_row, ref->count - done));
         if (size > LANES) size -= size % LANES; /* padding is slow, so the rest goes alone */
         int unknown = count_unknown(known ? known + done : NULL, size);
         if (unknown < size) {
@@ -247,4 +249,13 @@ TARGET Totals PASS(Side ref, Side test, const uint8_t *known, int64_t count, int
         totals.peak_at = start + worst + find_peak(chunk, totals.peak);
     }
     return totals;
+}
+
+#include "wide_pass.h"
+
+TARGET Totals PASS(Side *ref, Side *test, const uint8_t *known, int64_t start, int64_t row_length,
+                   Row *rows) {
+    return ref->type == F64 || test->type == F64
+               ? wide_pass(ref, test, known, start, row_length, rows)
+               : narrow_pass(ref, test, known, start, row_length, rows);
 }

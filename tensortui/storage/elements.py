@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from tensortui.core.dtypes import DType, numpy_dtype, unpack_fp4
-from tensortui.core.source import Block
+from tensortui.core.source import Block, InFile
 from tensortui.core.strided import Elements
 from tensortui.storage.files import File
 
@@ -18,8 +18,8 @@ class FileElements(Elements):
         self.start = start
         self.stored = dtype
         self.dtype = dtype if dtype.isnative else dtype.newbyteorder("=")
-        self.available = min(count, max(0, file.size - start) // dtype.itemsize)
-        self.complete = self.available == count
+        self.complete = not count or start + count * dtype.itemsize <= file.size
+        self.available = count if self.complete else max(0, file.size - start) // dtype.itemsize
         self.sequential = file.sequential
 
     def read(self, start: int, count: int) -> Block:
@@ -32,6 +32,10 @@ class FileElements(Elements):
         raw = np.empty(len(starts) * count * width, np.uint8)
         self.file.read_runs([self.start + start * width for start in starts], raw.data)
         return Block(raw.view(self.stored).astype(self.dtype, copy=False))
+
+    def in_file(self, start: int) -> InFile | None:
+        plain = self.complete and self.stored is self.dtype
+        return self.file.in_file(self.start + start * self.dtype.itemsize) if plain else None
 
     def _partly_known(self, starts: Sequence[int], count: int) -> Block:
         """One read for the runs that the file has whole, and one for each length of the others."""

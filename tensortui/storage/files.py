@@ -6,6 +6,7 @@ is open, and a mapping that gets truncated kills the process.
 
 import io
 import os
+import sys
 from abc import ABC, abstractmethod
 from array import array
 from collections.abc import Sequence
@@ -14,6 +15,7 @@ from typing import Any
 
 from tensortui.core.dump import Problem
 from tensortui.core.errors import ReadError, os_cause
+from tensortui.core.source import InFile
 from tensortui.native import KERNEL
 
 if KERNEL != "numpy":
@@ -21,6 +23,7 @@ if KERNEL != "numpy":
 
 HEAD_BYTES = 512  # from which a format is told
 CHANGED = "changed after it was opened. Is it still being written?"
+_ENCODING = sys.getfilesystemencoding()  # `os.fsencode` takes three times as long
 
 
 class File(ABC):
@@ -42,6 +45,10 @@ class File(ABC):
         if out:
             self.read_runs([offset], memoryview(out))
         return bytes(out)
+
+    def in_file(self, offset: int) -> InFile | None:
+        """For C, which reads only local files."""
+        return None
 
     def beside(self, name: str) -> "File":
         """A file that this one names. It must lie in the same folder, or below."""
@@ -89,6 +96,10 @@ class LocalFile(File):
         if missing is not None:
             raise ReadError(self.path, f"ends before byte {missing:,}")
 
+    def in_file(self, offset: int) -> InFile:
+        path = self.location.encode(_ENCODING, "surrogateescape")
+        return path, self.size, self.modified_ns, offset
+
     def _beside(self, name: str) -> File:
         path = os.path.join(os.path.dirname(self.path), name)
         location = os.path.join(os.path.dirname(self.location), name)
@@ -96,6 +107,14 @@ class LocalFile(File):
             return LocalFile(path, os.stat(location), location)
         except OSError as error:
             raise ReadError(path, os_cause(error)) from None
+
+
+def read_ends(files: Sequence[File], head: int, tail: int) -> list[bytes]:
+    """Each file's first and last bytes in one call, or none of them where C cannot read them."""
+    local = tuple(place for file in files if (place := file.in_file(0)))
+    if KERNEL == "numpy" or len(local) < len(files):
+        return [b""] * len(files)
+    return _extension.read_ends(local, head, tail)
 
 
 def _fill(descriptor: int, offsets: Sequence[int], out: memoryview) -> int | None:

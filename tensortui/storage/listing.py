@@ -5,6 +5,7 @@ import os
 import stat
 from collections import Counter
 from contextlib import suppress
+from operator import attrgetter
 
 from tensortui.core.dump import Problem
 from tensortui.core.errors import ReadError, os_cause
@@ -61,7 +62,7 @@ def _walk(
 ) -> None:
     location = os.path.join(os.path.abspath(folder), "")
     with os.scandir(folder) as scan:
-        entries = sorted(scan, key=lambda entry: entry.name)
+        entries = sorted(scan, key=attrgetter("name"))
     for entry in entries:
         name = prefix + entry.name
         if entry.name.startswith("."):  # .git, .DS_Store, and files that are being written
@@ -69,10 +70,11 @@ def _walk(
             continue
         try:
             status = entry.stat()
-            identity = (status.st_dev, status.st_ino)
             if stat.S_ISREG(status.st_mode):
                 listing.files[name] = LocalFile(entry.path, status, location + entry.name)
-            elif not stat.S_ISDIR(status.st_mode):
+                continue
+            identity = (status.st_dev, status.st_ino)
+            if not stat.S_ISDIR(status.st_mode):
                 listing.skipped.append(Problem(name, "not a regular file"))
             elif identity in ancestors or (entry.is_symlink() and _encloses(entry.path, folder)):
                 listing.skipped.append(Problem(name, "a symbolic link that loops"))

@@ -4,7 +4,7 @@ import shutil
 from importlib.util import find_spec
 
 from tensortui.api.cluster import local_cluster
-from tensortui.measure.threads import cores
+from tensortui.core.threads import cores
 from tests.benchmarks.inputs import write_folders
 from tests.benchmarks.table import ratio
 from tests.benchmarks.timing import TENSORTUI, best_costs

@@ -11,13 +11,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from tensortui.core import threads
 from tensortui.core.arrays import from_array
 from tensortui.core.boxes import whole
 from tensortui.core.dtypes import numpy_dtype, widen
 from tensortui.core.errors import ReadError
 from tensortui.core.progress import Cancelled, Progress
 from tensortui.core.views import transpose
-from tensortui.measure import kernel, numpy_kernel, stream, sums, threads
+from tensortui.measure import kernel, numpy_kernel, stream, sums
 from tensortui.measure.blocks import paired_blocks
 from tensortui.measure.metrics import measure
 from tensortui.native import KERNEL
@@ -26,7 +27,7 @@ from tests.helpers import ROOT, SAMPLE_DUMPS, noisy, normal, opened, write_run
 
 needs_c = pytest.mark.skipif(KERNEL == "numpy", reason="the C kernel is not in use")
 builds = pytest.mark.parametrize("build", sorted({KERNEL, "portable"} - {"numpy"}))
-TYPES = st.sampled_from(["f32", "f32", "f16", "bf16", "i8", "u16", "bool", "f8e5m2"])
+TYPES = st.sampled_from(["f32", "f32", "f64", "f16", "bf16", "i8", "u16", "bool", "f8e5m2"])
 SPECIAL = [np.nan, np.inf, -np.inf, 0.0, -0.0, 1e38, -3.4e38, 1e-45, 1e-39, 6e-8, 2.0**23 - 0.5]
 WITHOUT_EXTENSION = "sys.modules['tensortui.native._extension'] = None"
 
@@ -216,7 +217,7 @@ def python(code, **environment):
 def test_a_stalled_task_does_not_hold_up_exit():
     code = """
 import time
-from tensortui.measure import threads
+from tensortui.core import threads
 threads.cores = lambda: 2
 print(next(threads.in_threads(time.sleep, [0.01, 1000, 1000])))
 """

@@ -50,7 +50,7 @@ def pooled(task: Callable[[Item], Result], items: Iterator[Item], count: int) ->
     try:
         submit(2 * count)
         for _ in range(min(count, len(pending))):
-            Thread(target=work, name="tensortui-sums", daemon=True).start()
+            Thread(target=work, name="tensortui-task", daemon=True).start()
         while pending:
             result = pending.popleft().get()
             if isinstance(result, BaseException):
