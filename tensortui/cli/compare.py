@@ -2,6 +2,7 @@
 
 import sys
 from argparse import Namespace
+from collections.abc import Iterable
 
 from tensortui.api.sides import open_sides
 from tensortui.cli.inputs import settings_of
@@ -9,8 +10,6 @@ from tensortui.cli.terminal import ProgressBar, complain, print_lines
 from tensortui.comparison import Comparison
 from tensortui.core.settings import Settings
 from tensortui.explain.analysis import Analysis
-from tensortui.render.json_report import comparison_pieces
-from tensortui.render.markdown import markdown_report
 from tensortui.render.report import Line, problems, report_lines
 
 EXIT_STATUS = {"match": 0, "diverged": 1, "error": 2}
@@ -34,7 +33,7 @@ def report(args: Namespace, ref: object, test: object, settings: Settings) -> in
         progress.begin(
             "counting mismatches", sum(j.pair.ref.size for j in outcome.judged if j.differs)
         )
-        data = comparison_pieces(analysis) if args.json else None
+        data = _json(analysis) if args.json else None
         lines = [] if data else _lines(analysis, args.markdown)
         failures = _write_files(args, comparison, analysis, progress)
     if data:
@@ -46,8 +45,16 @@ def report(args: Namespace, ref: object, test: object, settings: Settings) -> in
     return EXIT_STATUS[outcome.result] or (2 if failures else 0)
 
 
+def _json(analysis: Analysis) -> Iterable[str]:
+    from tensortui.render.json_report import comparison_pieces
+
+    return comparison_pieces(analysis)
+
+
 def _lines(analysis: Analysis, markdown: bool) -> list[Line]:
     if markdown:
+        from tensortui.render.markdown import markdown_report
+
         return list(map(Line, markdown_report(analysis).splitlines()))
     return report_lines(analysis)
 

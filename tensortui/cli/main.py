@@ -4,7 +4,7 @@ import gc
 import os
 import sys
 
-GC_THRESHOLD = 200_000  # imports and headers make many objects, and almost no garbage
+GC_THRESHOLD = 500_000  # imports and headers make many objects, and almost no garbage
 _INTERRUPTED, _BROKEN_PIPE = 130, 141  # as a shell reports SIGINT and SIGPIPE
 
 

@@ -1,6 +1,6 @@
 """One side of a comparison: the tensors found at a path, and what stood in the way."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, ValuesView
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -58,6 +58,9 @@ class Dump(Mapping[str, Tensor]):
 
     def __iter__(self) -> Iterator[str]:
         return iter(self.tensors)
+
+    def values(self) -> ValuesView[Tensor]:
+        return self.tensors.values()
 
     def __len__(self) -> int:
         return len(self.tensors)

@@ -1,6 +1,7 @@
 """How much error each precision explains. All figures are relative."""
 
 import re
+from functools import cache
 from typing import NamedTuple
 
 from tensortui.core.tensor import Tensor
@@ -53,7 +54,11 @@ def storage_floor(tensor: Tensor) -> float:
 
 def stored_precision(*tensors: Tensor) -> Precision:
     """That of the coarsest floating-point type in which these are stored."""
-    types = {tensor.dtype for tensor in tensors}
+    return precision_of_types(tuple(tensor.dtype for tensor in tensors))
+
+
+@cache
+def precision_of_types(types: tuple[str, ...]) -> Precision:
     if any(name.startswith("f8") for name in types):
         return PRECISION["fp8"]
     return PRECISION["bf16" if "bf16" in types else "f16" if "f16" in types else "f32"]

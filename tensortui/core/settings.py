@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
+from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
 from tensortui.core.errors import UsageError
@@ -71,6 +72,11 @@ class Settings:
         exact = [name for name in names if name in self.joins]
         globs = [glob for glob in self.joins if any(name_matches(name, glob) for name in names)]
         return next((parse_join(self.joins[key]) for key in exact + globs), None)
+
+    @cached_property
+    def has_tolerance(self) -> bool:
+        """For any pair."""
+        return bool(self.tolerances) or self.tolerance_for() is not None
 
     def tolerance_for(self, *names: str) -> Tolerance | None:
         """The explicit tolerance for a pair with these names, if there is one."""

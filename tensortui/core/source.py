@@ -1,6 +1,6 @@
 """Where a tensor's values come from. `read(box)` is the only way to them."""
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -56,7 +56,7 @@ def known_on_both(ref: Block, test: Block) -> Mask | None:
     return np.asarray(ref.known & test.known)
 
 
-class Source(ABC):
+class Source:  # no ABC: that makes `isinstance` five times slower
     """Sources are safe to read from several threads, and can be pickled."""
 
     dtype: DType  # of the blocks, in native byte order

@@ -1,9 +1,17 @@
 """The error that noise explains for a pair: from the precision, its inputs and earlier layers."""
 
 import math
+from functools import lru_cache
 from typing import NamedTuple
 
-from tensortui.core.precision import F32, F32_UNIT, PRECISION, Precision, storage_floor
+from tensortui.core.precision import (
+    F32,
+    F32_UNIT,
+    PRECISION,
+    Precision,
+    precision_of_types,
+    storage_floor,
+)
 from tensortui.core.precision import stored_precision as stored_in
 from tensortui.judge.upstream import Reach
 from tensortui.judge.verdict import Judged
@@ -49,27 +57,40 @@ def expected_error(entry: Entry, metrics: Metrics, reach: Reach, precision: Prec
         floor = max(storage_floor(entry.pair.ref), storage_floor(entry.pair.test))
         own = precision._replace(unit=floor / 4, parameters=floor / 4, ceiling=1.0)
         return Expected(floor, floor, math.inf, 0.0, floor, own)
-    stored = stored_in(entry.pair.ref, entry.pair.test)
-    stated = stored if precision.name == "auto" else precision
-    unit = max(precision.unit, stored.unit, entry.look.grid if entry.look else 0.0)
-    precision = max(precision, stated, key=lambda p: p.floor)._replace(unit=unit)
+    types, grid = (
+        (entry.pair.ref.dtype, entry.pair.test.dtype),
+        entry.look.grid if entry.look else 0.0,
+    )
+    precision, least, in_f16 = _of_types(precision, types, grid)
     # Earlier layers show what a tensor makes of inputs further back. In the first, allow for it.
     grown = max(GROWTH * reach.noise, (1 if entry.earlier else NEW) * reach.far_noise)
     if reach.source and _keeps_tail(metrics, reach.source):
         grown *= _TAIL_GROWTH
-    absolute = _absolute_noise(metrics, reach, "f16" in (stated.name, stored.name))
-    least = max(F32.floor, stated.typical, unit, absolute)
+    absolute = _absolute_noise(metrics, reach, in_f16)
+    least = max(least, absolute)
     from_inputs = max(precision.floor, grown, absolute)
     from_layers = max(least, grown) if entry.repeated else from_inputs
     ceiling = max(PRECISION["q4"].ceiling if reach.after_tie else precision.ceiling, absolute)
     return Expected(from_inputs, from_layers, ceiling, reach.noise, least, precision)
 
 
+@lru_cache(256)
+def _of_types(
+    given: Precision, types: tuple[str, str], grid: float
+) -> tuple[Precision, float, bool]:
+    """The precision that holds, what it gives to one operation, and whether f16 is involved."""
+    stored = precision_of_types(types)
+    stated = stored if given.name == "auto" else given
+    unit = max(given.unit, stored.unit, grid)
+    precision = max(given, stated, key=lambda p: p.floor)._replace(unit=unit)
+    return precision, max(F32.floor, stated.typical, unit), "f16" in (stated.name, stored.name)
+
+
 def assumed_precision(judged: list[Judged]) -> str | None:
     """The finest that explains the noise of the pairs that agree, unless their stored types do."""
     step = total = 0.0
     for pair in judged:
-        if pair.agrees and pair.expected and pair.error > F32.floor and not pair.pair.of_weights:
+        if pair.error > F32.floor and pair.agrees and pair.expected and not pair.pair.of_weights:
             stored = stored_in(pair.pair.ref, pair.pair.test)
             if pair.error > max(_ROUNDINGS * stored.unit, GROWTH * pair.noise) and not pair.excused:
                 step = max(step, pair.error)
@@ -94,11 +115,11 @@ def _absolute_noise(metrics: Metrics, reach: Reach, in_f16: bool) -> float:
     if not metrics.error:
         return 0.0
     source, noise = reach.source, _F16_SUBNORMAL if in_f16 else 0.0
-    terms = source.rows.size // metrics.rows.size if source else 0
-    if source and terms >= _REDUCES and metrics.rows.size < VALUES_PER_PARAMETER:
+    size = metrics.rows.size
+    if source and size < VALUES_PER_PARAMETER and source.rows.size // size >= _REDUCES:
         noise = max(noise, GROWTH * reach.noise * source.scale)  # so few may be small by chance
     cancelled = cancellation(metrics, source) if source else 0.0
-    return max(cancelled, min(_MOST_LOST, noise / metrics.scale))
+    return max(cancelled, min(_MOST_LOST, noise / metrics.scale)) if noise else cancelled
 
 
 def cancellation(metrics: Metrics, source: Metrics) -> float:

@@ -95,18 +95,10 @@ def _by_token(judged: Judged, reach: Reach, settings: Settings) -> Judged:
 def _judged(
     entry: Entry, later: Sequence[Entry], reach: Reach, settings: Settings, rules: Sequence[Rule]
 ) -> Judged:
-    pair, measured, metrics = entry.pair, entry.measured, entry.measured.metrics
-    base = Judged(entry, measured, Verdict.UNKNOWN, reach.noise)
-    if measured.problem:
-        return replace(base, reason=measured.problem.message)
-    if pair.ref.op and pair.test.op and described_only(pair):
-        if reason := faults.described_ops(pair.ref.op, pair.test.op):
-            return base.differing("op", reason)
-        return replace(base, reason="op, shapes, types and contiguity agree; no values")
-    if settings.kernel and (reason := shape_fault(pair)):
-        return base.differing("shape", reason)
-    if metrics is None:
-        return base.differing("shape", measured.aligned.description)
+    measured, metrics = entry.measured, entry.measured.metrics
+    if without_values := _without_values(entry, reach, settings):
+        return without_values
+    assert metrics
 
     expected = _expected(entry, metrics, reach, settings)
     inexact = _quantised(entry, settings) or (entry.trusted and entry.trusted.error)
@@ -127,13 +119,34 @@ def _judged(
         base = _by_rules(base, Trial(entry, metrics, _error(entry, later), expected, reach), rules)
     if base.differs:
         return base
-    if reason := _sums_differ(entry, threshold, expected):
+    if measured.sums and (reason := _sums_differ(entry, threshold, expected)):
         return base.differing("sum", reason)
     if entry.layout_fault:
         return base.differing("layout", entry.layout_fault)
-    if base.verdict is Verdict.UNKNOWN:
+    if not base.agrees:
         return replace(base, reason="no element is known on both sides")
     return base
+
+
+def _without_values(entry: Entry, reach: Reach, settings: Settings) -> Judged | None:
+    """The verdict, if values have no say in it."""
+    pair, measured = entry.pair, entry.measured
+    rule: str | None
+    reason: str | None
+    if measured.problem:
+        rule, reason = None, measured.problem.message
+    elif pair.ref.op and pair.test.op and described_only(pair):
+        rule, reason = "op", faults.described_ops(pair.ref.op, pair.test.op)
+        if not reason:
+            rule, reason = None, "op, shapes, types and contiguity agree; no values"
+    elif settings.kernel and (reason := shape_fault(pair)):
+        rule = "shape"
+    elif measured.metrics is None:
+        rule, reason = "shape", measured.aligned.description
+    else:
+        return None
+    verdict = Verdict.DIFFERS if rule else Verdict.UNKNOWN
+    return Judged(entry, measured, verdict, reach.noise, rule=rule, reason=reason)
 
 
 def _expected(entry: Entry, metrics: Metrics, reach: Reach, settings: Settings) -> Expected:
@@ -146,12 +159,12 @@ def _expected(entry: Entry, metrics: Metrics, reach: Reach, settings: Settings) 
 
 def _by_rules(judged: Judged, trial: Trial, rules: Sequence[Rule]) -> Judged:
     assert judged.threshold
-    tie, integers = trial.entry.tie, is_integer(judged.pair.ref.source.dtype)
+    tie, dtype = trial.entry.tie, trial.entry.pair.ref.source.dtype
     if tie and trial.reach.fault is None and tie.error <= trial.expected.error:
         surprising = judged.threshold.exact or trial.error > trial.expected.error
         if surprising or trial.entry.measured.outlier:
             return replace(judged, tie=tie, excused=judged.threshold.exact)
-    wide_integers = integers and judged.pair.ref.source.dtype.itemsize > 1
+    wide_integers = is_integer(dtype) and dtype.itemsize > 1
     rounds_off = (
         wide_integers and trial.metrics.totals.fractional and trial.metrics.totals.peak >= 0.5
     )
@@ -177,7 +190,7 @@ def _error(entry: Entry, later: Sequence[Entry]) -> float:
     """The error of a few printed values says little, unless it is huge or lasts."""
     metrics = entry.measured.metrics
     assert metrics
-    if metrics.compared >= min(VALUES_PER_PARAMETER, metrics.rows.size):
+    if metrics.compared >= VALUES_PER_PARAMETER or metrics.compared == metrics.rows.size:
         return metrics.error
     lasting = min(other.error for other in (entry, *later)) / 1.5 if later else 0.0
     return (
@@ -197,7 +210,7 @@ def _origin(judged: Judged, fault: Judged | None, earlier: list[Judged]) -> Judg
 
 
 def _agreement(entry: Entry, metrics: Metrics) -> Verdict:
-    if entry.measured.aligned.ref.size and not metrics.compared:
+    if not metrics.compared and entry.measured.aligned.ref.size:
         return Verdict.UNKNOWN
     sums = entry.measured.sums
     same = not (metrics.max_abs or metrics.fill) and (

@@ -74,6 +74,8 @@ class Outcome:
     @cached_property
     def first(self) -> Judged | None:
         """The first fault that lasts, once every pair before it has been measured."""
+        if not self.origins:
+            return None
         measured = zip(self.plan.pairs, self.judged, strict=False)
         known = sum(1 for _ in takewhile(lambda both: both[0] is both[1].pair, measured))
         faults = [fault for fault in self.origins if self.place[fault] < known]

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from tensortui.core.precision import F32
+from tensortui.core.records import record
 from tensortui.judge.expected import GROWTH, Expected
 from tensortui.judge.upstream import Reach, severity
 from tensortui.measure.metrics import Metrics
@@ -15,7 +16,8 @@ _DETAIL = 6  # times the floor: the noise of the large values falls on the small
 _DILUTION = 20  # a residual sum shrinks a fault's error by up to this
 
 
-class Trial(NamedTuple):
+@record
+class Trial:
     """All that a rule may look at."""
 
     entry: Entry
@@ -35,9 +37,9 @@ Rule = Callable[[Trial], Breach | None]
 
 def jump(trial: Trial) -> Breach | None:
     """More than the precision and the inputs' noise explain."""
-    level = trial.expected.error
     if trial.error <= trial.expected.from_inputs:
         return None
+    level = trial.expected.error
     return Breach(
         f"the error is {trial.metrics.error:.2g}, and noise explains up to {level:.2g}", level
     )
@@ -58,6 +60,8 @@ def drift(trial: Trial) -> Breach | None:
 def local(trial: Trial) -> Breach | None:
     """A few elements are wrong, which barely moves the norm."""
     outlier, look, expected = trial.entry.measured.outlier, trial.entry.look, trial.expected
+    if not (outlier or look):
+        return None
     # Where some values are huge, the inputs' noise can make another one so.
     by_noise = NEW * expected.noise * trial.metrics.totals.magnitude
     if outlier and outlier.level > expected.error and trial.metrics.totals.peak > by_noise:

@@ -47,26 +47,34 @@ class Upstream:
         self._noise: list[float] = []  # that each pair hands on, without any fault's error
         self._noisiest = _Maxima()
         self._worst = _Maxima()
-        self._after_tie = False
+        self._details: dict[int, float] = {}  # the errors of details that agree
+        self._after_tie = self._any_differs = False
         self._tokens = TokenNoise()
 
     def reach(self, entry: Entry) -> Reach:
-        near = [*entry.inputs, *entry.earlier]
-        far = self._noisiest.since(entry.further.start) if entry.further else []
-        # Without layers nothing bounds a fault's reach, so it ends once the inputs agree.
-        worst = self._worst.since(entry.further.start) if entry.layered else []
-        wrong = [self.judged[at] for at in (*entry.inputs, *worst) if _spreads(self.judged[at])]
-        details = [self.judged[at].measured.detail for at in near if self.judged[at].agrees]
+        inputs, start = entry.inputs, entry.further.start
+        earlier = self._largest(entry.earlier)
+        near = self._largest(inputs, earlier)
+        far = self._largest(self._noisiest.since(start)) if entry.further else 0.0
         return Reach(
-            self._largest(near),
-            self._largest(far),
-            self._largest(entry.earlier or [*near, *far]),
-            max((detail.error for detail in details if detail), default=0.0),
-            self.judged[entry.inputs[-1]].metrics if entry.inputs else None,
-            max(wrong, key=severity, default=None),
+            near,
+            far,
+            earlier if entry.earlier else max(near, far),
+            self._detail(entry) if self._details else 0.0,
+            self.judged[inputs[-1]].measured.metrics if inputs else None,
+            self._fault(entry) if self._any_differs else None,
             self._after_tie,
             self._tokens,
         )
+
+    def _detail(self, entry: Entry) -> float:
+        return max((self._details.get(at, 0.0) for at in entry.inputs + entry.earlier), default=0.0)
+
+    def _fault(self, entry: Entry) -> Judged | None:
+        # Without layers nothing bounds a fault's reach, so it ends once the inputs agree.
+        worst = self._worst.since(entry.further.start) if entry.layered else []
+        wrong = [self.judged[at] for at in (*entry.inputs, *worst) if _spreads(self.judged[at])]
+        return max(wrong, key=severity, default=None)
 
     def add(self, judged: Judged, reach: Reach) -> None:
         noise = judged.error
@@ -78,15 +86,22 @@ class Upstream:
             noise = reach.usual if judged.entry.earlier else reach.noise
         elif reach.fault:  # what is left of it must not raise the level, step by step
             noise = min(noise, reach.usual)
-        if _spreads(judged) and not judged.pair.of_weights:
-            self._worst.add(len(self.judged), severity(judged))
+        if judged.differs:
+            self._any_differs = True
+            if _spreads(judged) and not judged.pair.of_weights:
+                self._worst.add(len(self.judged), severity(judged))
+        elif judged.measured.detail and judged.agrees:
+            self._details[len(self.judged)] = judged.measured.detail.error
         self._noisiest.add(len(self.judged), noise)
         self._noise.append(noise)
         self._after_tie |= judged.tie is not None
         self.judged.append(judged)
 
-    def _largest(self, places: Sequence[int]) -> float:
-        return max((self._noise[at] for at in places), default=0.0)
+    def _largest(self, places: Sequence[int], noise: float = 0.0) -> float:
+        for at in places:  # `max` of a generator takes five times as long
+            if self._noise[at] > noise:
+                noise = self._noise[at]
+        return noise
 
 
 def _spreads(judged: Judged) -> bool:

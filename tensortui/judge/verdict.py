@@ -25,6 +25,9 @@ class Verdict(StrEnum):
     UNKNOWN = "unknown"
 
 
+_DIFFERS, _AGREEING = Verdict.DIFFERS, (Verdict.EQUAL, Verdict.CLOSE)  # a member is slow to look up
+
+
 class Role(StrEnum):
     """Of a pair that differs."""
 
@@ -83,15 +86,16 @@ class Judged:
 
     @property
     def error(self) -> float:
-        return self.metrics.error if self.metrics else 0.0
+        metrics = self.measured.metrics
+        return metrics.error if metrics else 0.0
 
     @property
     def differs(self) -> bool:
-        return self.verdict is Verdict.DIFFERS
+        return self.verdict is _DIFFERS
 
     @property
     def agrees(self) -> bool:
-        return self.verdict in (Verdict.EQUAL, Verdict.CLOSE)
+        return self.verdict in _AGREEING
 
     @property
     def tolerated(self) -> float:

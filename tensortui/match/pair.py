@@ -61,10 +61,10 @@ class Pair:
 class Side:
     """One run, and what pairing has learnt of its tensors so far."""
 
-    def __init__(self, dump: Dump) -> None:
-        self.dump = dump
-        self.run = Run(dump)
-        self.free = {node.name: node for node in self.run.nodes}
+    def __init__(self, run: Run) -> None:
+        self.dump = run.dump
+        self.run = run
+        self.free = {node.tensor.name: node for node in run.nodes}
         self.reasons: dict[str, str] = {}  # why a tensor was left out
         self.copies: dict[str, str] = {}  # an alias, and the first tensor with its values
         self.blank: set[str] = set()  # nothing but zeros or NaN, as a fault leaves them
@@ -112,7 +112,9 @@ class Side:
 
 class Pool:
     def __init__(self, ref: Dump, test: Dump) -> None:
-        self.sides = self.ref, self.test = Side(ref), Side(test)
+        self.ref = Side(Run(ref))
+        self.test = Side(Run(test, self.ref.run))
+        self.sides = self.ref, self.test
         self.in_order = self.ref.run.in_order and self.test.run.in_order
         self.pairs: list[Pair] = []
         self.problems: list[Problem] = []  # what could not be read, and so not be paired
@@ -124,7 +126,9 @@ class Pool:
         """Pair the two if both are free."""
         if ref not in self.ref.free or test not in self.test.free:
             return None
-        return self.add(Pair(self.ref.dump[ref], self.test.dump[test], paired_by, why))
+        pair = Pair(self.ref.free.pop(ref).tensor, self.test.free.pop(test).tensor, paired_by, why)
+        self.pairs.append(pair)
+        return pair
 
     def add(self, pair: Pair) -> Pair:
         self.pairs.append(pair)

@@ -79,9 +79,12 @@ def make_plan(ref: Dump, test: Dump, settings: Settings, progress: Progress = SI
 
     trust = {BY_NAME: 0, BY_TIME: 1}
     test_leads = trust.get(test.order, 2) > trust.get(ref.order, 2)
-    pairs = sorted(pool.pairs, key=lambda pair: pool.places(pair)[test_leads])
+    run = pool.sides[test_leads].run
+    pairs = sorted(pool.pairs, key=lambda pair: run[pair.names[test_leads]].place)
+    if settings.include or settings.exclude or settings.layouts:
+        pairs = [_with_layout(pair, settings) for pair in pairs if _chosen(settings, *pair.names)]
     return Plan(
-        [_with_layout(pair, settings) for pair in pairs if _chosen(settings, *pair.names)],
+        pairs,
         _leftovers(pool, settings, progress),
         test if test_leads else ref,
         pool.notes + _unused_globs(settings, [*ref, *test]),
@@ -134,12 +137,12 @@ def _leftovers(pool: Pool, settings: Settings, progress: Progress) -> tuple[Left
         sizes = {node.tensor.size for node in other.free.values()}
         reasons = {
             node.name: side.reasons.get(node.name) or _reason(side, node, start, sizes)
-            for node in side.run.nodes
+            for node in (side.run.nodes if side.free or side.reasons else ())
             if node.name in side.free or node.name in side.reasons
             if _chosen(settings, node.name)
         }
         outputs = [n.name for n in outputs_of(side) if n.name in reasons] if reasons else []
-        trailing = [node.name for node in side.candidates(start) if node.name in reasons]
+        trailing = [n.name for n in side.candidates(start) if n.name in reasons] if reasons else []
         found.append(Leftovers(reasons, outputs, trailing))
     if pool.pairs and not (settings.equal_nan or pool.ref.dump.single):
         found[1] = replace(found[1], nan=_first_nan(pool, found[1], progress))

@@ -1,13 +1,15 @@
 """A pair with everything read that a verdict needs, at any precision."""
 
-from dataclasses import dataclass, field, replace
-from functools import cached_property
+from collections.abc import Callable
+from dataclasses import field, replace
+from typing import Any, TypeVar
 
 from tensortui.core.dtypes import Array
 from tensortui.core.dump import Problem
 from tensortui.core.errors import ReadError
 from tensortui.core.float_types import FloatType
 from tensortui.core.progress import SILENT, Progress
+from tensortui.core.records import record
 from tensortui.core.tensor import PrintedSum, Tensor
 from tensortui.match import rotary
 from tensortui.match.alignment import align, sample_distance
@@ -26,10 +28,12 @@ from tensortui.measure.ties import Tie, tie
 from tensortui.measure.tokens import TokenSums, mismatches_by_token, sum_tokens
 from tensortui.measure.ulps import Ulps, measure_ulps
 
+Found = TypeVar("Found")
+
 _FAR_APART = 0.3  # an error that another layout could explain
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Measured:
     aligned: Aligned
     metrics: Metrics | None = None  # None if the shapes do not fit, or reading failed
@@ -40,37 +44,32 @@ class Measured:
     problem: Problem | None = None
     replicas: str | None = None  # how a side's replicas disagree, if they do
     by_token: TokenSums | None = None  # where steps were joined
-    _ulps: dict[FloatType, Ulps] = field(default_factory=dict)
-    _searches: dict[Threshold, Search] = field(default_factory=dict)
-    _by_token: dict[Threshold, Array] = field(default_factory=dict)
-    _ties: dict[Aligned, Tie | None] = field(default_factory=dict)
+    _found: dict[object, Any] = field(default_factory=dict)  # what was read on demand
 
-    @cached_property
+    @property
     def close_look(self) -> CloseLook | None:
         """Reads a sample, so it is asked only where an error is new."""
-        return close_look(self.aligned, self.metrics) if self.metrics else None
+        return self._once(close_look, self.aligned, self.metrics) if self.metrics else None
 
     def ulps(self, of: FloatType, progress: Progress) -> Ulps:
-        assert self.metrics
-        if of not in self._ulps:
-            self._ulps[of] = measure_ulps(self.aligned, self.metrics, of, progress)
-        return self._ulps[of]
+        return self._once(measure_ulps, self.aligned, self.metrics, of, progress=progress)
 
     def tie(self, scores: Aligned) -> Tie | None:
-        if scores not in self._ties and self.metrics:
-            self._ties[scores] = tie(scores, self.aligned, self.metrics.whole_numbers)
-        return self._ties.get(scores)
+        metrics = self.metrics
+        return self._once(tie, scores, self.aligned, metrics.whole_numbers) if metrics else None
 
     def mismatches_by_token(self, threshold: Threshold, axis: int, progress: Progress) -> Array:
-        if threshold not in self._by_token:
-            self._by_token[threshold] = mismatches_by_token(self.search(threshold), axis, progress)
-        return self._by_token[threshold]
+        return self._once(mismatches_by_token, self.search(threshold), axis, progress=progress)
 
     def search(self, threshold: Threshold) -> Search:
         """The same object for the same threshold, so that nothing is counted twice."""
-        if threshold not in self._searches:
-            self._searches[threshold] = Search(self.aligned.ref, self.aligned.test, threshold)
-        return self._searches[threshold]
+        return self._once(Search, self.aligned.ref, self.aligned.test, threshold)
+
+    def _once(self, find: Callable[..., Found], *given: object, **progress: Progress) -> Found:
+        if (key := (find, *given)) not in self._found:
+            self._found[key] = find(*given, **progress)
+        found: Found = self._found[key]
+        return found
 
 
 def measure_pair(

@@ -35,17 +35,14 @@ class Rows(NamedTuple):
     shape: Shape
     length: int
     number: int
+    size: int  # of all together
 
     @staticmethod
     @lru_cache(1024)
     def of(shape: Shape) -> "Rows":
         size, length = prod(shape), min(natural_length(shape), BLOCK)
         length *= max(1, -(-size // (length * MAX_ROWS)))
-        return Rows(shape, length, -(-size // length))
-
-    @property
-    def size(self) -> int:
-        return prod(self.shape)
+        return Rows(shape, length, -(-size // length), size)
 
     def touched_by(self, box: Box) -> slice:
         span = flat_span(box, self.shape)

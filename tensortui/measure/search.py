@@ -55,9 +55,8 @@ class Search:
 
     def reshaped(self, shape: Shape) -> "Search":
         """The same mismatches under other indices."""
-        metrics, peak_at = self.threshold.metrics, self.threshold.metrics.max_abs_index
-        peak_at = None if peak_at is None else unravel(ravel(peak_at, self.ref.shape), shape)
-        metrics = replace(metrics, rows=metrics.rows._replace(shape=shape), max_abs_index=peak_at)
+        metrics = self.threshold.metrics
+        metrics = replace(metrics, rows=metrics.rows._replace(shape=shape))
         threshold = replace(self.threshold, metrics=metrics)
         return Search(reshape(self.ref, shape), reshape(self.test, shape), threshold)
 

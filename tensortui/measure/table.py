@@ -73,7 +73,7 @@ def fill_table(
             entry.fork = plan.generation.fork
     for entry in table:
         try:
-            _complete(entry, [table[at] for at in entry.inputs], settings, progress)
+            _complete(entry, table, settings, progress)
         except ReadError as error:
             entry.measured = replace(entry.measured, problem=Problem(error.path, error.cause))
     return table
@@ -86,14 +86,14 @@ def _add_baseline(table: list[Entry], counterparts: Counterparts) -> None:
         entry.trusted_inputs = max((found.error or 0.0 for found in inputs if found), default=0.0)
 
 
-def _complete(entry: Entry, inputs: list[Entry], settings: Settings, progress: Progress) -> None:
+def _complete(entry: Entry, table: list[Entry], settings: Settings, progress: Progress) -> None:
     measured, metrics = entry.measured, entry.measured.metrics
     if metrics is None or measured.aligned.misfit:
         return
     if settings.kernel and metrics.max_abs and not metrics.whole_numbers:
         of = kernel_type(entry.pair.ref, entry.pair.test, settings.precision)
         entry.ulps = measured.ulps(of, progress)
-    if tolerance := settings.tolerance_for(*entry.pair.names):
+    if settings.has_tolerance and (tolerance := settings.tolerance_for(*entry.pair.names)):
         entry.tolerance = Threshold(metrics, 0.0, *tolerance, settings.equal_nan)
         entry.beyond_tolerance = measured.search(entry.tolerance).count(progress)
         if entry.beyond_tolerance and (tokens := measured.by_token):
@@ -105,6 +105,9 @@ def _complete(entry: Entry, inputs: list[Entry], settings: Settings, progress: P
         if entry.ulps and metrics.error > max(entry.ulps.of.unit / 2, F32.floor / 16):
             entry.look = measured.close_look
         return
+    if metrics.error <= F32.typical and not metrics.whole_numbers:
+        return
+    inputs = [table[at] for at in entry.inputs]
     new = metrics.error > NEW * max((source.error for source in inputs), default=0.0)
     if metrics.error > F32.typical and (new or metrics.after_row_gain < MOSTLY_GAIN):
         entry.look = measured.close_look
@@ -121,35 +124,39 @@ def _complete(entry: Entry, inputs: list[Entry], settings: Settings, progress: P
 def _link(table: list[Entry], plan: Plan) -> None:
     """Weights stand alone. What has no fractional values neither has noise nor hands it on."""
     side = plan.leader is not plan.runs[0].dump
-    nodes = [plan.runs[side][entry.pair.names[side]] for entry in table]
+    run = plan.runs[side]
+    nodes = [run[entry.pair.names[side]] for entry in table]
     places = [node.place for node in nodes]
     recorded = _recorded_inputs(table, plan.runs[1], 1) or _recorded_inputs(table, plan.runs[0], 0)
-    latest: deque[tuple[object, int]] = deque(maxlen=SIBLINGS)
-    layers: defaultdict[str, deque[int]] = defaultdict(lambda: deque(maxlen=2))
+    latest: tuple[int, ...] = ()
+    latest_values: deque[object] = deque(maxlen=SIBLINGS)
+    layers: dict[str, tuple[int, ...]] = {}
     steps: set[tuple[str | None, str]] = set()
     before = None
     for at, (entry, node) in enumerate(zip(table, nodes, strict=True)):
         if entry.pair.of_weights:
             continue
         named, complete = recorded.get(at, ((), False))
-        entry.inputs = tuple(source for source in named if source < at)
+        kind, layer = node.template
+        if named:
+            entry.inputs = tuple(source for source in named if source < at)
         if not complete:
-            start = plan.runs[side].inferred_inputs[node.place].start
-            entry.inputs = tuple(sorted({*entry.inputs, *(source for _, source in latest)}))
+            start = run.inferred_inputs[node.place].start
+            entry.inputs = tuple(sorted({*entry.inputs, *latest})) if named else latest
             entry.further = range(bisect_left(places, start), at)
-            entry.layered = node.layer is not None or start > 0
-        if node.layer is not None:
-            entry.kind = node.template.pattern
-            entry.earlier = tuple(layers[entry.kind])
-            entry.repeated = (before, entry.kind) in steps
-            layers[entry.kind].append(at)
-            steps.add((before, entry.kind))
+            entry.layered = layer is not None or start > 0
+        if layer is not None:
+            entry.kind, entry.earlier = kind, layers.get(kind, ())
+            entry.repeated = (before, kind) in steps
+            layers[kind] = (*entry.earlier[-1:], at)
+            steps.add((before, kind))
         before = entry.kind
         metrics = entry.measured.metrics
         values = (metrics.totals.ref_sum, metrics.error) if metrics else at
         says_nothing = metrics and metrics.whole_numbers and not metrics.max_abs
-        if not says_nothing and all(values != seen for seen, _ in latest):  # an alias counts once
-            latest.append((values, at))
+        if not says_nothing and values not in latest_values:  # an alias counts once
+            latest_values.append(values)
+            latest = (*latest[1 - SIBLINGS :], at)
 
 
 def _recorded_inputs(

@@ -16,7 +16,7 @@ MOSTLY_GAIN = 0.5  # the share of an error that one gain per row leaves
 _LONE_PEAK = 50  # times the error: the fault is in a few elements, and the rest is noise
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True, unsafe_hash=True)  # never changed, but a frozen one is slow to make
 class Threshold:
     """An element mismatches if `abs(test - ref) > atol + rtol * abs(ref) + level * scale`.
 

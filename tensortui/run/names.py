@@ -22,34 +22,59 @@ class Template(NamedTuple):
     layer: int | None
 
 
+class _Place:
+    """The numbers that follow one start of a name."""
+
+    __slots__ = ("endings", "names", "prefix", "rank", "values")
+
+    def __init__(self, prefix: str) -> None:
+        self.prefix = prefix
+        self.values: set[str] = set()
+        self.endings: set[str] = set()  # of the names that have another number too
+        self.names = 0  # how many those are
+        self.rank = False, 0  # whether endings recur, and the number of values, if several
+
+
+_NOWHERE = _Place("")
+
+
 def templates(names: Iterable[str]) -> dict[str, Template]:
     """The layer number is the one under which names recur, and of several the one with most values.
 
     So it is the first in `block.1.layer.2.wo`, where each `layer` has other names below it.
     """
-    slots = {name: [n.span() for n in _NUMBER.finditer(base_name(name))] for name in names}
-    values: defaultdict[str, set[str]] = defaultdict(set)
-    endings: defaultdict[str, Counter[str]] = defaultdict(Counter)
-    for name, spans in slots.items():
+    places: dict[str, _Place] = {}
+    numbers: dict[str, list[tuple[_Place, int]]] = {}  # where each is, and where it ends
+    for name in names:
+        own = numbers[name] = []
+        spans = [number.span() for number in _NUMBER.finditer(base_name(name))]
         for start, end in spans:
-            values[name[:start]].add(name[start:end])
+            prefix = name[:start]
+            place = places.get(prefix) or places.setdefault(prefix, _Place(prefix))
+            place.values.add(name[start:end])
             if len(spans) > 1:
-                endings[name[:start]][name[end:]] += 1
-    recur = {prefix for prefix, ends in endings.items() if 2 * ends.total() >= 3 * len(ends)}
+                place.endings.add(name[end:])
+                place.names += 1
+            own.append((place, end))
     most: Counter[str] = Counter()  # so that all stages of a network number their layers alike
-    for prefix, found in values.items():
-        like = _NUMBER.sub("", prefix)
-        most[like] = max(most[like], len(found))
-    ranks = {prefix: (prefix in recur, most[_NUMBER.sub("", prefix)]) for prefix in values}
+    likes = [_NUMBER.sub("", prefix) for prefix in places]
+    for like, place in zip(likes, places.values(), strict=True):
+        most[like] = max(most[like], len(place.values))
+    for like, place in zip(likes, places.values(), strict=True):
+        if len(place.values) > 1:
+            place.rank = 2 * place.names >= 3 * len(place.endings) > 0, most[like]
 
     def template(name: str) -> Template:
-        varying = [span for span in slots[name] if len(values[name[: span[0]]]) > 1]
-        if not varying:
+        best, stop = _NOWHERE, 0
+        for place, end in numbers[name]:
+            if place.rank > best.rank:
+                best, stop = place, end
+        if best is _NOWHERE:
             return Template(name, None)
-        start, end = max(varying, key=lambda span: ranks[name[: span[0]]])
-        return Template(sys.intern(f"{name[:start]}{{n}}{name[end:]}"), int(name[start:end]))
+        pattern = sys.intern(f"{best.prefix}{{n}}{name[stop:]}")
+        return Template(pattern, int(name[len(best.prefix) : stop]))
 
-    return {name: template(name) for name in slots}
+    return {name: template(name) for name in numbers}
 
 
 def layer_templates(names: Iterable[str]) -> dict[str, Template]:
@@ -68,7 +93,7 @@ def layer_templates(names: Iterable[str]) -> dict[str, Template]:
         and not _SAYS_LAYER.search(pattern)
     }
     named, steps = None, 0
-    for name, template in found.items():
+    for name, template in found.items() if counters else ():
         steps += 1
         if template.pattern not in counters:
             named, steps = template, 0

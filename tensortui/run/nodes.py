@@ -1,7 +1,6 @@
 """A run as a graph. Pairing, judging and the explorer all ask it, so that none guesses alone."""
 
 import re
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple
@@ -52,19 +51,24 @@ class Inputs(NamedTuple):
 
 
 class Run:
-    def __init__(self, dump: Dump) -> None:
+    def __init__(self, dump: Dump, other: "Run | None" = None) -> None:
+        """If the `other` run has the same names, they are not parsed again."""
         self.dump = dump
+        self._other = other if other and list(other.dump) == list(dump) else None
         self.in_order = dump.order != BY_NAME
 
     @cached_property
     def nodes(self) -> list[Node]:
-        templates = layer_templates(self.dump)
-        calls: Counter[tuple[str, int | None]] = Counter()
+        if self._other:
+            templates = [node.template for node in self._other.nodes]
+        else:
+            templates = list(layer_templates(self.dump).values())
+        calls: dict[tuple[str, int | None], int] = {}
         nodes = []
         for place, (name, tensor) in enumerate(self.dump.tensors.items()):
             key = base_name(name), tensor.step
-            nodes.append(Node(tensor, place, templates[name], calls[key]))
-            calls[key] += 1
+            calls[key] = call = calls.get(key, -1) + 1
+            nodes.append(Node(tensor, place, templates[place], call))
         return nodes
 
     @cached_property
@@ -112,8 +116,9 @@ def _inferred_inputs(nodes: Sequence[Node]) -> Iterator[range]:
     last_layer = 0
     for node in nodes:
         start = last_layer
-        if node.layer is not None:
-            start = latest.get(node.template.pattern, 0)
+        kind, layer = node.template
+        if layer is not None:
+            start = latest.get(kind, 0)
             last_layer = max(last_layer, start)
-            latest[node.template.pattern] = node.place
+            latest[kind] = node.place
         yield range(start, node.place)

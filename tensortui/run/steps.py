@@ -50,6 +50,8 @@ def _inferred(tensors: list[Tensor], in_order: bool) -> list[list[Tensor]]:
     """Most names occur once in each step, and the first of those begins it."""
     names = [base_name(tensor.name) for tensor in tensors]
     counts = Counter(names)
+    if len(counts) == len(names):
+        return [tensors]
     usual = Counter(count for name, count in counts.items() if not _COUNTER.fullmatch(name))
     steps = max(usual or Counter(counts.values()), key=lambda n: (usual[n], n), default=0)
     if steps < 2 or any(tensor.nameless or tensor.weight for tensor in tensors):
@@ -104,11 +106,11 @@ def _keys(groups: list[list[Tensor]]) -> list[tuple[Key, ...]]:
 
 
 def _numbered(names: Sequence[str]) -> tuple[Key, ...]:
-    calls: Counter[str] = Counter()
+    calls: dict[str, int] = {}
     keys = []
     for name in names:
-        keys.append(Key(name, calls[name]))
-        calls[name] += 1
+        calls[name] = call = calls.get(name, -1) + 1
+        keys.append(Key(name, call))
     return tuple(keys)
 
 
@@ -123,6 +125,8 @@ def _with_steady_names(lists: list[tuple[str, ...]]) -> list[tuple[str, ...]]:
 
     Such a node is known by the named one before it, and keeps the name that it had first.
     """
+    if len(lists) == 1:
+        return lists
     counted = [{name for name in names if _COUNTER.fullmatch(name)} for names in lists]
     if all(a <= b or b <= a for a, b in pairwise(counted)):
         return lists

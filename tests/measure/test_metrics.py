@@ -184,6 +184,6 @@ def test_rows_cover_a_tensor_and_stay_few(shape):
 @pytest.mark.parametrize("key", [np.s_[:, :], np.s_[2:5, :], np.s_[3:4, 1:4], np.s_[::2, 1::3]])
 def test_each_element_finds_its_row(length, key):
     wanted = (np.arange(30).reshape(6, 5) // length)[key]
-    rows = Rows((6, 5), length, -(-30 // length))
+    rows = Rows((6, 5), length, -(-30 // length), 30)
     found = rows.of_elements((range(6)[key[0]], range(5)[key[1]]))
     assert np.array_equal(np.broadcast_to(found, wanted.shape), wanted)

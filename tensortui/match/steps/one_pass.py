@@ -26,7 +26,7 @@ def logits_pair(pairs: Sequence[Pair], of_tokens: bool) -> Pair | None:
         numbers = not (pair.of_weights or is_integer(pair.ref.source.dtype))
         return pair.ref.shape[-1] if pair.ref.ndim and pair.ref.size and numbers else 0
 
-    named = (p for p in reversed(pairs) if width(p) > 1 and any(map(named_logits, p.names)))
+    named = (p for p in reversed(pairs) if any(map(named_logits, {*p.names})) and width(p) > 1)
     if (found := next(named, None)) or not (of_tokens and pairs):
         return found
     widest = max(reversed(pairs[-_LAST:]), key=width)
