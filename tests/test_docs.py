@@ -46,6 +46,14 @@ def test_every_flag_is_in_the_manual(command, capsys):
     assert flags - set(re.findall(r"--[a-z-]+", TEXTS[ROOT / "docs" / "commands.md"])) == set()
 
 
+def test_the_kernel_example_runs():
+    pytest.importorskip("torch")
+    [example] = re.findall(r"```python\n(.*?)```", TEXTS[ROOT / "docs" / "kernels.md"], re.S)
+    exec(example, {})
+    with pytest.raises(AssertionError, match="one operation in bf16"):
+        exec(example.replace("a @ b,", "a[:, 1:] @ b[1:],"), {})
+
+
 def anchors(text):
     headings = re.findall(r"^#+ (.*)", text, re.M)
     return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}

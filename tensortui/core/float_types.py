@@ -8,6 +8,8 @@ import numpy as np
 from tensortui.core.dtypes import DType, Floats, is_integer, named_dtype
 from tensortui.core.tensor import Tensor
 
+_EXPONENT, _LARGEST = 0x7FF << 52, 2.0**1023  # of f64
+
 
 class FloatType(NamedTuple):
     name: str
@@ -26,8 +28,8 @@ class FloatType(NamedTuple):
 
     def step(self, values: Floats) -> Floats:
         """One ULP: the distance from each value to the next larger one of the type."""
-        exponent = np.where(values == 0, self.smallest, np.frexp(values)[1] - self.bits)
-        return np.asarray(np.ldexp(1.0, np.maximum(exponent, self.smallest)))
+        powers = (values.view(np.int64) & _EXPONENT).view(np.float64)  # quicker than frexp
+        return np.asarray(np.clip(powers * 2.0 ** (1 - self.bits), 2.0**self.smallest, _LARGEST))
 
 
 FLOAT_TYPES = {

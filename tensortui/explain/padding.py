@@ -34,9 +34,9 @@ def padding(judged: Judged, outcome: Outcome) -> list[str]:
         for end, wrong in ("end", shares >= _WRONG), ("start", shares[:, ::-1] >= _WRONG):
             lengths = _lengths(wrong)
             if lengths and (len(set(lengths)) > 1 or begins):
-                right = listed(lengths, shape[0])
-                where = f"only the {end} of each sequence differs, beside {right} tokens that agree"
-                return [f"{where}; if that is padding, give --mask with the attention mask"]
+                where = f"only the {end} of each sequence differs"
+                right = f"{listed(lengths, shape[0])} of {shape[axis]:,} tokens agree"
+                return [f"{where} ({right}); if that is padding, give --mask"]
     return []
 
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tensortui.core.boxes import BLOCK, Box, Index, flat_span, unravel, whole
+from tensortui.core.boxes import Box, Index, flat_span, unravel, whole
 from tensortui.core.dtypes import Floats, widen
 from tensortui.core.float_types import FloatType, stored_type
 from tensortui.core.progress import Progress
@@ -13,7 +13,9 @@ from tensortui.match.layouts import Aligned
 from tensortui.measure.blocks import paired_blocks
 from tensortui.measure.metrics import Metrics
 
+_BLOCK = 1 << 14  # elements; its many temporaries stay in the cache
 _BINS = 64  # up to half an ULP, and then one for each power of two
+_HALF = 1022  # the exponent bits of 0.5 in f64
 _SLACK = 1.01  # the reference has its own small error, and may lie on the other side of a tie
 
 
@@ -56,16 +58,16 @@ def measure_ulps(aligned: Aligned, metrics: Metrics, of: FloatType, progress: Pr
         return Worst(float(sizes.flat[at]), unravel(flat_span(box, shape).start + at, shape))
 
     sources = aligned.ref.source, aligned.test.source
-    for box, ref, test in paired_blocks(*sources, whole(shape), BLOCK // 4):
+    for box, ref, test in paired_blocks(*sources, whole(shape), _BLOCK):
         progress.advance(0)
         with np.errstate(all="ignore"):
-            size, gap, left_out = _compared(ref, test, metrics.fill)
-            scale = metrics.row_scale[metrics.rows.of_elements(box)]
-            step = of.step(np.maximum(size, np.abs(np.where(gap > 0, widen(test.values), 0))))
+            size, larger, gap, left_out = _compared(ref, test, metrics.fill)
+            scale, step = metrics.row_scale[metrics.rows.of_elements(box)], of.step(larger)
             ulps = gap / step
-            bins = np.ceil(np.log2(np.maximum(ulps / _SLACK, 0.5))).clip(max=_BINS - 2) + 1
-            rest = (gap - step - slack - metrics.rounding.relative * size) / (size + scale)
-        counts += np.bincount(bins.astype(np.intp).ravel(), minlength=_BINS)
+            exponents = np.asarray(ulps / _SLACK).view(np.int64) >> 52
+            bins = np.clip(exponents - _HALF + 1, 0, _BINS - 1)
+            rest = (gap - step - (slack + metrics.rounding.relative * size)) / (size + scale)
+        counts += np.bincount(bins.ravel(), minlength=_BINS)
         counts[0] -= left_out
         largest, unexplained = worse(largest, ulps, box), worse(unexplained, rest, box)
         is_large = size >= scale
@@ -75,8 +77,9 @@ def measure_ulps(aligned: Aligned, metrics: Metrics, of: FloatType, progress: Pr
     return Ulps(of, tuple(counts.tolist()), largest, unexplained, large_and_exact / (large + 1))
 
 
-def _compared(ref: Block, test: Block, fill: float | None) -> tuple[Floats, Floats, int]:
-    """The reference's size and the difference, both 0 for what the metrics leave out."""
+def _compared(ref: Block, test: Block, fill: float | None) -> tuple[Floats, Floats, Floats, int]:
+    """The reference's size, the larger size and the difference, which are 0 for what the metrics
+    leave out; and how many those are."""
     ours, theirs = widen(ref.values), widen(test.values)
     gap = np.abs(theirs - ours)
     kept = np.isfinite(gap)
@@ -86,5 +89,6 @@ def _compared(ref: Block, test: Block, fill: float | None) -> tuple[Floats, Floa
         kept &= (ours >= fill) | (theirs >= fill)
     left_out = kept.size - int(np.count_nonzero(kept))
     if left_out:
-        ours, gap = np.where(kept, ours, 0.0), np.where(kept, gap, 0.0)
-    return np.abs(ours), gap, left_out
+        ours, theirs, gap = (np.where(kept, values, 0.0) for values in (ours, theirs, gap))
+    size = np.abs(ours)
+    return size, np.asarray(np.maximum(size, np.abs(theirs))), gap, left_out

@@ -75,11 +75,13 @@ def stride_parts(tensor: Tensor) -> list[Spans]:
     return [labelled("strides", str(list(tensor.strides))), offset]
 
 
-def warning_parts(found: Statistics, size: int) -> Iterator[Spans]:
+def warning_parts(found: Statistics, size: int, masked: bool = False) -> Iterator[Spans]:
     """What no pane is too small to tell."""
     counts = {"NaN": found.nan, "Inf": found.inf}
     yield from (labelled(name, f"{count:,}", WORST) for name, count in counts.items() if count)
-    if found.known < size:
+    if found.known < size and masked:
+        yield labelled("masked", f"{size - found.known:,} of {size:,}")
+    elif found.known < size:
         yield labelled("known", f"{found.known:,} of {size:,}", DOUBT)
 
 

@@ -5,12 +5,12 @@ import numpy as np
 from tensortui.core.dtypes import Array, Floats, difference, widen
 from tensortui.render.numbers import UNKNOWN, NumberFormat, in_full, signed, ulps
 from tensortui.render.sheet import GRADE_STYLES, Cell, style_of
-from tensortui.render.spans import QUIET, STRONG, Spans, labelled
+from tensortui.render.spans import QUIET, STRONG, Spans, labelled, styled
 from tensortui.render.summary import brief
 
 
 def difference_cells(numbers: NumberFormat, records: Array, relative: bool) -> list[Cell]:
-    known = (records["ref_known"] & records["test_known"]).tolist()
+    known = (records["ref_known"] & records["test_known"] & ~records["masked"]).tolist()
     pairs = zip(_differences(records).tolist(), widen(records["ref"]).tolist(), strict=True)
     texts = [numbers.relative(*pair) if relative else numbers.difference(pair[0]) for pair in pairs]
     return [
@@ -34,7 +34,9 @@ def element_parts(record: Array, names: dict[str, str], printed: bool) -> list[S
         labelled(name, in_full(record[side]) if side in known else "unknown", STRONG)
         for side, name in names.items()
     ]
-    if len(known) < 2:
+    if record["masked"]:
+        return [*parts, styled("masked", QUIET)]
+    if not {"ref", "test"} <= set(known):
         return parts
     style = GRADE_STYLES[int(record["grade"])]
     parts.append(labelled("Δ", signed(float(_differences(record))), style))

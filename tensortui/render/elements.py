@@ -16,7 +16,7 @@ GRADES = 1, 2, 8  # times the threshold. An element's grade counts those that it
 
 
 def elements(sides: dict[str, Tensor], threshold: Threshold | None = None) -> Tensor:
-    """Of `ref`, `test` or both. The fields are `SIDE`, `SIDE_known` and `grade`."""
+    """Of one side or more. The fields are `SIDE`, `SIDE_known`, `grade` and `masked`."""
     return Tensor("", "", next(iter(sides.values())).shape, _Records(sides, threshold))
 
 
@@ -33,13 +33,16 @@ class _Records(Source):
         self.threshold = threshold
         values = [(side, tensor.source.dtype) for side, tensor in sides.items()]
         flags = [(f"{side}_known", bool) for side in sides]
-        self.dtype = np.dtype([*values, *flags, ("grade", np.int8)], align=True)
+        self.dtype = np.dtype([*values, *flags, ("grade", np.int8), ("masked", bool)], align=True)
 
     def read(self, box: Box) -> Block:
         records = np.zeros(box_shape(box), self.dtype)
         blocks = {side: tensor.read(box) for side, tensor in self.sides.items()}
         for side, block in blocks.items():
             records[side], records[f"{side}_known"] = block.values, block.known_mask()
+            if self.sides[side].masked and self.sides[side].source.complete:  # its values are there
+                records["masked"] |= ~block.known_mask()
+                records[f"{side}_known"] = True
         if self.threshold:
             excess = self.threshold.excess(blocks["ref"], blocks["test"], box)
             records["grade"] = np.searchsorted(GRADES, excess)

@@ -8,7 +8,7 @@ from tensortui.core.boxes import Index, flat_span, point, unravel
 from tensortui.core.dtypes import Array, difference
 from tensortui.judge.verdict import Judged
 from tensortui.measure.search import Search
-from tensortui.render.numbers import in_full, signed
+from tensortui.render.numbers import in_full
 
 _LINES, _COLUMNS = 8, 64
 _SHADES = "·░▒▓█"  # no mismatch, then by quarters
@@ -65,7 +65,7 @@ def _elements(judged: Judged, search: Search, indices: list[Index]) -> list[str]
             side.read(point(index)).values.reshape(()) for side in (search.ref, search.test)
         )
         where = f"  {list(judged.aligned.ref_index(index))}"
-        table.append([where, in_full(ref), in_full(test), signed(float(difference(ref, test)))])
+        table.append([where, in_full(ref), in_full(test), f"{float(difference(ref, test)):+.3g}"])
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     return [
         "  ".join([first.ljust(widths[0]), *map(str.rjust, rest, widths[1:])])

@@ -150,6 +150,7 @@ SECTIONS = {
         _two(("P", "U"), "Pair|Unpair this tensor", pairs.ask_partner, pairs.unpair),
         _one("A", "Choose the alignment", pairs.ask_layout),
         _one("u", "Undo pair, alignment, precision", pairs.undo),
+        _one("B", "Show the baseline run", pure(looks.baseline)),
         _one("R", "Raw or aligned view", pure(looks.raw)),
     ],
     "Move": [

@@ -8,6 +8,7 @@ import numpy as np
 from tensortui.core.boxes import Box, Index, Shape, unravel
 from tensortui.core.dtypes import Array
 from tensortui.core.progress import Progress
+from tensortui.core.tensor import Tensor
 from tensortui.core.views import reshape, select
 from tensortui.explain.analysis import Analysis
 from tensortui.measure.search import Mismatches
@@ -70,6 +71,19 @@ class Scene:
     def subject(self) -> Subject | None:
         entry, outcome = self.entry, self.snapshot.outcome
         return subject_of(entry, self.state, outcome, self.jobs) if entry else None
+
+    @property
+    def names(self) -> dict[str, str]:
+        """Of the sides as they are shown."""
+        swapped = self.subject and self.subject.as_baseline
+        return self.snapshot.names | ({"test": "baseline"} if swapped else {})
+
+    def stored(self, side: str) -> Tensor:
+        """The tensor behind a pane, before any alignment."""
+        assert self.entry and self.subject
+        if side == "test" and self.subject.as_baseline and self.subject.baseline:
+            return self.subject.baseline.pair.test
+        return self.entry.sides[side]
 
     @cached_property
     def layout(self) -> ScreenLayout:
@@ -265,11 +279,11 @@ class Scene:
         flat = self.sheet.labels if self.state.arrangement is Arrangement.FLAT else None
 
         def read(_: Progress) -> list[Array]:
-            shown = viewport.shown(elements(subject.sides, threshold))
+            shown = viewport.shown(elements(subject.all_sides, threshold))
             shown = select(reshape(shown, (viewport.size,)), flat) if flat else shown
             return read_page(shown, grid, page)
 
-        question = subject.sides, threshold, viewport.selection, viewport.axes, flat, grid, page
+        question = subject.all_sides, threshold, viewport.selection, viewport.axes, flat, grid, page
         return self.jobs.ask("page", question, read)
 
     @property

@@ -56,6 +56,7 @@ class State:
     side: str = "test"
     raw: bool = False
     corrected: bool = False
+    baseline: bool = False  # it stands in the test's place
     looseness: int = 0  # doublings of the threshold
     sought: str = ""  # the value that was last searched for
 

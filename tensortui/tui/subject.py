@@ -33,6 +33,15 @@ class Subject:
     raw: bool = False
     corrected: bool = False
     reshaped: bool = False
+    baseline: Judged | None = None  # the known-good run's pair, if it lies on the same axes
+    as_baseline: bool = False  # its tensor stands in the test's place
+
+    @property
+    def all_sides(self) -> dict[str, Tensor]:
+        """With the baseline as a third."""
+        if self.baseline is None or self.as_baseline:
+            return self.sides
+        return self.sides | {"baseline": _reshaped(self.baseline.aligned.test, self.tensor.shape)}
 
     @property
     def tensor(self) -> Tensor:
@@ -119,11 +128,26 @@ def _of_pair(
     search = judged.search if judged and not (state.raw or subject.described_only) else None
     if search is None:
         return subject
+    baseline = _in_baseline(judged, outcome) if judged and outcome else None
+    subject = replace(subject, baseline=baseline)
+    if baseline and state.baseline:
+        sides, search = sides | {"test": baseline.aligned.test}, _marked_alike(baseline, search)
+        return replace(
+            subject, sides=sides, search=_scaled(search, state.looseness), as_baseline=True
+        )
     fixed = subject.finding.corrected if state.corrected and subject.finding else None
     if fixed and judged and (metrics := jobs.result("correction", fixed).value):
         search = _corrected(judged, fixed, metrics)
         subject = replace(subject, sides=sides | {"test": fixed}, corrected=True)
     return replace(subject, search=_scaled(search, state.looseness))
+
+
+def _in_baseline(judged: Judged, outcome: Outcome) -> Judged | None:
+    if outcome.of_baseline is None:
+        return None
+    found = outcome.of_baseline.by_name[0].get(judged.pair.ref.name)
+    fits = found and found.metrics and found.aligned.ref.shape == judged.aligned.ref.shape
+    return found if fits else None
 
 
 # Each of these gives the same object again, by which the jobs know that they have read it already.
@@ -140,6 +164,13 @@ def _corrected(judged: Judged, test: Tensor, metrics: Metrics) -> Search:
     """What remains is marked as in a pair that agrees."""
     assert judged.threshold
     return Search(judged.aligned.ref, test, replace(judged.threshold, metrics=metrics))
+
+
+@lru_cache(maxsize=8)
+def _marked_alike(baseline: Judged, search: Search) -> Search:
+    """By the test's threshold, so that the marks show what has changed."""
+    assert baseline.metrics
+    return baseline.measured.search(replace(search.threshold, metrics=baseline.metrics))
 
 
 @lru_cache(maxsize=8)

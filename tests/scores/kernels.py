@@ -168,7 +168,7 @@ def we_fail(trial):
     return tensortui.compare(trial.ref, trial.out, kernel=True).result != "match"
 
 
-def main(seed=0):
+def main(seed=2):
     counts = defaultdict(Counter)
     for trial in trials(seed=seed):
         ours = we_fail(trial)

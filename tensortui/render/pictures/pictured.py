@@ -41,7 +41,7 @@ class Pictured:
 
     @property
     def complete(self) -> bool:
-        return all(side.source.complete for side in self.sides)
+        return all(side.source.complete and not side.masked for side in self.sides)
 
     def tiles(self, box: Box, mismatching: bool = False) -> list[Box]:
         """The parts that may be known; with `mismatching`, only those that may also mismatch."""

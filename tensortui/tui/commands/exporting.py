@@ -47,7 +47,7 @@ def _suggested_file(scene: Scene) -> str:
 
     assert scene.subject
     subject, chosen, shape = scene.subject, scene.viewport.chosen, scene.viewport.shape
-    words = [scene.snapshot.names[subject.side]] * scene.comparing
+    words = [scene.names[subject.side]] * scene.comparing
     words += ["corrected"] * (subject.corrected and subject.side == "test")
     if chosen != whole(shape):
         words += map(part, (key for key in chosen if key is not None), shape)

@@ -40,7 +40,16 @@ def corrected(scene: Scene) -> State:
     finding = scene.subject and scene.subject.finding
     if not (scene.state.corrected or (finding and finding.corrected)):
         return scene.state.refusing("there is no finding here that can be undone")
-    return replace(scene.state, corrected=not scene.state.corrected, raw=False, following=False)
+    return replace(
+        scene.state, corrected=not scene.state.corrected, raw=False, baseline=False, following=False
+    )
+
+
+def baseline(scene: Scene) -> State:
+    if not (scene.state.baseline or (scene.subject and scene.subject.baseline)):
+        return scene.state.refusing("no run that was given as --baseline has this tensor")
+    state = replace(scene.state, baseline=not scene.state.baseline, corrected=False)
+    return replace(state, side="test", following=False)
 
 
 def loosened(scene: Scene, step: int) -> State:

@@ -151,7 +151,7 @@ def _element(scene: Scene) -> list[Spans]:
     if viewport.block is not None:
         parts.append(labelled("block", shape_text(box_shape(viewport.block)), ACCENT))
     if (record := scene.record) is not None:
-        names = {s: scene.snapshot.names[s] if scene.comparing else "=" for s in subject.sides}
+        names = {s: scene.names.get(s, s) if scene.comparing else "=" for s in subject.all_sides}
         printed = any(any(tensor.rounding) for tensor in subject.sides.values())
         parts += element_parts(record, names, printed)
     as_aligned = subject.judged if not (subject.raw or subject.reshaped) else None
@@ -170,6 +170,7 @@ def _hints(scene: Scene, start: Spans, width: int) -> Spans:
         "J K": entry and entry.layer is not None and "layer",
         ") (": subject and subject.tokens and "token",
         "L": scene.generation and scene.generation.logits and "top tokens",
+        "B": subject and subject.baseline and "baseline",
         "Tab": "pane",
         "c": subject and subject.finding and subject.finding.corrected and "correct",
         "m": values and "map",

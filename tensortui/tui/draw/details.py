@@ -39,16 +39,20 @@ def _sections(scene: Scene) -> Iterator[tuple[str, list[Spans]]]:
         yield "What", _verdict(scene, subject.judged)
     elif entry and entry.remark:
         yield "What", [styled(entry.remark, DOUBT)]
-    for side, tensor in entry.sides.items() if entry and subject else ():
+    for side in entry.sides if entry and subject else ():
         assert subject
+        tensor = scene.stored(side)
         found = scene.statistics(side).value if side in subject.sides else None
         figures = (
-            [*captions.warning_parts(found, scene.viewport.size), *captions.statistics_parts(found)]
+            [
+                *captions.warning_parts(found, scene.viewport.size, tensor.masked),
+                *captions.statistics_parts(found),
+            ]
             if found
             else []
         )
         yield (
-            f"{scene.snapshot.names[side]}: {tensor.name}" if scene.comparing else tensor.name,
+            f"{scene.names[side]}: {tensor.name}" if scene.comparing else tensor.name,
             [
                 styled(captions.location(tensor), QUIET) if tensor.path else [],
                 [*styled(f"{tensor.dtype}  "), *captions.memref_header(tensor)],
@@ -80,6 +84,7 @@ def _verdict(scene: Scene, judged: Judged) -> list[Spans]:
         labelled(f"by the rule {judged.rule}:", judged.reason) if judged.rule else [],
         *map(styled, scene.notes),
         styled("   ".join(summary.figures(judged, mismatches))) if judged.metrics else [],
+        styled(summary.in_ulps(judged)) if judged.entry.ulps else [],
         labelled("aligned:", judged.aligned.description) if judged.aligned.description else [],
         styled(judged.measured.replicas, DOUBT) if judged.measured.replicas else [],
         labelled(f"paired by {pair.paired_by}:", pair.why),

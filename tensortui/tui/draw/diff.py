@@ -56,7 +56,7 @@ def diff_pane(scene: Scene) -> Framed:
     if len(subject.sides) == 1 or not scene.has_values:
         return Framed(at_most(sentence, height), title, more)
     relative, form = scene.state.relative, scene.number_format
-    ref, test = scene.snapshot.names.values()
+    ref, test = scene.names.values()
     unit = f", in % of {ref}" * (relative and not form.whole)
     title = [*title, *styled(f" {test} − {ref}{unit} ", QUIET)]
     lines = exactly(at_most(sentence, SENTENCE), SENTENCE)
@@ -87,6 +87,11 @@ def _sentence(scene: Scene, subject: Subject) -> Spans:
         return styled(scene.jobs.status("load"), QUIET)
     if judged.measured.problem:
         return styled(f"{judged.measured.problem}. r retries", DOUBT)
+    if subject.as_baseline and subject.metrics:
+        errors = (
+            f"its error is {percent(subject.metrics.error)}, the test's {percent(judged.error)}"
+        )
+        return styled(f"the baseline: {errors}. B goes back", ACCENT)
     if finding and subject.corrected and subject.metrics:
         within = subject.metrics.error <= judged.tolerated
         where = "within" if within else "above"
@@ -158,6 +163,8 @@ def _figures(subject: Subject, judged: Judged) -> list[Spans]:
     if (metrics := subject.metrics) is None or not metrics.compared:
         return []
     parts = [labelled("error", percent(metrics.error))]
+    if (trusted := judged.entry.trusted) and not subject.as_baseline:
+        parts.append(labelled("baseline", percent(trusted.error or 0.0)))
     if judged.tolerated:
         parts.append(labelled("noise explains", percent(judged.tolerated)))
     if metrics.cosine is not None:

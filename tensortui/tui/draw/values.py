@@ -76,9 +76,8 @@ def _cells(
 
 
 def _pane(scene: Scene, subject: Subject, side: str, width: int) -> Framed:
-    assert scene.entry
-    stored, layout = scene.entry.sides[side], scene.layout
-    label = scene.snapshot.names[side] if scene.comparing else "Values"
+    stored, layout = scene.stored(side), scene.layout
+    label = scene.names[side] if scene.comparing else "Values"
     chosen = side == subject.side
     style = TAB if chosen and scene.state.focus is Pane.VALUES else f"{STRONG} {ACCENT * chosen}"
     name = shortened(file_name(stored), width - len(label) - 3)
@@ -120,8 +119,7 @@ def _caption(
     scene: Scene, subject: Subject, side: str, width: int
 ) -> tuple[list[Spans], list[Spans]]:
     """Its lines, and the parts that must show although they found no room in them."""
-    assert scene.entry
-    stored, height = scene.entry.sides[side], scene.layout.caption
+    stored, height = scene.stored(side), scene.layout.caption
     parts, left_out = _layout_parts(scene, subject, side, width), []
     if width_of(joined(parts[:2])) > width and parts[1:]:  # the strides stay here
         left_out.append(parts.pop(0))
@@ -130,7 +128,9 @@ def _caption(
     first = joined(parts)
     result = scene.statistics(side)
     warnings = (
-        list(captions.warning_parts(result.value, scene.viewport.size)) if result.value else []
+        list(captions.warning_parts(result.value, scene.viewport.size, stored.masked))
+        if result.value
+        else []
     )
     warnings += [styled(note, DOUBT) for note in stored.notes]
     status = result.error or scene.jobs.status(f"statistics of {side}")
@@ -144,10 +144,11 @@ def _caption(
 def _layout_parts(scene: Scene, subject: Subject, side: str, width: int) -> list[Spans]:
     """Of the tensor as it is stored, or of the user's slice of just that."""
     assert scene.entry
-    tensor: Tensor = scene.entry.sides[side]
+    tensor: Tensor = scene.stored(side)
     if subject.sides[side] is tensor:
         tensor = scene.viewport.shown(tensor)
-    steps = subject.judged.aligned.steps if subject.judged and not subject.raw else ()
+    judged = subject.baseline if subject.as_baseline else subject.judged
+    steps = judged.aligned.steps if judged and not subject.raw else ()
     steps = tuple(step for step in steps if step != "unit-axes" and side == "test")
     aligned = styled(f"aligned: {', '.join(steps)}", ACCENT) if steps else []
     series = (
