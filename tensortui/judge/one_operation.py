@@ -18,7 +18,7 @@ _PATTERN = 1.5  # more than rounding a constant or a factor per row gives
 _WIDE = F32.floor / F32_UNIT  # f32 is also the accumulator: a million terms, added one by one
 _FAST_MATH = 64  # a pattern up to this may be a library's own exp, or a reciprocal square root
 _ELEMENT = 4  # times the expected error: beyond the tail of such noise
-_ROUNDED_ONCE = 0.98
+_ROUNDED_ONCE = 0.999  # a sharp attention rounds twice, and yet copies most values
 _INNER = 0.2  # of the expected error: the most that a kernel errs before its one rounding
 
 
@@ -84,11 +84,11 @@ def small_values(trial: Trial) -> Breach | None:
 def pattern(trial: Trial) -> Breach | None:
     """The room that the expected error leaves is for noise alone."""
     found, unit = trial.entry.look and trial.entry.look.pattern, trial.expected.precision.unit
-    error, width = trial.metrics.error, trial.metrics.rows.shape[-1:]
+    error, width = trial.metrics.error, max(trial.metrics.rows.shape, default=1)
     if not found:
         return None
     if unit <= F32_UNIT:  # a norm or a softmax divides a whole row by one long sum
-        explained = error <= unit * max(_FAST_MATH, 2 * math.prod(width) ** 0.5)
+        explained = error <= unit * max(_FAST_MATH, 2 * width**0.5)
     else:
         explained = found.of_parameters or found.size <= _PATTERN * unit
     if explained or _rounds_inputs(trial.entry, unit):

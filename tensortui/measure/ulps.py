@@ -16,6 +16,7 @@ from tensortui.measure.metrics import Metrics
 _BLOCK = 1 << 14  # elements; its many temporaries stay in the cache
 _BINS = 64  # up to half an ULP, and then one for each power of two
 _HALF = 1022  # the exponent bits of 0.5 in f64
+_FEWEST = 64  # fewer values may all be exact by chance
 _SLACK = 1.01  # the reference has its own small error, and may lie on the other side of a tie
 
 
@@ -73,8 +74,8 @@ def measure_ulps(aligned: Aligned, metrics: Metrics, of: FloatType, progress: Pr
         is_large = size >= scale
         large += int(np.count_nonzero(is_large))
         large_and_exact += int(np.count_nonzero(is_large & (bins == 0)))
-    # A few may be exact by chance, so they count as if there had been one miss more.
-    return Ulps(of, tuple(counts.tolist()), largest, unexplained, large_and_exact / (large + 1))
+    rounded_once = large_and_exact / max(large, _FEWEST)
+    return Ulps(of, tuple(counts.tolist()), largest, unexplained, rounded_once)
 
 
 def _compared(ref: Block, test: Block, fill: float | None) -> tuple[Floats, Floats, Floats, int]:

@@ -40,6 +40,15 @@ def test_pytorchs_kernels_pass_and_planted_bugs_fail():
     assert [(t.precision, t.label) for t, failed in found if failed != t.bug] == []
 
 
+def test_a_sharp_attention_and_a_softmax_down_the_columns_pass():
+    torch = pytest.importorskip("torch")
+    torch.manual_seed(0)
+    q, k, v = (torch.randn(1, 2, 256, 64).mul(size).bfloat16() for size in (3, 3, 1))
+    attention, x = torch.nn.functional.scaled_dot_product_attention, 4 * torch.randn(3000, 20)
+    assert judged(attention(q.double(), k.double(), v.double()), attention(q, k, v)).rule is None
+    assert judged(x.double().softmax(0), x.softmax(0)).rule is None
+
+
 @pytest.mark.parametrize("dtype", [np.float32, np.float16, BF16, ml_dtypes.float8_e4m3fn])
 def test_the_stored_type_gives_the_noise(dtype):
     pair = judged(PRODUCT, PRODUCT.astype(dtype))
