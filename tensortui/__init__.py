@@ -5,13 +5,22 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-    from tensortui.api.functions import assert_close, compare, load
+    from tensortui.api.functions import assert_close, compare, load, replay
     from tensortui.core.errors import TensortuiError
     from tensortui.recording.hooks import capture
     from tensortui.recording.saving import save
     from tensortui.tui.launch import explore
 
-__all__ = ["TensortuiError", "assert_close", "capture", "compare", "explore", "load", "save"]
+__all__ = [
+    "TensortuiError",
+    "assert_close",
+    "capture",
+    "compare",
+    "explore",
+    "load",
+    "replay",
+    "save",
+]
 
 # Imported on first use, so that `tensortui --help` starts without NumPy.
 _HOMES = {
@@ -21,6 +30,7 @@ _HOMES = {
     "compare": "api.functions",
     "explore": "tui.launch",
     "load": "api.functions",
+    "replay": "api.functions",
     "save": "recording.saving",
 }
 

@@ -1,16 +1,19 @@
-"""`load`, `compare` and `assert_close`."""
+"""`load`, `compare`, `replay` and `assert_close`."""
 
 import os
+import pathlib
+import tempfile
 import warnings
-from contextlib import suppress
-from typing import Unpack
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from typing import Any, Unpack
 
 from tensortui.api.options import Options, Path, settings_from
 from tensortui.api.report import Report, make_report
-from tensortui.api.sides import make_settings, open_side, open_sides
+from tensortui.api.sides import make_settings, open_side, open_sides, relabelled
 from tensortui.comparison import Comparison
 from tensortui.core.dump import Dump
-from tensortui.core.errors import ReadError
+from tensortui.core.errors import ReadError, UsageError
 from tensortui.core.settings import Settings
 from tensortui.explain.analysis import Analysis
 
@@ -35,6 +38,38 @@ def _analysed(ref: Dump, test: Dump, settings: Settings) -> Analysis:
     run = Comparison(ref, test, settings)
     run.measure_all()
     return Analysis(run.outcome())
+
+
+def replay(
+    model: Any,
+    test: object,
+    run: Callable[[], object],
+    *,
+    folder: Path | None = None,
+    weights: Path | None = None,
+    **options: Unpack[Options],
+) -> Report:
+    """Judge each operation of a port on its own, by running a PyTorch model on the port's tensors.
+
+    `run` calls the model on the port's input, and is called two or three times. `folder` keeps
+    the replayed reference, and `weights` names the port's weight file.
+    """
+    if not (hasattr(model, "named_modules") and callable(run)):
+        raise UsageError(
+            "replay takes a torch.nn.Module, a run, and a function that calls the model"
+        )
+    from tensortui.api.replaying import record_replay  # it imports PyTorch
+
+    settings = settings_from(options)
+    port = open_side(test, "test", settings)
+    with ExitStack() as cleanup:
+        scratch = tempfile.TemporaryDirectory
+        path = pathlib.Path(folder or cleanup.enter_context(scratch(prefix="tensortui-")))
+        record_replay(
+            model, run, port, path, settings, (weights and os.fspath(weights)) or None, Settings()
+        )
+        ref = open_side(path, "", settings)
+        return compare(ref if folder else relabelled(ref, "the reference"), port, **options)
 
 
 def assert_close(ref: object, test: object, **options: Unpack[Options]) -> None:

@@ -68,6 +68,7 @@ class Report:
     fork: int | None = None
     tokens: list[Choice] = field(default_factory=list, repr=False)
     baseline: dict[str, list[str]] | None = field(default=None, repr=False)
+    replay: dict[str, int] | None = field(default=None, repr=False)
 
     def __str__(self) -> str:
         return self._text
@@ -95,6 +96,7 @@ def make_report(analysis: Analysis) -> Report:
         baseline=data["baseline"],
         fork=data["fork"],
         tokens=analysis.choices,
+        replay=data["replay"],
     )
 
 

@@ -61,6 +61,16 @@ def open_side(side: object, label: str, settings: Settings, progress: Progress =
     return with_given_order(Dump(label, {t.name: t for t in tensors}), settings.order)
 
 
+def relabelled(dump: Dump, label: str) -> Dump:
+    """A report must not name a folder that is gone by the time it is read."""
+    return replace(
+        dump,
+        label=label,
+        notes=tuple(note.replace(dump.label, label) for note in dump.notes),
+        problems=tuple(p._replace(path=p.path.replace(dump.label, label)) for p in dump.problems),
+    )
+
+
 def _is_collection(value: object) -> bool:
     """A list of arrays is several tensors, as a model returns them; a list of numbers is one."""
     if isinstance(value, list | tuple):

@@ -69,6 +69,9 @@ def _check(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("ref", metavar="REF", help="the reference model")
     parser.add_argument("test", metavar="TEST", nargs="?", help="the ported model")
     parser.add_argument("--keep", metavar="DIR", help="leave the dumps in DIR/ref and DIR/test")
+    parser.add_argument(
+        "--no-replay", action="store_true", help="let the reference run on its own tensors"
+    )
     _running(parser)
     _reporting(parser)
 

@@ -3,18 +3,15 @@
 import tempfile
 from argparse import Namespace
 from contextlib import ExitStack
-from dataclasses import replace
 from pathlib import Path
 
 from tensortui.api.checking import record_both
 from tensortui.api.models import kind_of, runner_for
-from tensortui.api.sides import with_files_read
+from tensortui.api.sides import relabelled, with_files_read
 from tensortui.cli import compare
 from tensortui.cli.inputs import opened
 from tensortui.cli.record import backends_of, request_of
 from tensortui.cli.terminal import complain, print_lines
-from tensortui.core.dump import Dump
-from tensortui.core.settings import Settings
 from tensortui.core.text import visible
 from tensortui.recording.runners.ggml import GgmlCommand
 from tensortui.recording.runners.request import Runner
@@ -35,26 +32,17 @@ def run(args: Namespace) -> int:
     steps = 0 if args.words else DECODE_STEPS if args.generate is None else args.generate
     request = request_of(args, [ref, test], steps)
     settings = with_files_read(request.filters)  # a mistyped path must not cost a run
+    replays = not (args.no_replay or settings.baseline or settings.kernel)  # these judge plain runs
     with ExitStack() as cleanup:
         scratch = tempfile.TemporaryDirectory
         folder = Path(args.keep or cleanup.enter_context(scratch(prefix="tensortui-")))
-        disagreement = record_both(ref, test, folder, request, complain)
+        disagreement = record_both(ref, test, folder, request, complain, replays)
         if disagreement and (args.json or args.markdown):  # these hold it as a note
             complain(disagreement)
         elif disagreement:
             print_lines([(visible(disagreement), "bold yellow")])
         complain("comparing")
         paths = folder / "ref", folder / "test"
-        ref_side, test_side = paths if args.keep else (_labelled(p, settings) for p in paths)
+        labelled = (relabelled(opened(str(p), settings), _LABELS[p.name]) for p in paths)
+        ref_side, test_side = paths if args.keep else labelled
         return compare.report(args, ref_side, test_side, settings)
-
-
-def _labelled(folder: Path, settings: Settings) -> Dump:
-    """The report must not name a folder that is gone by the time it is read."""
-    dump, label = opened(str(folder), settings), _LABELS[folder.name]
-    return replace(
-        dump,
-        label=label,
-        notes=tuple(note.replace(dump.label, label) for note in dump.notes),
-        problems=tuple(p._replace(path=p.path.replace(dump.label, label)) for p in dump.problems),
-    )

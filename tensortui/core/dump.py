@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from tensortui.core.errors import UsageError
 from tensortui.core.names import suggestion
+from tensortui.core.replay import Replay
 from tensortui.core.tensor import Tensor
 
 ORDER_FILE = "order.txt"
@@ -46,6 +47,7 @@ class Dump(Mapping[str, Tensor]):
     # The text of each token, read when it is first asked for.
     vocabulary: Callable[[], Mapping[int, str]] = field(default=dict, repr=False)
     broke_off: str | None = field(default=None, repr=False)  # how its log ends, if too early
+    replay: Replay | None = field(default=None, repr=False)  # if it ran on its port's tensors
 
     def __getitem__(self, name: str) -> Tensor:
         if name not in self.tensors:

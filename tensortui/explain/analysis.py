@@ -14,6 +14,7 @@ from tensortui.judge.verdict import Judged, Role, Verdict
 from tensortui.run.logits import Choice
 
 _EXPLAINED_ORIGINS = 5
+_EXPLAINED_FAULTS = 20
 
 
 class Analysis:
@@ -29,13 +30,19 @@ class Analysis:
     @cached_property
     def inexact(self) -> Judged | None:
         """The first pair that agrees with more than f32 noise, if nothing differs before it."""
-        for judged in self.outcome.judged:
+        for judged in () if self.outcome.ref.replay else self.outcome.judged:
             if judged.differs or (judged.agrees and judged.error > FLOORS["f32"]):
                 return judged if judged.agrees else None
         return None
 
+    @cached_property
+    def _first_origins(self) -> set[Judged]:
+        """In a replay, also the first of each fault."""
+        firsts = (group[0] for group in self.outcome.faults[:_EXPLAINED_FAULTS])
+        return {*self.outcome.origins[:_EXPLAINED_ORIGINS], *firsts}
+
     def _explains(self, judged: Judged) -> bool:
-        early = judged.role is Role.ORIGIN and judged in self.outcome.origins[:_EXPLAINED_ORIGINS]
+        early = judged.role is Role.ORIGIN and judged in self._first_origins
         forked = judged.rule == "fork" and judged.position  # its cause is known
         return not forked and (early or (judged.differs and self.every))
 
@@ -103,6 +110,8 @@ class Analysis:
     def choices(self) -> list[Choice]:
         """Each side's next token, wherever both have logits."""
         generation = self.outcome.plan.generation
+        if replay := self.outcome.ref.replay:  # its logits show the head alone
+            return [Choice(*choice) for choice in replay.choices]
         try:
             return generation.logits.choices if generation and generation.logits else []
         except ReadError:

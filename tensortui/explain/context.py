@@ -73,7 +73,8 @@ def heals(case: Case) -> list[Finding]:
     """What follows is as close as if this tensor had been right."""
     judged, outcome = case.judged, case.outcome
     around = Surroundings(judged, outcome)
-    if judged.pair.of_weights or outcome.settings.kernel or not outcome.finished:
+    isolated = judged.pair.of_weights or outcome.settings.kernel or judged.entry.point
+    if isolated or not outcome.finished:
         return []
     if not around.run.in_order and outcome.differing > 1:
         return []  # any of the others may be what follows

@@ -72,6 +72,9 @@ def explain(judged: Judged, outcome: Outcome, progress: Progress = SILENT) -> li
             tested = number_types.narrowed(case) or number_types.off_by_one_step(case)
             return tested or context.step_up(case)
         causes = _causes(case) or _of_buffer(judged, outcome, progress)
+        if cause := judged.entry.point and judged.entry.point.cause:
+            causes = [found for found in causes if not found.vague][:1]
+            causes.append(Finding(cause.kind, cause.message, cause.residual))
         return [*ranks.wrong_rank(case), *causes, *context.heals(case)]
 
 

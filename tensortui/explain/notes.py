@@ -29,8 +29,10 @@ def notes(
     kinds, metrics = {found.kind for found in findings}, judged.metrics
     lasting = "heals" not in kinds  # or the dump itself is in doubt
     first = lasting and judged is outcome.first
-    blame = _op_at_fault(judged, outcome) if lasting else []
-    doubts = _doubts(judged, outcome) if first and not (blame or outcome.settings.kernel) else []
+    replayed = judged.entry.point
+    blame = _op_at_fault(judged, outcome) if lasting and not replayed else []
+    located = blame or replayed or outcome.settings.kernel
+    doubts = _doubts(judged, outcome) if first and not located else []
     guesses: list[str] = []
     if kinds <= {"heals"} and metrics and metrics.compared:
         with np.errstate(all="ignore"):

@@ -14,6 +14,7 @@ from tensortui.core.errors import FormatError, ReadError
 from tensortui.core.ops import Op, Operand
 from tensortui.core.settings import PRECISIONS
 from tensortui.formats.contents import integers
+from tensortui.formats.replay_entries import UNFINISHED, replay_of
 from tensortui.formats.vocabulary import with_vocabulary
 from tensortui.storage.files import File
 
@@ -36,6 +37,7 @@ def _annotated(dump: Dump, file: File) -> Dump:
     tokens: list[tuple[int, ...]] = []
     named: dict[str, tuple[int, dict[str, Any]]] = {}
     notes, problems = list(dump.notes), list(dump.problems)
+    replayed = []
     for entry in _entries(file):
         if "name" in entry:  # what precedes the first step, such as an encoder, is part of it
             named[entry["name"]] = max(0, len(tokens) - 1), entry
@@ -47,10 +49,15 @@ def _annotated(dump: Dump, file: File) -> Dump:
             dump = replace(dump, precision=entry["precision"])
         elif "vocabulary" in entry:
             dump = with_vocabulary(dump, str(entry["vocabulary"]))
+        elif "replay" in entry:
+            replayed.append(entry)
         elif "note" in entry:
             notes.append(f"{dump.label}: {entry['note']}")
         elif "problem" in entry:
             problems.append(Problem(dump.label, str(entry["problem"])))
+    if replayed:
+        dump = replace(dump, replay=replay_of(replayed))
+        problems += [] if dump.replay else [Problem(dump.label, UNFINISHED)]
     tensors = dict(dump.tensors)
     for name, (step, entry) in named.items():
         if name in tensors:

@@ -22,7 +22,7 @@ def reconciled(ref: Dump, test: Dump, settings: Settings) -> tuple[Dump, Dump, S
     """Headerless files and prints get a shape, converted weights their pair rules, and
     recorded models their precision."""
     ref, test = _with_adopted(ref, test), _with_adopted(test, ref)
-    settings = with_recorded_precision(ref, test, settings)
+    settings = _as_replayed(ref, with_recorded_precision(ref, test, settings))
     if any(not tensor.source.complete for side in (ref, test) for tensor in side.tensors.values()):
         from tensortui.formats.unsized import with_shapes  # slow to import
 
@@ -31,6 +31,22 @@ def reconciled(ref: Dump, test: Dump, settings: Settings) -> tuple[Dump, Dump, S
     rules = gguf_names(ref, test) or {new: name for name, new in gguf_names(test, ref).items()}
     unruled = {name: new for name, new in rules.items() if name not in settings.pairs}
     return ref, test, replace(settings, pairs={**settings.pairs, **unruled})
+
+
+def _as_replayed(ref: Dump, settings: Settings) -> Settings:
+    """What was handed on must be judged, however wrong it is and however well the rest agrees."""
+    points = ref.replay.points.items() if ref.replay else ()
+    pairs = {name: point.handed for name, point in points if point.handed and not point.sliced}
+    pairs = {
+        ours: theirs
+        for ours, theirs in pairs.items()
+        if not any(name_matches(n, glob) for glob in settings.unpaired for n in (ours, theirs))
+    }
+    layouts = {name: point.layout for name, point in points if point.layout}
+    layouts = {name: layout for name, layout in layouts.items() if name not in settings.layouts}
+    return replace(
+        settings, pairs={**pairs, **settings.pairs}, layouts={**settings.layouts, **layouts}
+    )
 
 
 def _without_stray_spaces(rules: Mapping[str, str], ref: Dump, test: Dump) -> dict[str, str]:

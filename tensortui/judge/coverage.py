@@ -55,6 +55,7 @@ class Coverage:
             if not self._filtered_out(dump, problem)
         ]
         problems += self.plan.problems
+        problems += self._handed_on_unjudged()
         problems += filter(None, (judged.measured.problem for judged in pairs))
         problems += [  # noise explains a distance from the reference, but none between replicas
             Problem(judged.pair.test.name, judged.measured.replicas)
@@ -72,6 +73,22 @@ class Coverage:
         else:
             problems += self._stopped_early()
         return list(dict.fromkeys(problems))
+
+    def _handed_on_unjudged(self) -> Iterator[Problem]:
+        """A replay went on from the port's tensor, so only its own pair can show a fault in it."""
+        partners = {pair.names for pair in self.plan.pairs}
+        handed = self.ref.replay.points.items() if self.ref.replay else ()
+        lost = [
+            (name, point.handed)
+            for name, point in handed
+            if point.handed and (name, point.handed) not in partners and name in self.ref
+            if self.settings.includes(name, point.handed)
+            and not self.settings.excludes(name, point.handed)
+        ]
+        if lost:
+            more = f" (and {len(lost) - 1:,} more)" if lost[1:] else ""
+            message = "was replayed with {1} in place of {0}, but the two are not compared"
+            yield Problem(self.ref.label, message.format(*lost[0]) + more)
 
     def _filtered_out(self, dump: Dump, problem: Problem) -> bool:
         """Whether the problem is with the file of a tensor that the user left out."""

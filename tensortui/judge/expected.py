@@ -57,6 +57,9 @@ def expected_error(entry: Entry, metrics: Metrics, reach: Reach, precision: Prec
         floor = max(storage_floor(entry.pair.ref), storage_floor(entry.pair.test))
         own = precision._replace(unit=floor / 4, parameters=floor / 4, ceiling=1.0)
         return Expected(floor, floor, math.inf, 0.0, floor, own)
+    if (own_noise := reach.own) and not own_noise.stretch:
+        level = own_noise.level
+        return Expected(level, level, math.inf, 0.0, level, own_noise.precision)
     types, grid = (
         (entry.pair.ref.dtype, entry.pair.test.dtype),
         entry.look.grid if entry.look else 0.0,
@@ -64,6 +67,7 @@ def expected_error(entry: Entry, metrics: Metrics, reach: Reach, precision: Prec
     precision, least, in_f16 = _of_types(precision, types, grid)
     # Earlier layers show what a tensor makes of inputs further back. In the first, allow for it.
     grown = max(GROWTH * reach.noise, (1 if entry.earlier else NEW) * reach.far_noise)
+    grown = max(grown, reach.own.level) if reach.own else grown
     if reach.source and _keeps_tail(metrics, reach.source):
         grown *= _TAIL_GROWTH
     absolute = _absolute_noise(metrics, reach, in_f16)

@@ -12,6 +12,7 @@ from tensortui.judge import faults
 from tensortui.judge.expected import GROWTH, STEEPEST, Expected, expected_error
 from tensortui.judge.one_operation import KERNEL_RULES, expected_of_operation
 from tensortui.judge.regression import BASELINE_RULES, expected_of_baseline
+from tensortui.judge.replayed import own_noise
 from tensortui.judge.rules import RULES, Breach, Rule, Trial
 from tensortui.judge.upstream import Reach, Upstream, severity
 from tensortui.judge.verdict import Judged, Role, Verdict, described_only
@@ -54,8 +55,10 @@ def _in_order(
     table: Sequence[Entry], settings: Settings, rules: Sequence[Rule], start: Entry | None = None
 ) -> list[Judged]:
     upstream = Upstream()
+    replayed = own_noise(table, PRECISION[settings.precision])
     for at, entry in enumerate(table):
         reach = upstream.reach(entry)
+        reach = reach._replace(own=replayed[entry]) if entry in replayed else reach
         own_rules = BASELINE_RULES if entry.trusted else rules
         if settings.kernel:  # its inputs are equal
             reach = reach._replace(noise=0.0, far_noise=0.0, detail=0.0, fault=None)

@@ -13,6 +13,7 @@ from tensortui.core.text import counted
 from tensortui.judge.coverage import Coverage, Divergence
 from tensortui.judge.expected import assumed_precision
 from tensortui.judge.regression import Changes, baseline_problems, changes, lost_pairs
+from tensortui.judge.shared_faults import shared_faults
 from tensortui.judge.upstream import severity
 from tensortui.judge.verdict import Judged, Role
 from tensortui.match.pair import Pair
@@ -72,6 +73,11 @@ class Outcome:
         return sorted(origins, key=onsets.__getitem__)
 
     @cached_property
+    def faults(self) -> list[list[Judged]]:
+        """The origins of a replay, in groups that are one fault each."""
+        return shared_faults(self.origins, self.plan.runs[0]) if self.ref.replay else []
+
+    @cached_property
     def first(self) -> Judged | None:
         """The first fault that lasts, once every pair before it has been measured."""
         if not self.origins:
@@ -83,7 +89,7 @@ class Outcome:
 
     def _heals(self, fault: Judged) -> bool:
         """Whether nothing is left of it right after, as when only its dump is wrong."""
-        if self.settings.kernel:
+        if self.settings.kernel or fault.entry.point:  # no fault is handed on
             return False
         wrong = self._heirs[fault]
         end = self.place[wrong[-1]] + 1

@@ -13,6 +13,9 @@ from tensortui.measure.table import NEW, Entry
 _MARKED = 4  # an error that is a bug, however small, is marked from this share of it up
 _ONE_FLIP = 2e-3  # what one input does to a product if it rounds to the next 8-bit step
 _DETAIL = 6  # times the floor: the noise of the large values falls on the small too
+_PEAK = 8  # times a replay's tight level: only some tokens may have run a coarser kernel
+_MANY = 256  # values, among which rounding errors cancel
+_SCALED_BY_NOISE = 0.3  # of the expected error
 _DILUTION = 20  # a residual sum shrinks a fault's error by up to this
 
 
@@ -45,6 +48,29 @@ def jump(trial: Trial) -> Breach | None:
     )
 
 
+def known_cause(trial: Trial) -> Breach | None:
+    """A replay got the port's values from a wrong parameter or weight, so the error is no noise."""
+    cause = trial.entry.point and trial.entry.point.cause
+    return (
+        Breach(cause.message, min(trial.expected.error, trial.metrics.error / _MARKED))
+        if cause
+        else None
+    )
+
+
+def gain(trial: Trial) -> Breach | None:
+    """The rounding of one operation scatters its values, but hardly scales them."""
+    point, metrics = trial.entry.point, trial.metrics
+    if not point or point.is_stretch or metrics.finite < _MANY:
+        return None
+    off = abs(point.gain - 1)
+    if off <= max(_SCALED_BY_NOISE * trial.expected.error, 2 * trial.expected.precision.unit):
+        return None
+    return Breach(
+        f"it is {point.gain:.3g} × the reference", min(trial.expected.error, off / _MARKED)
+    )
+
+
 def drift(trial: Trial) -> Breach | None:
     """Small steps add up to more than the precision ever gives."""
     ceiling, name = trial.expected.ceiling, trial.expected.precision.name
@@ -67,6 +93,7 @@ def local(trial: Trial) -> Breach | None:
     if outlier and outlier.level > expected.error and trial.metrics.totals.peak > by_noise:
         return Breach(outlier.reason, expected.error)
     level = max(min(expected.error, _ONE_FLIP), expected.least, GROWTH * expected.noise)
+    level *= _PEAK if trial.entry.point else 1
     if look and look.stray > level:
         reason = "a few elements are wrong, while most agree to within their rounding"
         return Breach(reason, max(level, look.stray / _MARKED**2))
@@ -142,9 +169,11 @@ def follows(trial: Trial) -> Breach | None:
 
 RULES: tuple[Rule, ...] = (
     jump,
+    known_cause,
     drift,
     local,
     pattern,
+    gain,
     detail,
     other_layers,
     earlier_tokens,

@@ -5,6 +5,7 @@ from bisect import bisect_left
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from tensortui.judge.replayed import OwnNoise
 from tensortui.judge.tokens import TokenNoise
 from tensortui.judge.verdict import Judged
 from tensortui.measure.metrics import Metrics
@@ -20,6 +21,7 @@ class Reach(NamedTuple):
     fault: Judged | None  # the worst pair that differs, of those that may feed it
     after_tie: bool
     tokens: TokenNoise
+    own: OwnNoise | None = None  # in a replay
 
 
 class _Maxima:
@@ -64,7 +66,7 @@ class Upstream:
             self.judged[inputs[-1]].measured.metrics if inputs else None,
             self._fault(entry) if self._any_differs else None,
             self._after_tie,
-            self._tokens,
+            TokenNoise() if entry.point else self._tokens,
         )
 
     def _detail(self, entry: Entry) -> float:

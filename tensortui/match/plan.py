@@ -8,6 +8,7 @@ from tensortui.core.errors import ReadError
 from tensortui.core.names import suggestion
 from tensortui.core.progress import SILENT, Progress
 from tensortui.core.settings import Settings, name_matches
+from tensortui.core.views import squeezed
 from tensortui.match.by_content import follow_names, mutual_nearest, pair_by_content
 from tensortui.match.by_name import pair_by_names, pair_by_rules
 from tensortui.match.by_place import Gaps, pair_mirrored, pair_prints
@@ -114,7 +115,27 @@ def _guess(pool: Pool, progress: Progress) -> None:
     mirrored = not known and pair_mirrored(pool)
     pair_outputs(pool, gaps)
     follow_names(pool)
-    return drop_lookalikes(pool, mirrored, progress)
+    drop_lookalikes(pool, mirrored, progress)
+    return _prefer_same_shape(pool)
+
+
+def _prefer_same_shape(pool: Pool) -> None:
+    """Of a test tensor and its aliases, the one that is shaped like the reference's."""
+    test = pool.test
+    aliases = {
+        (original, squeezed(test.dump[name].shape)): name
+        for name, original in reversed(test.copies.items())
+        if name in test.free
+    }
+    for at, pair in enumerate(pool.pairs if aliases else ()):
+        old, shape = pair.test.name, squeezed(pair.ref.shape)
+        new = aliases.get((old, shape))
+        plain = pair.paired_by == "content" and not pair.recipe and pair not in pool.outputs
+        if new and new in test.free and plain and squeezed(pair.test.shape) != shape:
+            pool.pairs[at] = replace(pair, test=test.dump[new])
+            test.free[old] = test.run[old]
+            test.copies[old] = new
+            del test.free[new], test.copies[new]
 
 
 def _to_probe(pool: Pool, side: Side) -> list[Node]:

@@ -12,6 +12,7 @@ from tensortui.core.errors import ReadError
 from tensortui.core.float_types import kernel_type
 from tensortui.core.precision import F32
 from tensortui.core.progress import Progress
+from tensortui.core.replay import Point
 from tensortui.core.settings import Settings
 from tensortui.match.pair import Pair
 from tensortui.match.plan import Plan
@@ -50,6 +51,7 @@ class Entry:
     beyond_tolerance: int = 0  # elements
     beyond_by_token: Array | None = None
     fork: int | None = None  # this pair shows that the runs were fed different tokens there
+    point: Point | None = None  # how a replay made it, if from the port's tensors alone
 
     @property
     def error(self) -> float:
@@ -66,6 +68,8 @@ def fill_table(
     """Reads samples where an error is new, and suspect rows for a tolerance: each only once."""
     table = [Entry(*row) for row in measured]
     _link(table, plan)
+    if replay := plan.runs[0].dump.replay:
+        _unlink(table, replay.points)
     if baseline:
         _add_baseline(table, Counterparts(baseline, plan.pairs))
     for entry in table:
@@ -157,6 +161,21 @@ def _link(table: list[Entry], plan: Plan) -> None:
         if not says_nothing and values not in latest_values:  # an alias counts once
             latest_values.append(values)
             latest = (*latest[1 - SIBLINGS :], at)
+
+
+def _unlink(table: list[Entry], points: Mapping[str, Point]) -> None:
+    """Nothing reaches a pair whose inputs a replay took from the port."""
+
+    def equal(measured: Measured) -> bool:
+        metrics = None if measured.aligned.misfit else measured.metrics
+        return bool(metrics and not (metrics.max_abs or metrics.nonfinite_mismatches(True)))
+
+    unequal = {entry.pair.ref.name for entry in table if not equal(entry.measured)}
+    for entry in table:
+        point = points.get(entry.pair.ref.name)
+        if point and unequal.isdisjoint(point.passed):
+            entry.point, entry.inputs, entry.further, entry.layered = point, (), range(0), False
+            entry.earlier = entry.earlier if point.is_stretch else ()
 
 
 def _recorded_inputs(

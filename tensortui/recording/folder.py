@@ -43,7 +43,7 @@ class Folder:
             name = self._free_name(file_name(name))
             path = self.path / f"{name}.npy"
             if self.writer != "save":  # lone arrays are no run
-                self._append({"name": name, **_described(output, op)})
+                self.append({"name": name, **_described(output, op)})
             _write_npy(path, array, self.writer)
             self._unlist({name})
             self._list(name)
@@ -51,21 +51,25 @@ class Folder:
 
     def begin_step(self, tokens: Sequence[int] = ()) -> None:
         with self._lock:
-            self._append({"step": self._steps, "tokens": list(tokens)})
+            self.append({"step": self._steps, "tokens": list(tokens)})
             self._steps += 1
 
+    def mark_output(self, name: str) -> None:
+        """The model returned a tensor that is dumped already."""
+        self.append({"name": name, "output": True})
+
     def note(self, text: str) -> None:
-        self._append({"note": text})
+        self.append({"note": text})
 
     def describe_model(self, precision: str, vocabulary: str | None) -> None:
-        self._append({"precision": precision})
+        self.append({"precision": precision})
         if vocabulary:
-            self._append({"vocabulary": vocabulary})
+            self.append({"vocabulary": vocabulary})
 
     def report_problem(self, text: str) -> None:
         """Mark the run as incomplete, unless the problem is that nothing can be written."""
         with suppress(WriteError):
-            self._append({"problem": text})
+            self.append({"problem": text})
 
     def remove_stale(self, name: str | None = None) -> None:
         """This writer's dumps of an earlier run: all of them, or one name and its repeats."""
@@ -82,7 +86,7 @@ class Folder:
             if name is None:
                 (self.path / JOURNAL_FILE).unlink(missing_ok=True)
 
-    def _append(self, entry: dict[str, object]) -> None:
+    def append(self, entry: dict[str, object]) -> None:
         with _writing(self.path), (self.path / JOURNAL_FILE).open("a") as journal:
             journal.write(f"{json.dumps(entry)}\n")
 

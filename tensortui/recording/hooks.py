@@ -42,15 +42,15 @@ def capture(
     path = Path(folder).resolve()
     if path in capturing:
         raise UsageError(f"{folder} is being captured into already; use one folder per capture")
-    writer = _Writer(Folder(path, "capture"))
+    writer = Writer(Folder(path, "capture"))
     writer.folder.remove_stale()
     with ExitStack() as cleanup:
         root = getattr(model, "_orig_mod", model)
         if root is not model and list(modules) == [""]:  # hooks around the compiled code see it
             root = modules[""] = model
         else:
-            _run_eagerly(model, writer, cleanup)
-        _add_hooks(root, modules, writer, cleanup, inputs, cache)
+            run_eagerly(model, writer, cleanup)
+        add_hooks(root, modules, writer, cleanup, inputs, cache)
         capturing[path] = writer.folder
         cleanup.callback(capturing.pop, path)
         cleanup.callback(writer.write_notes)
@@ -78,7 +78,7 @@ def chosen_modules(model: Any, filters: Settings) -> dict[str, Any]:
     return chosen
 
 
-def _run_eagerly(model: Any, writer: "_Writer", cleanup: ExitStack) -> None:
+def run_eagerly(model: Any, writer: "Writer", cleanup: ExitStack) -> None:
     """Compiled code ignores hooks that are added later, and `fullgraph` refuses ours."""
     compiler = sys.modules["torch"].compiler
     if "torch._dynamo" in sys.modules and hasattr(compiler, "set_stance"):
@@ -93,10 +93,10 @@ def _is_compiled(module: Any) -> bool:
     return bool(in_place) or hasattr(forward, "_torchdynamo_orig_callable")
 
 
-def _add_hooks(
+def add_hooks(
     root: Any,
     modules: dict[str, Any],
-    writer: "_Writer",
+    writer: "Writer",
     cleanup: ExitStack,
     inputs: bool,
     cache: bool,
@@ -130,7 +130,7 @@ def _add_hooks(
             before(module, partial(writer.write_inputs, name))
 
 
-class _Writer:
+class Writer:
     """The hooks. None of them raises, since that would end the user's forward pass."""
 
     def __init__(self, folder: Folder) -> None:
@@ -183,22 +183,27 @@ class _Writer:
         if not isinstance(value, sys.modules["torch"].Tensor):
             for key, part in _parts(value) if depth < _MAX_DEPTH else ():
                 self._write(f"{name}.{key}", part, output, depth + 1)
-            return
+        else:
+            self.write_tensor(name, value, output)
+
+    def write_tensor(self, name: str, value: Any, output: bool) -> str | None:
+        """Returns the name of its dump."""
         try:
             array, note = torch_values(value)
-            self._attempt(partial(self.folder.write, output=output), name, array)
+            path = self._attempt(partial(self.folder.write, output=output), name, array)
         except Exception as error:  # a tensor subclass may raise anything
             self.skipped[str(error).partition("\n")[0][:200] or type(error).__name__].append(name)
-        else:
-            if note:
-                self._reshaped[note].append(name)
+            return None
+        if note:
+            self._reshaped[note].append(name)
+        return path.stem if isinstance(path, Path) else None
 
-    def _attempt(self, write: Callable[..., object], *args: object) -> None:
+    def _attempt(self, write: Callable[..., object], *args: object) -> object:
         try:
-            if not self.failure:
-                write(*args)
+            return None if self.failure else write(*args)
         except (UsageError, WriteError) as error:
             self.failure = error
+            return None
 
 
 def _token_ids(ids: Any) -> list[int]:

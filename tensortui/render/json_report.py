@@ -16,6 +16,7 @@ from tensortui.core.tensor import Tensor
 from tensortui.core.text import visible
 from tensortui.explain.analysis import Analysis
 from tensortui.judge.verdict import Judged
+from tensortui.render.operations import reach
 from tensortui.render.step_entries import dumped_names, step_entries
 
 SCHEMA = 1
@@ -83,6 +84,7 @@ def _comparison_json(analysis: Analysis, pairs: list[Json]) -> Json:
             choice._asdict() | {"kl": strict(choice.kl), "margin": strict(choice.margin)}
             for choice in analysis.choices
         ],
+        "replay": reach(outcome),
         "order": outcome.plan.leader.order,
         "pairs": pairs,
         "only_ref": list(unpaired[0]),

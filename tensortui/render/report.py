@@ -8,7 +8,7 @@ from tensortui.core.text import columns, counted, padded, visible
 from tensortui.explain.analysis import Analysis
 from tensortui.judge.outcome import Outcome
 from tensortui.judge.verdict import Judged, Role
-from tensortui.render import summary, tokens
+from tensortui.render import operations, summary, tokens
 
 _BEFORE, _AFTER = 3, 2  # pairs around the first divergence
 _LISTED = 3  # entries of any other list
@@ -28,13 +28,17 @@ def report_lines(analysis: Analysis) -> list[Line]:
         if outcome.first_divergence != outcome.first.pair.names:
             lines.append(Line(f"then: {summary.pair_name(*outcome.first.pair.names)}", "bold red"))
         lines += [Line(f"  {text}") for text in details(outcome.first, analysis)]
+    if faults := list(operations.fault_lines(analysis)):
+        lines += [Line(f"{counted(len(faults), 'fault')}:", "bold red")]
+        lines += [Line(f"  {text}", "red") for text in faults]
     if outcome.judged:
         lines += [Line(""), *_table(shown_pairs(analysis), analysis)]
     if analysis.every and analysis.choices:
         lines += [Line(""), *map(Line, tokens.choice_table(analysis))]
     lines += [Line(""), Line(overview(outcome)), *map(Line, tokens.summary_lines(analysis))]
     lines += map(Line, since_baseline(analysis) + mask_line(outcome))
-    lines += [Line(text, "red") for text in later_origins(analysis)]
+    lines += map(Line, operations.reach_line(outcome) + operations.ranking(analysis))
+    lines += [] if faults else [Line(text, "red") for text in later_origins(analysis)]
     lines += [Line(text, "dim") for text in precision_note(analysis) + not_compared(analysis)]
     return [Line(visible(text), style) for text, style in lines]
 

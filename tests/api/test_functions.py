@@ -37,7 +37,16 @@ def test_wrong_arguments():
 
 
 def test_the_public_names():
-    names = ["TensortuiError", "assert_close", "capture", "compare", "explore", "load", "save"]
+    names = [
+        "TensortuiError",
+        "assert_close",
+        "capture",
+        "compare",
+        "explore",
+        "load",
+        "replay",
+        "save",
+    ]
     assert tensortui.__all__ == names
     assert all(callable(getattr(tensortui, name)) for name in names)
 

@@ -1,0 +1,83 @@
+"""A replay: one pass to pair the model with its port, and one on the port's tensors."""
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from tensortui.api.sides import open_side, open_sides
+from tensortui.core.arrays import from_array
+from tensortui.core.dump import ORDER_FILE, Dump
+from tensortui.core.errors import ReadError, UsageError
+from tensortui.core.progress import SILENT
+from tensortui.core.settings import Settings
+from tensortui.core.tensor import Tensor
+from tensortui.formats.replay_entries import BEGUN, entries_of
+from tensortui.formats.weight_names import gguf_names
+from tensortui.match.handover import Handover, handovers, improved, joined_names
+from tensortui.match.plan import Plan
+from tensortui.match.steps.planning import plan_runs
+from tensortui.recording import hooks
+from tensortui.recording.folder import Folder
+from tensortui.recording.replay.recorder import Port, Recorder
+from tensortui.recording.replay.weights import PortWeights
+
+
+def record_replay(
+    model: Any,
+    run: Callable[[], object],
+    test: Dump,
+    folder: Path,
+    settings: Settings,
+    weights: str | None,
+    modules: Settings,
+    cache: bool = False,
+) -> None:
+    """Calls `run` two or three times. `modules` says which of them are dumped into the folder."""
+    hooks.chosen_modules(model, modules)
+    if os.path.exists(test.label) and folder.exists() and folder.samefile(test.label):
+        raise UsageError(f"{folder} holds the port's run; the replay needs a folder of its own")
+    inner = getattr(model, "_orig_mod", model)  # within torch.compile
+    stored = _by_parameter(inner, weights) if weights else {}
+
+    def one_pass(found: dict[str, Handover] | None, names: dict[str, str]) -> Recorder:
+        into = Folder(folder, "capture")
+        into.remove_stale()
+        port = None
+        if found is not None:
+            into.append(BEGUN)
+            several_steps = len(names) > len(set(names.values()))
+            port = Port(found, names, PortWeights(stored, inner, keep=several_steps))
+        recorder = Recorder(model, into, port)
+        recorder.record(run, modules, cache)
+        if not (folder / ORDER_FILE).exists() or not (folder / ORDER_FILE).stat().st_size:
+            raise UsageError("`run` did not call the model, so there is nothing to replay")
+        return recorder
+
+    def paired() -> Plan:
+        return plan_runs(*open_sides(folder, test, settings), SILENT)
+
+    one_pass(None, {})
+    plan = paired()
+    logits = plan.generation and plan.generation.logits
+    choices = logits.choices if logits else []
+    found = handovers(plan)
+    recorder = one_pass(found, joined_names(plan))
+    # Without the noise and the faults from upstream, a tensor may find a partner, or a better one.
+    plan = paired()
+    if better := improved(found, handovers(plan)):
+        recorder = one_pass(better, joined_names(plan))
+    for entry in entries_of(recorder.trace.operations, recorder.points, choices):
+        recorder.folder.append(entry)
+
+
+def _by_parameter(model: Any, path: str) -> dict[str, Tensor]:
+    """The port's weights, under the names of the reference's."""
+    port = open_side(path, "", Settings())
+    if port.problems and not port:
+        raise ReadError(*port.problems[0])
+    own = dict(model.named_parameters(remove_duplicate=False))
+    names = gguf_names(Dump("", {name: from_array(name, [0.0]) for name in own}), port)
+    found = {name: port[new] for name in own if (new := names.get(name, name)) in port}
+    tied = {id(own[name]): tensor for name, tensor in found.items()}
+    return {name: found.get(name) or tied[id(p)] for name, p in own.items() if id(p) in tied}

@@ -1,0 +1,76 @@
+"""What a replay records of a run, beside its tensors."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import NamedTuple
+
+
+class Does(StrEnum):
+    """The sorts of operation that differ in their noise. Sums and copies have none to speak of."""
+
+    PROJECTION = "projection"  # also a convolution
+    EMBEDDING = "embedding"
+    ATTENTION = "attention core"
+    PRODUCT = "product"  # of two activations
+    NORM = "norm"
+    ACTIVATION = "activation"
+    CONSTANT = "scale or bias"
+
+
+class Operation(NamedTuple):
+    """One operation of the reference. Errors are relative to its result."""
+
+    does: Does
+    module: str
+    growth: float = 1.0  # its error, if its operands are rounded by up to one part in one
+    # The same for integer steps as large as the largest value of a block, a row or the tensor.
+    by_inputs: tuple[float, ...] = ()
+    by_weights: tuple[float, ...] = ()
+    weight_type: str | None = None  # if it was computed with the port's own weights
+    weight_error: float = 0.0  # what those change
+
+
+class Cause(NamedTuple):
+    """A change to the reference that gives the port's values."""
+
+    kind: str
+    message: str
+    residual: float
+
+
+class Point(NamedTuple):
+    """A tensor of the reference, and how it was made from the port's last ones."""
+
+    operations: tuple[Operation, ...]
+    passed: tuple[str, ...] = ()  # the latest tensors on the way, where nothing was handed on
+    handed: str | None = None  # the port's tensor that took its place
+    layout: str | None = None
+    sliced: bool = False  # that tensor is a part or a join of what was dumped
+    unit: float = 0.0  # of the grid on which the port's values lie
+    gain: float = 1.0  # of the port's values over these
+    cause: Cause | None = None
+
+    @property
+    def alone(self) -> bool:
+        return len(self.operations) <= 1
+
+    @property
+    def is_stretch(self) -> bool:
+        """Noise has passed through several sums of products, which no formula follows."""
+        heavy = (Does.PROJECTION, Does.ATTENTION, Does.PRODUCT)
+        return sum(operation.does in heavy for operation in self.operations) > 1
+
+    @property
+    def label(self) -> str:
+        if not self.operations:
+            return "arithmetic"
+        return self.operations[0].does if self.alone else f"{len(self.operations)} operations"
+
+
+@dataclass(frozen=True, eq=False)
+class Replay:
+    operations: tuple[Operation, ...]
+    points: Mapping[str, Point]
+    # What the two sides would say where each runs on its own, as the fields of `Choice`.
+    choices: tuple[tuple[int, int | None, int | None, float, float], ...] = ()

@@ -1,0 +1,252 @@
+"""Replays of small random models. The port is a changed copy, or else the real llama.cpp."""
+
+import copy
+import json
+import shutil
+from contextlib import contextmanager
+
+import numpy as np
+import pytest
+
+import tensortui
+from tests.recording.tiny_models import LAYERS, write_gguf
+
+torch = pytest.importorskip("torch", reason="needs the transformers extra")
+transformers = pytest.importorskip("transformers", reason="needs the transformers extra")
+IDS = torch.arange(5, 245, 10)[None]
+
+
+@pytest.fixture(scope="module")
+def original(llama):
+    return transformers.AutoModelForCausalLM.from_pretrained(llama).eval()
+
+
+@pytest.fixture
+def model(original):
+    return copy.deepcopy(original)
+
+
+def quantised(model, bits):
+    """A copy whose matrices are rounded in blocks of 32."""
+    port = copy.deepcopy(model)
+    for weight in (p.data for p in port.parameters() if p.ndim == 2):
+        blocks = weight.view(-1, 32)
+        step = blocks.abs().amax(1, keepdim=True) / (2 ** (bits - 1) - 0.5)
+        blocks.copy_((blocks / step).round() * step)
+    return port
+
+
+@contextmanager
+def dumping(port, only=""):
+    """Under names of its own, with the inputs of the projections that follow no module."""
+    dumps, handles = {}, []
+
+    def keep(name, value):
+        name = "port_" + name.replace("model.", "").replace("_proj", "").replace(".", "-")
+        if isinstance(value, torch.Tensor) and only in name:
+            dumps[name] = value.detach().clone()[0]
+
+    for name, module in port.named_modules():
+        if name.endswith(("o_proj", "down_proj", "post_attention_layernorm")):
+            hook = lambda _, args, name=name: keep(f"{name}_in", args[0])  # noqa: E731
+            handles.append(module.register_forward_pre_hook(hook))
+        if name.endswith(("proj", "norm", "tokens", "head")) or name[-1:].isdigit():
+            hook = lambda m, _, out, name=name: keep(name + "_end" * name[-1].isdigit(), out)  # noqa: E731
+            handles.append(module.register_forward_hook(hook))
+    yield dumps
+    for handle in handles:
+        handle.remove()
+
+
+def replayed(model, port, only="", **options):
+    with dumping(port, only) as dumps, torch.no_grad():
+        port(IDS)
+    return tensortui.replay(model, dumps, lambda: model(IDS), **options)
+
+
+def origins(report):
+    return [pair.ref.removeprefix("model.") for pair in report.pairs if pair.role == "origin"]
+
+
+def each_layer(name):
+    return [f"layers.{n}.{name}" for n in range(LAYERS)]
+
+
+@pytest.mark.parametrize("precision", ["f32", "f16", "bf16", "q8", "q4"])
+def test_a_correct_port_passes_with_every_operation_checked(model, precision):
+    dtype = {"f16": torch.float16, "bf16": torch.bfloat16}.get(precision, torch.float32)
+    port = quantised(model, int(precision[1])) if precision[0] == "q" else copy.deepcopy(model)
+    for weight in port.parameters():
+        weight.data = weight.data.to(dtype)
+    report = replayed(model, port, precision=precision)
+    assert report.result == "match", str(report)
+    assert report.replay["alone"] == report.replay["operations"] == 11 * LAYERS + 3
+    assert ("where the error comes from" in str(report)) == (precision[0] == "q")
+
+
+def set_all(port, attribute, value):
+    for module in port.modules():
+        if hasattr(module, attribute):
+            setattr(module, attribute, value)
+
+
+def other_base(port):
+    port.model.rotary_emb.inv_freq.copy_(1e5 ** -(torch.arange(16) / 16))
+
+
+def transposed_query(port):
+    weight = port.model.layers[0].self_attn.q_proj.weight
+    weight.data = weight.data.T.contiguous()
+
+
+CORE = each_layer("self_attn.o_proj.input")
+BUGS = {
+    "RoPE base is 100000": (other_base, CORE),
+    "applies no RoPE": (lambda p: p.model.rotary_emb.inv_freq.zero_(), CORE),
+    "attention scale is 0.16,": (lambda p: set_all(p, "scaling", 0.16), CORE),
+    "without the mask": (lambda p: set_all(p, "is_causal", False), CORE),
+    "activation is GELU, and the reference's SiLU": (
+        lambda p: set_all(p, "act_fn", torch.nn.GELU()),
+        each_layer("mlp.down_proj.input"),
+    ),
+    "epsilon is 0.01,": (lambda p: set_all(p.model.norm, "variance_epsilon", 0.01), ["norm"]),
+    "embed_tokens": (lambda p: p.model.embed_tokens.weight.data.mul_(1.25), ["embed_tokens"]),
+    "lm_head": (lambda p: p.lm_head.weight.data.mul_(1.25), ["lm_head"]),
+    "q_proj": (transposed_query, ["layers.0.self_attn.q_proj"]),
+}
+
+
+@pytest.mark.parametrize(
+    ("words", "attention"), [*((w, "sdpa") for w in BUGS), *((w, "eager") for w in [*BUGS][:4])]
+)
+def test_a_bug_under_four_bits_is_named_and_nothing_else(model, words, attention):
+    (plant, expected), port = BUGS[words], quantised(model, 4)
+    plant(port)
+    model.set_attn_implementation(attention)
+    report = replayed(model, port, precision="q4")
+    assert origins(report) == expected, str(report)
+    assert not [pair.ref for pair in report.pairs if pair.role == "inherited"]
+    [line] = [line for line in str(report).splitlines() if line.startswith("  ✗")]
+    assert words in line
+    assert (f"wrong in all {LAYERS} layers" in line) == (len(expected) > 1)
+
+
+def test_three_bugs_are_three_faults_and_the_kept_folder_shows_them(model, tmp_path):
+    port = quantised(model, 8)
+    other_base(port)
+    port.model.layers[1].mlp.down_proj.weight.data.mul_(1.25)
+    port.model.layers[0].input_layernorm.variance_epsilon = 1e-5
+    with dumping(port) as dumps:
+        port(IDS)
+    np.savez(tmp_path / "port.npz", **dumps)
+    sides = tmp_path / "ref", tmp_path / "port.npz"
+    report = tensortui.replay(model, sides[1], lambda: model(IDS), folder=sides[0], precision="q8")
+    expected = {*CORE, "layers.1.mlp.down_proj", "layers.0.input_layernorm"}
+    assert set(origins(report)) == expected
+    assert "3 faults:" in str(report)
+    assert tensortui.compare(*sides, precision="q8") == report
+
+    (tmp_path / "pairs.toml").write_text(
+        'unpaired = ["*.1.mlp.down_proj"]\n[pairs]\n"model.norm" = "x"'
+    )
+    assert "are not compared" in str(tensortui.compare(*sides, config=tmp_path / "pairs.toml"))
+    journal = sides[0] / "tensortui-run.jsonl"
+    journal.write_text("".join(journal.read_text().splitlines(keepends=True)[:-1]))
+    assert "the replay broke off" in str(tensortui.compare(*sides))
+
+
+def test_a_partial_dump_is_judged_in_stretches(model):
+    port = quantised(model, 8)
+    report = replayed(model, port, "_end", precision="q8")
+    assert report.result == "match", str(report)
+    assert (report.replay["alone"], report.replay["unchecked"]) == (0, 2)
+    port.model.layers[1].mlp.down_proj.weight.data.mul_(2)
+    assert origins(replayed(model, port, "_end", precision="q8")) == ["layers.1"]
+
+
+def test_what_follows_a_nan_inherits_it(model):
+    port = copy.deepcopy(model)
+    port.model.layers[1].mlp.up_proj.weight.data[3, 3] = np.nan
+    assert origins(replayed(model, port)) == ["layers.1.mlp.up_proj"]
+
+
+def test_a_wrong_weight_is_told_from_a_wrong_computation(model, tmp_path):
+    from safetensors.torch import save_file
+
+    port, path = copy.deepcopy(model), tmp_path / "port.safetensors"
+    port.model.layers[0].mlp.up_proj.weight.data[5, 7] += 0.01
+    stored = {name: weight.clone() for name, weight in port.state_dict().items()}
+    stored["model.norm.weight"] -= 1  # a convention, which the port undoes
+    save_file(stored, path)
+    port.model.layers[2].mlp.up_proj.register_forward_hook(lambda m, _, out: out * 1.01)
+    report = replayed(model, port, weights=path, precision="f32")
+    assert origins(report) == ["layers.0.mlp.up_proj", "layers.2.mlp.up_proj"]
+    weight, kernel = (line for line in str(report).splitlines() if line.startswith("  ✗"))
+    assert "up_proj.weight is " in weight
+    assert "with that weight the computation agrees" in weight
+    assert "its inputs and weights agree" in kernel
+
+
+def test_the_model_and_its_input_are_left_as_they_were(tmp_path):
+    from safetensors.torch import save_file
+
+    torch.manual_seed(0)
+    layers = torch.nn.Linear(32, 32), torch.nn.BatchNorm1d(32), torch.nn.ReLU(inplace=True)
+    net, x = torch.nn.Sequential(*layers, torch.nn.Linear(32, 32)), torch.randn(16, 32)
+    port = copy.deepcopy(net)
+    with tensortui.capture(port, tmp_path / "port", inputs=True):
+        port(x + 1)
+    save_file(port.state_dict(), weights := tmp_path / "port.safetensors")
+    before, parameters, calls = copy.deepcopy((net.state_dict(), x)), list(net.parameters()), []
+
+    def run():
+        calls.append(len(calls))
+        net(x if len(calls) != fails else x[:, :3])
+
+    for fails in 0, 2:
+        calls.clear()
+        with pytest.raises(RuntimeError) if fails else torch.no_grad():
+            report = tensortui.replay(net, tmp_path / "port", run, weights=weights)
+        assert len(calls) == 2
+        torch.testing.assert_close((net.state_dict(), x), before, rtol=0, atol=0)
+        assert all(a is b for a, b in zip(net.parameters(), parameters, strict=True))
+        assert not any(m._forward_hooks or m._forward_pre_hooks for m in net.modules())
+    assert origins(report) == ["0.input"]
+
+
+def test_mistakes(model, tmp_path):
+    with tensortui.capture(model, tmp_path):
+        model(IDS)
+    with pytest.raises(tensortui.TensortuiError, match="a folder of its own"):
+        tensortui.replay(model, tmp_path, lambda: model(IDS), folder=tmp_path)
+    with pytest.raises(tensortui.TensortuiError, match="did not call the model"):
+        tensortui.replay(model, tmp_path, lambda: None)
+    with pytest.raises(tensortui.TensortuiError, match="a function that calls"):
+        tensortui.replay(model, tmp_path, model(IDS))
+
+
+def test_a_reference_that_chooses_its_own_tokens_follows_the_port(model, tmp_path):
+    def generate(net, count):
+        return net.generate(IDS[:, :count], max_new_tokens=4, do_sample=False).tolist()
+
+    port = quantised(model, 4)
+    count = next(n for n in range(5, 24) if generate(port, n)[0][:-2] != generate(model, n)[0][:-2])
+    with tensortui.capture(port, tmp_path, inputs=True):
+        generate(port, count)
+    report = tensortui.replay(model, tmp_path, lambda: generate(model, count), precision="q4")
+    assert (report.result, report.fork) == ("match", None), str(report)
+    assert max(choice.kl for choice in report.tokens) > 0.01  # of the runs on their own
+
+
+def test_check_replays_llama_cpp(cli, llama, ggml_prefix, tmp_path):
+    shutil.copytree(llama, tmp_path / "ref")
+    config = json.loads((llama / "config.json").read_text())
+    (tmp_path / "ref/config.json").write_text(json.dumps(config | {"rms_norm_eps": 1e-5}))
+    gguf = write_gguf(llama, "bug.gguf", doubled="blk.1.attn_k.weight", quantised=True)
+    words = "check", "ref", gguf, "--llama-cpp", ggml_prefix
+    done = cli(*words)
+    assert "2 faults:" in done.out, done.out
+    epsilon, weight = (line for line in done.out.splitlines() if line.startswith("  ✗"))
+    assert "its epsilon is 1e-06, and the reference's 1e-05" in epsilon
+    assert "blk.1.attn_k.weight is 2 × the reference's" in weight
+    assert cli(*words, "--no-replay", "--json").report["replay"] is None
