@@ -94,7 +94,8 @@ def _flags(options: Options, ref: object, outcome: Outcome, folder: _Scratch) ->
         elif key == "baseline" and outcome.baseline:
             named = str if _is_path(ref) else file_name
             pairs = [p._replace(ref=named(p.ref))._asdict() for p in outcome.baseline.pairs]
-            (path := folder.place("baseline.json", 0)).write_text(json.dumps({"pairs": pairs}))
+            report = json.dumps({"pairs": pairs, "replay": outcome.baseline.replayed})
+            (path := folder.place("baseline.json", 0)).write_text(report)
             yield f"{flag}={path}"
 
 

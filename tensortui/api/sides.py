@@ -99,7 +99,12 @@ def open_sides(
         vocabulary = read_vocabulary(settings.tokenizer)
         ref_dump = replace(ref_dump, vocabulary=lambda: vocabulary)
     settings = with_files_read(settings, progress)
-    if (baseline := settings.trusted) and baseline.run:
+    if (baseline := settings.trusted) and baseline.replayed != (ref_dump.replay is not None):
+        how = (
+            "is of a replay, and this is none" if baseline.replayed else "is no report of a replay"
+        )
+        raise UsageError(f"{baseline.label} {how}, so their errors cannot be compared")
+    if baseline and baseline.run:
         ours, theirs, own = reconciled(ref_dump, baseline.run.test, settings)
         run = TrustedRun(ours, theirs, own.pairs)
         settings = replace(settings, trusted=replace(baseline, run=run))
@@ -117,7 +122,7 @@ def with_files_read(settings: Settings, progress: Progress = SILENT) -> Settings
 
 def _trusted(given: object, settings: Settings, progress: Progress = SILENT) -> Baseline:
     if isinstance(given, Report):
-        return baseline_of("the baseline", [vars(pair) for pair in given.pairs])
+        return baseline_of("the baseline", [vars(pair) for pair in given.pairs], bool(given.replay))
     if isinstance(given, str) and (saved := read_report(given)):
         return saved
     dump = open_side(given, "the baseline", settings, progress)

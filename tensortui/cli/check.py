@@ -32,7 +32,8 @@ def run(args: Namespace) -> int:
     steps = 0 if args.words else DECODE_STEPS if args.generate is None else args.generate
     request = request_of(args, [ref, test], steps)
     settings = with_files_read(request.filters)  # a mistyped path must not cost a run
-    replays = not (args.no_replay or settings.baseline or settings.kernel)  # these judge plain runs
+    plain_baseline = settings.trusted and not settings.trusted.replayed
+    replays = not (args.no_replay or plain_baseline or settings.kernel)
     with ExitStack() as cleanup:
         scratch = tempfile.TemporaryDirectory
         folder = Path(args.keep or cleanup.enter_context(scratch(prefix="tensortui-")))

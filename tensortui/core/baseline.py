@@ -29,3 +29,5 @@ class Baseline:
     pairs: list[TrustedPair] = field(default_factory=list)  # of a run, once it is compared
     run: TrustedRun | None = None
     problems: tuple[Problem, ...] = ()
+    wrong_from: str | None = None  # its own first divergence, which is now accepted
+    replayed: bool = False  # its errors are those of single operations

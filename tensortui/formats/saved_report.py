@@ -27,12 +27,12 @@ def read_report(path: str) -> Baseline | None:
     if not (isinstance(data, dict) and "pairs" in data):
         return None
     try:
-        return baseline_of(path, data["pairs"])
+        return baseline_of(path, data["pairs"], bool(data.get("replay")))
     except (KeyError, TypeError, ValueError, OverflowError):
         raise ReadError(path, "its pairs are not those of a report of --json") from None
 
 
-def baseline_of(label: str, entries: list[dict[str, Any]]) -> Baseline:
+def baseline_of(label: str, entries: list[dict[str, Any]], replayed: bool) -> Baseline:
     pairs = [
         TrustedPair(
             str(entry["ref"]),
@@ -43,7 +43,8 @@ def baseline_of(label: str, entries: list[dict[str, Any]]) -> Baseline:
         )
         for entry in entries
     ]
-    return Baseline(label, pairs)
+    wrong = (str(entry["ref"]) for entry in entries if entry.get("verdict") == "differs")
+    return Baseline(label, pairs, wrong_from=next(wrong, None), replayed=replayed)
 
 
 def _figure(value: float | str | None) -> float | None:

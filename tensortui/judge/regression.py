@@ -31,7 +31,9 @@ def compared(baseline: Baseline, plan: Plan, judged: list[Judged]) -> Baseline:
         size = pair.ref.size // len(names)
         pairs += [TrustedPair(name, pair.test.name, size, *figures) for name in names]
     unread = filter(None, (pair.measured.problem for pair in judged))
-    return replace(baseline, pairs=pairs, problems=(*plan.runs[1].dump.problems, *unread))
+    wrong = next((pair.pair.ref.name for pair in judged if pair.differs), None)
+    problems = *plan.runs[1].dump.problems, *unread
+    return replace(baseline, pairs=pairs, problems=problems, wrong_from=wrong)
 
 
 def expected_of_baseline(entry: Entry, metrics: Metrics, settings: Settings) -> Expected:

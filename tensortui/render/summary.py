@@ -95,6 +95,10 @@ def assumption(outcome: Outcome) -> str:
 def _provisos(outcome: Outcome) -> str:
     tie = next((judged.tie for judged in outcome.judged if judged.tie), None)
     words = f", {assumption(outcome)}" if outcome.assumed else ""
+    if outcome.baseline and outcome.baseline.wrong_from:
+        words += (
+            f"; the baseline itself differs from the reference at {outcome.baseline.wrong_from}"
+        )
     return words + (f"; a near tie in {tie.scores} went the other way" if tie else "")
 
 

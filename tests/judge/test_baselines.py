@@ -98,7 +98,10 @@ def test_what_the_baseline_had_is_accepted():
     ref = {"x": normal(16, 64), "ids": np.arange(100)}
     port = {"x": 1.1 * ref["x"], "ids": np.arange(100) + (np.arange(100) == 7)}
     assert tensortui.compare(ref, port).result == "diverged"
-    assert tensortui.compare(ref, port, baseline=port).result == "match"
+    for baseline in port, tensortui.compare(ref, port):
+        report = tensortui.compare(ref, port, baseline=baseline)
+        assert report.result == "match"
+        assert str(report).splitlines()[0].endswith("itself differs from the reference at x")
     assert tensortui.compare(ref, port, baseline=port | {"ids": ref["ids"]}).result == "diverged"
 
 
@@ -137,6 +140,13 @@ def test_a_bad_report_is_an_error(tmp_path, text, words):
     (tmp_path / "base.json").write_text(text)
     with pytest.raises(TensortuiError, match=words):
         tensortui.compare(REF, GOOD, baseline=tmp_path / "base.json")
+
+
+def test_the_report_of_a_replay_is_no_baseline_for_a_plain_run(runs):
+    report = json.loads((runs / "good.json").read_text()) | {"replay": {"operations": 9}}
+    (runs / "good.json").write_text(json.dumps(report))
+    with pytest.raises(TensortuiError, match="is of a replay"):
+        tensortui.compare(runs / "ref", runs / "good", baseline=runs / "good.json")
 
 
 def test_a_baseline_that_says_nothing_is_no_pass(runs):
