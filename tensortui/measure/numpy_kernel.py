@@ -134,7 +134,6 @@ def _with_sums(
     peak_at = int(size.argmax())
     return totals._replace(
         ref_sum=float(np.einsum("i->", ref)),
-        test_sum=float(np.einsum("i->", test)),
         abs_diff=float(np.einsum("i->", size)),
         peak=float(size[peak_at]),
         peak_at=start + peak_at,

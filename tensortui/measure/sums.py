@@ -36,7 +36,6 @@ class Totals(NamedTuple):
     test_inf: int = 0
     same_inf: int = 0
     ref_sum: float = 0.0
-    test_sum: float = 0.0
     abs_diff: float = 0.0
     ref_min: float = inf
     test_min: float = inf
@@ -50,9 +49,9 @@ class Totals(NamedTuple):
         worse = later if later.peak > self.peak else self
         return Totals._make(
             [
-                *map(add, self[:10], later[:10]),
-                *map(min, self[10:12], later[10:12]),
-                *map(max, self[12:15], later[12:15]),
+                *map(add, self[:9], later[:9]),
+                *map(min, self[9:11], later[9:11]),
+                *map(max, self[11:14], later[11:14]),
                 worse.peak,
                 worse.peak_at,
             ]

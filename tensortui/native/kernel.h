@@ -49,7 +49,7 @@ typedef struct {
 
 typedef struct {
     long long known, ref_nan, test_nan, both_nan, ref_inf, test_inf, same_inf;
-    double ref_sum, test_sum, abs_diff, ref_min, test_min, ref_max, test_max;
+    double ref_sum, abs_diff, ref_min, test_min, ref_max, test_max;
     bool fractional;
     double peak;
     long long peak_at;

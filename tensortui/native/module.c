@@ -51,8 +51,8 @@ static bool run_pass(Pass *pass, Side sides[2], char *windows, const uint8_t *kn
 }
 
 static PyObject *totals_tuple(Totals t) {
-    return Py_BuildValue("LLLLLLLdddddddOdL", t.known, t.ref_nan, t.test_nan, t.both_nan, t.ref_inf,
-                         t.test_inf, t.same_inf, t.ref_sum, t.test_sum, t.abs_diff, t.ref_min,
+    return Py_BuildValue("LLLLLLLddddddOdL", t.known, t.ref_nan, t.test_nan, t.both_nan, t.ref_inf,
+                         t.test_inf, t.same_inf, t.ref_sum, t.abs_diff, t.ref_min,
                          t.test_min, t.ref_max, t.test_max, t.fractional ? Py_True : Py_False,
                          t.peak, t.peak_at);
 }
@@ -252,6 +252,8 @@ static inline __attribute__((always_inline)) void transpose(Py_buffer *in, char 
         for (Py_ssize_t column = 0; column < columns; column += TILE) {
             /* The last tile overlaps the one before it. */
             Py_ssize_t top = Py_MIN(row, rows - TILE), left = Py_MIN(column, columns - TILE);
+            for (int i = TILE; i < 2 * TILE; i++) /* no processor foresees such steps */
+                __builtin_prefetch(first + (top + i) * pitch + left * size, 0, 2);
             if (turn && size == 4) {
                 for (int j = 0; j < TILE; j += 8)
                     for (int i = 0; i < TILE; i += 8)

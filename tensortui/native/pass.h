@@ -23,9 +23,9 @@ typedef struct {
     Floats min, max;
 } Extremes;
 
-/* Twelve vectors: with the three that a step needs, they just fit 16 registers. */
+/* Eleven vectors: with those that a step needs, they just fit 16 registers. */
 typedef struct {
-    Doubles ref, test, ref_squares, test_squares, products, diff_squares, abs_diff, peak;
+    Doubles ref, ref_squares, test_squares, products, diff_squares, abs_diff, peak;
     Extremes of_ref, of_test;
 } Sums;
 
@@ -105,7 +105,6 @@ INLINE void report_extremes(Extremes lanes, double *min, double *max) {
 
 INLINE void add_vector(Sums *sums, Doubles r, Doubles t) {
     sums->ref += r;
-    sums->test += t;
     sums->ref_squares += r * r;
     sums->test_squares += t * t;
     sums->products += r * t;
@@ -154,7 +153,6 @@ INLINE double add_sums(const Sums *sums, Row *row, Totals *totals) {
     row->products += total(sums->products);
     row->diff_squares += total(sums->diff_squares);
     totals->ref_sum += total(sums->ref);
-    totals->test_sum += total(sums->test);
     totals->abs_diff += total(sums->abs_diff);
     return peak;
 }

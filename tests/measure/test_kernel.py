@@ -47,13 +47,12 @@ def assert_kernels_agree(build, ref, test, start=0, row_length=64, known=None):
         found = kernel.add_block(ref, test, known, start, row_length, rows)
     wanted = numpy_kernel.add_block(ref, test, known, start, row_length, wanted_rows)
 
-    rounded = {"ref_sum": 0, "test_sum": 0, "abs_diff": 0}
+    rounded = {"ref_sum": 0, "abs_diff": 0}
     assert found._replace(**rounded) == wanted._replace(**rounded)
     assert found.abs_diff == pytest.approx(wanted.abs_diff, rel=1e-9, abs=0)
     # Sums with signs cancel, so their error is relative to their terms.
     norms = np.sqrt(wanted_rows[:, [sums.REF_SQUARES, sums.TEST_SQUARES]])
     assert abs(found.ref_sum - wanted.ref_sum) <= 1e-9 * norms[:, 0].sum()
-    assert abs(found.test_sum - wanted.test_sum) <= 1e-9 * norms[:, 1].sum()
     sizes = wanted_rows.copy()
     sizes[:, sums.PRODUCTS] = norms.prod(1)
     assert (np.abs(rows - wanted_rows) <= 1e-9 * sizes).all()
