@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from tensortui.api.report import Report
 from tensortui.core.arrays import from_array
 from tensortui.core.baseline import Baseline, TrustedRun
 from tensortui.core.dtypes import Mask, widen
@@ -19,7 +18,6 @@ from tensortui.core.settings import Settings, as_globs
 from tensortui.core.tensor import Tensor
 from tensortui.core.text import counted
 from tensortui.formats.order_file import with_given_order
-from tensortui.formats.saved_report import baseline_of, read_report
 from tensortui.formats.scan import open_dump
 from tensortui.formats.sides import reconciled
 from tensortui.formats.vocabulary import read_vocabulary
@@ -121,6 +119,9 @@ def with_files_read(settings: Settings, progress: Progress = SILENT) -> Settings
 
 
 def _trusted(given: object, settings: Settings, progress: Progress = SILENT) -> Baseline:
+    from tensortui.api.report import Report  # these would slow every start
+    from tensortui.formats.saved_report import baseline_of, read_report
+
     if isinstance(given, Report):
         return baseline_of("the baseline", [vars(pair) for pair in given.pairs], bool(given.replay))
     if isinstance(given, str) and (saved := read_report(given)):

@@ -8,7 +8,7 @@ from itertools import product
 import numpy as np
 
 from tensortui.core.boxes import Box
-from tensortui.core.dtypes import Array, DType, Floats, Mask, numpy_dtype, widen
+from tensortui.core.dtypes import Array, Floats, Mask, numpy_dtype, numpy_has, widen
 from tensortui.core.float_types import FLOAT_TYPES, FloatType
 from tensortui.core.source import Block
 from tensortui.core.tensor import Tensor
@@ -27,10 +27,11 @@ _GRIDS = {
     "f8e4m3": FloatType("f8e4m3", 4, -9),
     "f8e5m2": FloatType("f8e5m2", 3, -16),
 }
-_STORED = (
-    *("f32", "f16", "bf16", "f64", "f8e4m3fn", "f8e5m2", "f8e4m3fnuz", "f8e5m2fnuz"),
-    *("u8", "i8", "u16", "i16", "u32", "i32", "i64"),
-)
+_STORED = {  # with their widths
+    **{"f32": 4, "f16": 2, "bf16": 2, "f64": 8},
+    **dict.fromkeys(("f8e4m3fn", "f8e5m2", "f8e4m3fnuz", "f8e5m2fnuz", "u8", "i8"), 1),
+    **{"u16": 2, "i16": 2, "u32": 4, "i32": 4, "i64": 8},
+}
 _GARBLED = 0.2  # the least error of misread bytes
 _FEWEST_STEPS = 12  # so many go the same way by chance once in a thousand times
 
@@ -120,32 +121,43 @@ def misread(case: Case, buffer: Tensor | None = None) -> list[Finding]:
         return []
     # A dump may have been widened since, so it may have been read as any type that holds it.
     own_first = sorted(_STORED, key=lambda name: name != buffer.dtype)
-    holding = [n for n in own_first if (widen(values.astype(numpy_dtype(n))) == values).all()]
+    holding = [name for name in own_first if _holds(name, values)]
     for swapped, read_as, really in product((False, True), holding, _STORED):
-        old, new = numpy_dtype(read_as), numpy_dtype(really)
-        reach = buffer.size * old.itemsize / (case.size * new.itemsize)
-        if swapped != (old == new) or not 0.5 <= reach <= 2:
+        reach = buffer.size * _STORED[read_as] / (case.size * _STORED[really])
+        if swapped != (read_as == really) or not 0.5 <= reach <= 2:
             continue
         claim = f"test has ref's values as {really}, read as {read_as}"
         if swapped:
             claim = f"test has ref's values as {really} in the other byte order"
-        read = partial(_reinterpreted, case, buffer, old, new)
-        undone = replace(derived(case.test, read, new, complete=False), dtype=really)
+        read = partial(_reinterpreted, case, buffer, read_as, really)
+        dtype = numpy_dtype("f32" if really == "bf16" else really)
+        undone = replace(derived(case.test, read, dtype, complete=False), dtype=really)
         if found := case.tested("bits", claim, _BITS, undone, moves=True):
             return found
     return []
 
 
-def _reinterpreted(case: Case, buffer: Tensor, old: DType, new: DType, box: Box) -> Block:
-    """The buffer's elements as `old`, and their bytes as `new`; swapped if the two are one."""
+def _holds(name: str, values: Floats) -> bool:
+    # The types that NumPy lacks can take most of a second to import. All lie within bf16.
+    if not numpy_has(name) and not np.array_equal(_onto("bf16", values), values):
+        return False
+    return bool((widen(values.astype(numpy_dtype(name))) == values).all())
+
+
+def _reinterpreted(case: Case, buffer: Tensor, read_as: str, really: str, box: Box) -> Block:
+    """The bytes of the buffer's elements under the other type; swapped if the two are one."""
+    old, new = numpy_dtype(read_as), numpy_dtype("u16" if really == "bf16" else really)
     first_bytes = positions(box, case.shape) * new.itemsize
     known = first_bytes + new.itemsize <= buffer.size * old.itemsize
     wanted = (first_bytes * known).reshape(-1, 1) + np.arange(new.itemsize)
-    elements, byte = np.divmod(wanted[:, ::-1] if old == new else wanted, old.itemsize)
+    elements, byte = np.divmod(wanted[:, ::-1] if read_as == really else wanted, old.itemsize)
     with np.errstate(all="ignore"):
         values = gathered(buffer, elements.ravel()).values
         stored: Array = values.astype(old)
     if values.dtype != old:  # a cast may have changed the bits of a NaN
         known = known & ~np.isnan(widen(values)).reshape(*known.shape, -1).any(-1)
     picked = stored.view(np.uint8).reshape(-1, old.itemsize)[np.arange(byte.size), byte.ravel()]
-    return Block(picked.view(new).reshape(known.shape), known)
+    found = picked.view(new)
+    if really == "bf16":
+        found = (found.astype(np.uint32) << 16).view(np.float32)
+    return Block(found.reshape(known.shape), known)

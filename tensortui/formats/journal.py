@@ -5,13 +5,13 @@ One JSON object a line, appended as the run goes, so that a crash loses at most 
 
 import json
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any
 
 from tensortui.core.boxes import checked_shape
 from tensortui.core.dump import Dump, Problem
 from tensortui.core.errors import FormatError, ReadError
 from tensortui.core.ops import Op, Operand
+from tensortui.core.records import replace
 from tensortui.core.settings import PRECISIONS
 from tensortui.formats.contents import integers
 from tensortui.formats.replay_entries import UNFINISHED, replay_of

@@ -50,23 +50,26 @@ def reordered(dump: Dump, file: File, source: str) -> Dump:
     if not listed:
         note = f"{file.path} names no tensor of {dump.label}, so it does not order that"
         return replace(dump, notes=(*dump.notes, note)) if dump else dump
-    unlisted = dump.keys() - set(listed)
+    unlisted = dump.tensors.keys() - set(listed)
     slips = (
         f"{file.path}: {stray!r} is no tensor of {dump.label}{hint}"
         for stray in strays
         if (hint := suggestion(stray, unlisted))
     )
-    tensors = {name: dump[name] for name in by_list(listed, dump)}
+    tensors = {name: dump.tensors[name] for name in by_list(listed, dump.tensors)}
     return replace(dump, tensors=tensors, order=source, notes=(*dump.notes, *slips))
 
 
 def _listed_names(file: File, names: Mapping[str, Tensor]) -> tuple[list[str], list[str]]:
     """The names that it mentions, where a repeat means `NAME__2`; and lone words that are none."""
-    from tensortui.formats.logs import index as log_index  # slow to import
-
     head = file.read(0, 64)
     if b"\0" in head or head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         raise ReadError(file.path, "is not UTF-8 text; if it is UTF-16, save it as UTF-8")
+    if all(line in names for line in _lines(file)):  # as our writers leave it
+        listed = map(Namer().unique, _lines(file))
+        return [name for name in listed if name in names], []
+    from tensortui.formats.logs import index as log_index  # slow to import
+
     log = log_index.read(file, head)
     if log and (held := dumps_of(log.tensors, names)):
         return [name for record in log.tensors if (name := held.get(record.name))], []

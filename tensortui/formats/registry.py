@@ -13,8 +13,6 @@ from tensortui.formats import (
     onnx_file,
     safetensors,
     shard_sets,
-    torch_save,
-    zip_archive,
 )
 from tensortui.formats.contents import Contents, NoTensors
 from tensortui.formats.raw_spec import RawSpec
@@ -24,10 +22,27 @@ from tensortui.storage.files import HEAD_BYTES, File
 # another format, and raises FormatError for a damaged one of its own.
 Reader = Callable[[File, str, bytes], Contents | None]
 
+
+def _read_legacy_torch(file: File, name: str, head: bytes) -> Contents | None:
+    if not head.startswith(b"\x80"):  # a pickle
+        return None
+    from tensortui.formats import torch_save  # slow to import
+
+    return torch_save.read_legacy(file, name, head)
+
+
+def _read_archive(file: File, name: str, head: bytes, raw: RawSpec | None) -> Contents | None:
+    if not head.startswith(b"PK"):
+        return None
+    from tensortui.formats import zip_archive  # slow to import
+
+    return zip_archive.read(file, name, head, raw)
+
+
 READERS: tuple[Reader, ...] = (
     gguf_file.read,
     safetensors.read,
-    torch_save.read_legacy,
+    _read_legacy_torch,
     hdf5.read,
     onnx_file.read,
     shard_sets.read_index,
@@ -42,7 +57,7 @@ def read_file(
     head = file.read(0, HEAD_BYTES)
     try:
         # NumPy's header cannot name every type, so its two readers also ask `--raw`.
-        if contents := npy.read(file, name, head, raw) or zip_archive.read(file, name, head, raw):
+        if contents := npy.read(file, name, head, raw) or _read_archive(file, name, head, raw):
             return contents
         for reader in READERS:
             if reader is ggml_dump.read and raw and raw.fits_exactly(file.size):

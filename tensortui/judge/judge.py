@@ -2,10 +2,10 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
 
 from tensortui.core.dtypes import is_integer
 from tensortui.core.precision import FLOORS, PRECISION
+from tensortui.core.records import replace
 from tensortui.core.settings import Settings
 from tensortui.core.text import counted
 from tensortui.judge import faults

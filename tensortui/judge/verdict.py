@@ -1,11 +1,10 @@
 """The verdict on one pair."""
 
 import math
-from dataclasses import replace
 from enum import StrEnum
 
 from tensortui.core.dtypes import Mask
-from tensortui.core.records import record
+from tensortui.core.records import record, replace
 from tensortui.core.source import NoValues
 from tensortui.match.layouts import Aligned
 from tensortui.match.pair import Pair

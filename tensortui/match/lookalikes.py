@@ -7,7 +7,8 @@ where a pair is undone for disagreeing, and it takes the word of later pairs to 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from itertools import islice, takewhile
-from statistics import median
+
+import numpy as np
 
 from tensortui.core.progress import Progress
 from tensortui.match.by_content import Match
@@ -96,7 +97,7 @@ class _Errors:
         after = sorted(islice(self._of(self._later(at)), _NEIGHBOURS))
         gone = min(self[at] / _HEALED, max(_NOISE, _STANDS_OUT * before))
         # One of them may be a lookalike too: K after Q.
-        return bool(after) and (median(after) < gone or after[-2:][0] < 2 * before)
+        return bool(after) and (float(np.median(after)) < gone or after[-2:][0] < 2 * before)
 
     def _later(self, at: int) -> Iterable[int]:
         """Without an order of execution, only another layer is known to come later."""

@@ -1,12 +1,11 @@
 """A pair, and the pool of tensors that are still without one."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from functools import cache, cached_property
 
 from tensortui.core.dtypes import is_integer
 from tensortui.core.dump import Dump, Problem
-from tensortui.core.records import record
+from tensortui.core.records import record, replace
 from tensortui.core.tensor import Tensor
 from tensortui.match.likeness import disagreement
 from tensortui.match.sequences import Places, longest_chain

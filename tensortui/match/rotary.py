@@ -4,9 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from tensortui.core.dtypes import Floats
 from tensortui.core.views import deinterleave, interleave
 from tensortui.match.layouts import Aligned
-from tensortui.match.samples import distance, sample_box, sampled
+from tensortui.match.samples import between, directions, distance, sample_box, sampled
 
 STEP = "interleaved"
 _WIDEST_HEAD = 512
@@ -54,14 +55,23 @@ def detected(aligned: Aligned) -> Aligned | None:
         np.moveaxis(sampled(side, box), axis, -1).reshape(-1, len(box[axis]))
         for side in (aligned.ref, aligned.test)
     )
-    if np.count_nonzero(np.isfinite(ref) & np.isfinite(test)) < _FEWEST:
+    usable = np.count_nonzero(np.isfinite(ref) & np.isfinite(test))
+    if usable < _FEWEST:
         return None
+    # Moving channels changes no row's length, so the rows are scaled only once if all take part.
+    scaled = (directions(ref), directions(test)) if usable == ref.size else None
     best, choice = (distance(ref, test) or 0.0) / 2, None
     for head in heads:
         width = ref.shape[1] // head * head
         for kind, within in (STEP, (head // 2, 2)), ("halves", (2, head // 2)):
-            moved = test[:, :width].reshape(-1, *within).swapaxes(1, 2).reshape(-1, width)
-            apart = distance(ref[:, :width], moved)
+            if scaled and width == ref.shape[1]:
+                apart: float | None = between(scaled[0], _swapped(scaled[1], within))
+            else:
+                apart = distance(ref[:, :width], _swapped(test[:, :width], within))
             if apart is not None and apart < best:
                 best, choice = apart, (kind, head)
     return undone(aligned, *choice) if choice else None
+
+
+def _swapped(rows: Floats, within: tuple[int, int]) -> Floats:
+    return rows.reshape(-1, *within).swapaxes(1, 2).reshape(rows.shape)

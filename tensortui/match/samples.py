@@ -31,12 +31,18 @@ def distance(ref: Floats, test: Floats) -> float | None:
     usable = np.isfinite(ref) & np.isfinite(test)
     if np.count_nonzero(usable) < FEWEST:
         return None
-    width = ref.shape[-1] if ref.shape[-1] >= SHORTEST_ROW else ref.size
-    a, b = (_unit_rows(np.where(usable, side, 0.0).reshape(-1, width)) for side in (ref, test))
-    live = (a != 0).any(1) | (b != 0).any(1)
-    return float(np.linalg.norm(a - b, axis=1)[live].mean()) if live.any() else 0.0
+    return between(*(directions(np.where(usable, side, 0.0)) for side in (ref, test)))
 
 
-def _unit_rows(rows: Floats) -> Floats:
+def between(ours: Floats, theirs: Floats) -> float:
+    """The same of their `directions`."""
+    live, gap = ours.any(1) | theirs.any(1), ours - theirs
+    lengths = np.sqrt(np.einsum("ij,ij->i", gap, gap))  # 0 for the dead rows
+    return float(lengths.sum()) / max(1, int(np.count_nonzero(live)))
+
+
+def directions(values: Floats) -> Floats:
+    """Finite values as rows of length 1."""
+    rows = values.reshape(-1, values.shape[-1] if values.shape[-1] >= SHORTEST_ROW else values.size)
     rows = rows / np.maximum(np.abs(rows).max(1, keepdims=True), 1e-300)
     return np.asarray(rows / np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), 1e-300))

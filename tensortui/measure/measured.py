@@ -1,7 +1,7 @@
 """A pair with everything read that a verdict needs, at any precision."""
 
 from collections.abc import Callable
-from dataclasses import field, replace
+from dataclasses import field
 from typing import Any, TypeVar
 
 from tensortui.core.dtypes import Array
@@ -9,7 +9,7 @@ from tensortui.core.dump import Problem
 from tensortui.core.errors import ReadError
 from tensortui.core.float_types import FloatType
 from tensortui.core.progress import SILENT, Progress
-from tensortui.core.records import record
+from tensortui.core.records import record, replace
 from tensortui.core.tensor import PrintedSum, Tensor
 from tensortui.match import rotary
 from tensortui.match.alignment import align, sample_distance

@@ -252,8 +252,6 @@ static inline __attribute__((always_inline)) void transpose(Py_buffer *in, char 
         for (Py_ssize_t column = 0; column < columns; column += TILE) {
             /* The last tile overlaps the one before it. */
             Py_ssize_t top = Py_MIN(row, rows - TILE), left = Py_MIN(column, columns - TILE);
-            for (int i = TILE; i < 2 * TILE; i++) /* no processor foresees such steps */
-                __builtin_prefetch(first + (top + i) * pitch + left * size, 0, 2);
             if (turn && size == 4) {
                 for (int j = 0; j < TILE; j += 8)
                     for (int i = 0; i < TILE; i += 8)

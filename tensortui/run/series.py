@@ -1,7 +1,7 @@
 """One tensor over the steps of a run, joined lazily along its token axis."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from enum import Enum, auto
 from functools import cached_property
 from itertools import groupby
@@ -12,6 +12,7 @@ import numpy as np
 
 from tensortui.core.boxes import Box, Shape, box_shape, whole
 from tensortui.core.dtypes import Array, is_integer
+from tensortui.core.records import replace
 from tensortui.core.source import Block, Source, joined
 from tensortui.core.tensor import Rounding, Tensor
 from tensortui.core.views import reshape, select, squeezed
@@ -100,7 +101,8 @@ class _Rows(Source):
         dtypes = {source.dtype for source in sources}
         wide = np.dtype(np.int64 if all(map(is_integer, dtypes)) else np.float64)
         self.dtype = dtypes.pop() if len(dtypes) == 1 else wide
-        held = bool(np.isin(positions, series.positions).all())
+        holders = series.holders
+        held = bool((positions < len(holders)).all() and (holders[positions] >= 0).all())
         self.complete = held and all(source.complete for source in sources)
         self.scattered = any(source.scattered for source in sources)
         self.sequential = any(source.sequential for source in sources)

@@ -1,9 +1,8 @@
 """Loops whose steps are no tokens, as in diffusion: each step is compared with its like."""
 
-from dataclasses import replace
-
 from tensortui.core.dump import Dump
 from tensortui.core.progress import Progress
+from tensortui.core.records import replace
 from tensortui.core.settings import Settings
 from tensortui.match.pair import Pair
 from tensortui.match.plan import Leftovers, Plan

@@ -1,12 +1,12 @@
 """The logits among the pairs, and the tokens of two runs that are one pass each."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 
 from tensortui.core.boxes import whole
 from tensortui.core.dtypes import is_integer
+from tensortui.core.records import replace
 from tensortui.core.views import reshape, select, squeezed
 from tensortui.match.layouts import plain_layouts
 from tensortui.match.pair import Pair

@@ -4,7 +4,6 @@ Pairs are found on a few early tokens. That costs the same for any length, and w
 fault makes most of the later rows unrelated.
 """
 
-from dataclasses import replace
 from math import prod
 
 import numpy as np
@@ -13,6 +12,7 @@ from tensortui.core.dtypes import Array
 from tensortui.core.dump import Dump
 from tensortui.core.errors import ReadError
 from tensortui.core.progress import Progress
+from tensortui.core.records import replace
 from tensortui.core.settings import Settings
 from tensortui.core.tensor import Tensor
 from tensortui.match.pair import Pair
