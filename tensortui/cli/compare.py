@@ -42,6 +42,8 @@ def report(args: Namespace, ref: object, test: object, settings: Settings) -> in
         print_lines(lines)
     for message in [*problems(analysis), *failures]:
         complain(message)
+    left: list[object] = [comparison, analysis]
+    left.append(left)  # a cycle, so that the process ends without freeing a run object by object
     return EXIT_STATUS[outcome.result] or (2 if failures else 0)
 
 

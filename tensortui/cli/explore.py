@@ -1,6 +1,5 @@
 """`tensortui REF [TEST]`"""
 
-import gc
 from argparse import Namespace
 from importlib import import_module
 
@@ -27,7 +26,6 @@ def run(args: Namespace) -> int:
     headline = app.session.unpaired_fault or app.session.snapshot.headline
     if headline and not app.return_code:  # it stays in the scrollback
         print_lines([(visible(headline), "")])
-    gc.freeze()  # or the exit would spend most of its time on a last collection
     return app.return_code or 0
 
 

@@ -15,6 +15,9 @@ def main(argv: list[str] | None = None) -> int:
         return _with_messages(sys.argv[1:] if argv is None else argv)
     except KeyboardInterrupt:
         return _INTERRUPTED
+    finally:
+        if argv is None:  # the process ends, which frees everything quicker than a last collection
+            gc.freeze()
 
 
 def _with_messages(argv: list[str]) -> int:

@@ -10,7 +10,7 @@ from tensortui.core.boxes import Box, Shape, box_shape
 from tensortui.core.dtypes import Array, DType, Mask, is_integer, widen
 
 # A local file's path, its size and modification time as listed, and the position of a byte in it.
-InFile = tuple[bytes, int, int, int]
+InFile = tuple[str, int, int, int]
 
 
 class Block(NamedTuple):

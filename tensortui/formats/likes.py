@@ -32,7 +32,7 @@ class Likes:
         if not (ends and contents.by_header) or contents.problems or len(contents.tensors) > 1:
             return
         [tensor] = contents.tensors
-        source = tensor.source
+        source = None if tensor.notes else tensor.source
         if type(source) is Strided and type(stored := source.elements) is FileElements:
             stamped = stored.start + stored.available * stored.stored.itemsize < file.size
             stamp = _stamp(ends) if stamped else None
@@ -50,9 +50,7 @@ class Likes:
             return None
         elements = FileElements(file, stored.start, stored.stored, stored.available)
         source = Strided(elements, source.strides)
-        tensor = Tensor(
-            name, model.dtype, model.shape, source, model.layout, 0, file.path, notes=model.notes
-        )
+        tensor = Tensor(name, model.dtype, model.shape, source, model.layout, 0, file.path)
         return Contents(Kind.TENSOR, [tensor], [], [])
 
 

@@ -60,11 +60,9 @@ def expected_error(entry: Entry, metrics: Metrics, reach: Reach, precision: Prec
     if (own_noise := reach.own) and not own_noise.stretch:
         level = own_noise.level
         return Expected(level, level, math.inf, 0.0, level, own_noise.precision)
-    types, grid = (
-        (entry.pair.ref.dtype, entry.pair.test.dtype),
-        entry.look.grid if entry.look else 0.0,
-    )
-    precision, least, in_f16 = _of_types(precision, types, grid)
+    types = entry.pair.ref.dtype, entry.pair.test.dtype
+    grid = entry.look.grid if entry.look else 0.0
+    precision, least, in_f16 = _of_types(precision.name, types, grid)
     # Earlier layers show what a tensor makes of inputs further back. In the first, allow for it.
     grown = max(GROWTH * reach.noise, (1 if entry.earlier else NEW) * reach.far_noise)
     grown = max(grown, reach.own.level) if reach.own else grown
@@ -79,11 +77,9 @@ def expected_error(entry: Entry, metrics: Metrics, reach: Reach, precision: Prec
 
 
 @lru_cache(256)
-def _of_types(
-    given: Precision, types: tuple[str, str], grid: float
-) -> tuple[Precision, float, bool]:
+def _of_types(name: str, types: tuple[str, str], grid: float) -> tuple[Precision, float, bool]:
     """The precision that holds, what it gives to one operation, and whether f16 is involved."""
-    stored = precision_of_types(types)
+    given, stored = PRECISION[name], precision_of_types(types)
     stated = stored if given.name == "auto" else given
     unit = max(given.unit, stored.unit, grid)
     precision = max(given, stated, key=lambda p: p.floor)._replace(unit=unit)

@@ -104,8 +104,9 @@ def _judged(
     assert metrics
 
     expected = _expected(entry, metrics, reach, settings)
-    inexact = _quantised(entry, settings) or (entry.trusted and entry.trusted.error)
-    exact = metrics.whole_numbers and not inexact
+    exact = metrics.whole_numbers and not (
+        _quantised(entry, settings) or (entry.trusted and entry.trusted.error)
+    )
     level = 0.0 if exact else expected.error
     threshold = entry.tolerance or Threshold(metrics, level, level, 0.0, settings.equal_nan)
     base = Judged(
@@ -120,7 +121,7 @@ def _judged(
         return base.differing("tolerance", f"{elements} beyond the tolerance: {threshold}")
     if not entry.tolerance and metrics.max_abs:
         base = _by_rules(base, Trial(entry, metrics, _error(entry, later), expected, reach), rules)
-    if base.differs:
+    if base.rule:
         return base
     if measured.sums and (reason := _sums_differ(entry, threshold, expected)):
         return base.differing("sum", reason)
@@ -179,8 +180,9 @@ def _by_rules(judged: Judged, trial: Trial, rules: Sequence[Rule]) -> Judged:
     for rule in rules:
         if breach := rule(trial):
             return _breached(judged, rule.__name__.replace("_", "-"), breach)
-    grown = max(trial.expected.precision.floor, GROWTH**2 * trial.reach.noise)
-    return replace(judged, excused=True) if trial.metrics.error > grown else judged
+    error = trial.metrics.error
+    excused = error > trial.expected.precision.floor and error > GROWTH**2 * trial.reach.noise
+    return replace(judged, excused=True) if excused else judged
 
 
 def _breached(judged: Judged, rule: str, breach: Breach) -> Judged:

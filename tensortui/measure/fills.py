@@ -13,8 +13,10 @@ _DWARFS = 30  # times the largest value
 
 
 def may_have_fill(totals: Totals) -> bool:
-    if max(totals.ref_inf, totals.test_inf) > totals.same_inf:
+    if totals.ref_inf > totals.same_inf or totals.test_inf > totals.same_inf:
         return True  # one side may fill with -inf, and then the sums leave out the other's fill
+    if totals.ref_min >= MILDEST_FILL:
+        return False
     mildest, largest = max(totals.ref_min, totals.test_min), max(totals.ref_max, totals.test_max)
     return mildest < min(MILDEST_FILL, -_DWARFS * largest)
 

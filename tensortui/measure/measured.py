@@ -125,7 +125,7 @@ def _measured(
 
 
 def _completed(pair: Pair, aligned: Aligned, metrics: Metrics, progress: Progress) -> Measured:
-    sums = _sums(aligned, progress) if metrics.compared < aligned.ref.size else None
+    sums = _sums(aligned, progress) if metrics.compared < metrics.rows.size else None
     found = Measured(
         aligned, metrics, outlier(aligned, metrics, progress), detail_of(aligned, metrics), sums
     )

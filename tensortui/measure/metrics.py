@@ -73,8 +73,7 @@ def past_fill(
     plain: Metrics, ref: Tensor, test: Tensor, progress: Progress, executor: Executor | None
 ) -> Metrics:
     """The metrics of the first pass, unless a mask's fill dwarfs them."""
-    differ = plain.max_abs or plain.nonfinite_mismatches(equal_nan=True)
-    if not differ or not may_have_fill(plain.totals):
+    if not may_have_fill(plain.totals) or not (plain.max_abs or plain.nonfinite_mismatches(True)):
         return plain
     alone = (_measure(side, side, progress, executor).totals for side in (ref, test))
     ours, theirs = (fill_bound(totals.ref_min) for totals in alone)
@@ -99,7 +98,7 @@ def _measure(ref: Tensor, test: Tensor, progress: Progress, executor: Executor |
     if unit != 1:
         row_sums, scaled = sum_pair(ref.source, test.source, rows, progress, executor, unit)
     over, scale = over_rows(row_sums, scaled.magnitude)
-    nonfinite = row_sums[:, sums.NONFINITE] > 0
+    nonfinite = row_sums[:, sums.NONFINITE] > 0 if over.finite < totals.known else None
     return metrics_of(ref, test, rows, totals, over, scale, row_peak, nonfinite, scaled, unit)
 
 
@@ -111,7 +110,7 @@ def metrics_of(
     over: OverRows,
     row_scale: Floats,
     row_peak: Floats,
-    row_nonfinite: Mask,
+    row_nonfinite: Mask | None,
     scaled: Totals | None = None,
     unit: float = 1.0,
 ) -> Metrics:
@@ -123,23 +122,31 @@ def metrics_of(
     peak_at = scaled.peak_at if totals.peak == math.inf else totals.peak_at
     norms = math.sqrt(ref_squares) * math.sqrt(test_squares)
     error, after_row_gain = _error(over, rounding, unit) if diff_squares else (0.0, 1.0)
+    max_abs = mean_abs = rel_l2 = cosine = None
+    if finite:
+        max_abs, mean_abs = totals.peak, scaled.abs_diff / finite * unit
+        rel_l2 = _rel_l2(diff_squares, ref_squares)
+    if norms:
+        cosine = products / norms if abs(products) < norms else math.copysign(1, products)
+    whole_numbers = not totals.fractional and _counts_exactly(ref, test, totals.magnitude)
+    row_scale, scale = row_scale if unit == 1 else row_scale * unit, over.least_scale * unit
     return Metrics(
         totals,
         finite,
-        max_abs=totals.peak if finite else None,
-        peak_at=peak_at,
-        mean_abs=scaled.abs_diff / finite * unit if finite else None,
-        rel_l2=_rel_l2(diff_squares, ref_squares) if finite else None,
-        cosine=max(-1.0, min(1.0, products / norms)) if norms else None,
-        error=error,
-        after_row_gain=after_row_gain,
-        whole_numbers=not totals.fractional and _counts_exactly(ref, test, totals.magnitude),
-        rounding=rounding,
-        rows=rows,
-        row_scale=row_scale if unit == 1 else row_scale * unit,
-        row_peak=row_peak,
-        row_nonfinite=row_nonfinite if finite < totals.known else None,
-        scale=over.least_scale * unit,
+        max_abs,
+        peak_at,
+        mean_abs,
+        rel_l2,
+        cosine,
+        error,
+        after_row_gain,
+        whole_numbers,
+        rounding,
+        rows,
+        row_scale,
+        row_peak,
+        row_nonfinite,
+        scale,
     )
 
 

@@ -21,9 +21,13 @@ static PyObject *misfit(void) {
     return NULL;
 }
 
-/* An `InFile`. The path is borrowed from it. */
+/* An `InFile`. The path is borrowed from it; one that is not UTF-8 is left to Python. */
 static bool parse_file(PyObject *in_file, File *file, long long *start) {
-    return PyArg_ParseTuple(in_file, "yLKL", &file->path, &file->size, &file->modified_ns, start);
+    PyObject *path;
+    if (!PyArg_ParseTuple(in_file, "ULKL", &path, &file->size, &file->modified_ns, start))
+        return false;
+    if (!(file->path = PyUnicode_AsUTF8AndSize(path, NULL))) PyErr_Clear(), file->path = "";
+    return true;
 }
 
 /* From an `InFile`, or from an array, which `buffer` then holds. */

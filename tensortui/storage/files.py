@@ -6,7 +6,6 @@ is open, and a mapping that gets truncated kills the process.
 
 import io
 import os
-import sys
 from abc import ABC, abstractmethod
 from array import array
 from collections.abc import Sequence
@@ -23,7 +22,6 @@ if KERNEL != "numpy":
 
 HEAD_BYTES = 512  # from which a format is told
 CHANGED = "changed after it was opened. Is it still being written?"
-_ENCODING = sys.getfilesystemencoding()  # `os.fsencode` takes three times as long
 
 
 class File(ABC):
@@ -97,8 +95,7 @@ class LocalFile(File):
             raise ReadError(self.path, f"ends before byte {missing:,}")
 
     def in_file(self, offset: int) -> InFile:
-        path = self.location.encode(_ENCODING, "surrogateescape")
-        return path, self.size, self.modified_ns, offset
+        return self.location, self.size, self.modified_ns, offset
 
     def _beside(self, name: str) -> File:
         path = os.path.join(os.path.dirname(self.path), name)

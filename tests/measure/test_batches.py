@@ -123,3 +123,10 @@ def test_files_that_are_alike_read_as_if_each_were_parsed(tmp_path, monkeypatch)
     assert KERNEL == "numpy" or len(parsed) <= len(found[0]) - 10
     monkeypatch.setattr(likes.Likes, "add", lambda *_: None)
     assert found == described(opened(tmp_path))
+
+
+def test_a_name_that_is_no_utf8_is_read_too(tmp_path):
+    for side in "ref", "test":
+        (tmp_path / side).mkdir()
+        (tmp_path / side / "x\udcff.bin").write_bytes(dump_bytes(normal(8, 64)))
+    assert tensortui.compare(tmp_path / "ref", tmp_path / "test").pairs[0].verdict == "equal"
