@@ -46,6 +46,7 @@ class Dump(Mapping[str, Tensor]):
     precision: str | None = field(default=None, repr=False)  # if its recorder knew
     # The text of each token, read when it is first asked for.
     vocabulary: Callable[[], Mapping[int, str]] = field(default=dict, repr=False)
+    aside: Mapping[str, Tensor] = field(default_factory=dict, repr=False)  # text beside dumps
     broke_off: str | None = field(default=None, repr=False)  # how its log ends, if too early
     replay: Replay | None = field(default=None, repr=False)  # if it ran on its port's tensors
 

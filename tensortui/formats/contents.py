@@ -20,6 +20,7 @@ from tensortui.storage.elements import FileElements, PackedFp4
 from tensortui.storage.files import File
 
 MAX_TENSORS = 200_000  # in one file
+UNREAD_PRINT = "a print cannot be read"
 # Stored types that NumPy lacks.
 COMPLEX32 = np.dtype([("real", "<f2"), ("imag", "<f2")])
 FP4_PAIR = np.dtype([("fp4", "u1")])  # shapes and strides count values, not pairs
@@ -48,6 +49,7 @@ class Contents:
     order: str = "order within the file"  # where the order of its tensors comes from
     shards: tuple[str, ...] = ()  # the names of all files of its set
     is_text: bool = False  # one tensor as text, which may be a copy of a dump
+    prints: frozenset[str] = frozenset()  # the names of a log's tensors that `print` wrote
     broke_off: str | None = None  # how a log shows that its program did not finish
     by_header: bool = False  # its size, header and stamp alone say all this
 

@@ -16,6 +16,7 @@ from tensortui.core.strided import Strided
 from tensortui.core.tensor import Rounding, Tensor
 from tensortui.formats.contents import Contents, Kind, NoTensors
 from tensortui.formats.logs.literals import REAL, Literals, Parsed
+from tensortui.formats.table_labels import SNIFFED_LINES, Row, without_labels
 from tensortui.storage.files import File
 
 EXTENSIONS = (".txt", ".csv", ".tsv")
@@ -24,9 +25,7 @@ _WORDS = {"true": "1", "false": "0", "∞": "inf", "-∞": "-inf"}
 _GROUPED = re.compile(r"-?[1-9]\d{0,2}([.,]\d{3})+")
 # Comments, but not a spreadsheet's errors such as `#DIV/0!`.
 _IGNORED = re.compile(r'\s*+($|"?#(?![A-Z/0]+[!?]|N/A)|"?sep=|```)')
-_SNIFFED_LINES = 50
-
-Row = tuple[int, list[str]]  # with the number of its line
+_EMPTY_NOTE = "its empty cells are unknown; if pandas wrote them for NaN, save with na_rep='nan'"
 
 
 def read(file: File, name: str, head: bytes) -> Contents | None:
@@ -38,14 +37,14 @@ def read(file: File, name: str, head: bytes) -> Contents | None:
     wide = head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))  # Excel's "Unicode text"
     text = io.TextIOWrapper(file.stream(), "utf-16" if wide else "utf-8-sig", "replace")
     try:
-        return _table(file, name, _without_index(_rows(text, extension == ".txt" or is_pipe)))
+        return _table(file, name, _rows(text, extension == ".txt" or is_pipe))
     except csv.Error as error:
         raise NoTensors(f"is no table of numbers: {error}") from None
 
 
 def _rows(text: io.TextIOWrapper, is_text: bool) -> Iterator[Row]:
     lines = (each for each in enumerate(text, 1) if not _IGNORED.match(each[1]))
-    first = list(islice(lines, _SNIFFED_LINES))
+    first = list(islice(lines, SNIFFED_LINES))
     sample = "".join(line[:10_000] for _, line in first)
     delimiter = next((mark for mark in ";\t," if mark in sample), None)
     if delimiter == "," and _has_decimal_commas(sample):
@@ -76,19 +75,11 @@ def _with_point(line: int, cell: str, sample: str) -> str:
     return cell.replace(",", ".")
 
 
-def _without_index(rows: Iterator[Row]) -> Iterator[Row]:
-    """pandas numbers the columns and the rows: `,0,1,2`."""
-    for number, cells in rows:
-        if len(cells) > 1 and cells == ["", *map(str, range(len(cells) - 1))]:
-            yield from ((number, cells[1:]) for number, cells in rows)
-        else:
-            yield from chain([(number, cells)], rows)
-
-
 def _table(file: File, name: str, rows: Iterator[Row]) -> Contents | None:
     literals, empty, lengths = Literals(), list[int](), list[tuple[int, int]]()
     used_rows = used_columns = 0
-    for number, cells in rows:
+    notes: list[str] = []
+    for number, cells in without_labels(rows, notes):
         filled = [at for at, cell in enumerate(cells) if cell] if "" in cells else range(len(cells))
         if len(filled) < len(cells):
             empty += [literals.count + at for at, cell in enumerate(cells) if not cell]
@@ -99,7 +90,7 @@ def _table(file: File, name: str, rows: Iterator[Row]) -> Contents | None:
             used_columns = max(used_columns, filled[-1] + 1 if filled else 1)
     if not used_rows:
         return None
-    width, notes = lengths[0][1], list[str]()
+    width = lengths[0][1]
     wrapped = lengths[used_rows - 1][1] < width
     for number, length in lengths[: used_rows - wrapped]:
         if length != width:
@@ -109,6 +100,9 @@ def _table(file: File, name: str, rows: Iterator[Row]) -> Contents | None:
     if wrapped:
         count = sum(length for _, length in lengths[:used_rows])
         keep = np.arange(count).reshape(-1, 1)
+        ends = np.cumsum([length for _, length in lengths[:used_rows]]) - 1
+        if not known[ends[:-1]].any():  # a comma after every number, as in C
+            keep = np.delete(keep, ends[~known[ends]], axis=0)
         notes.append("its last row is shorter, so it is read as one flat list")
     else:
         keep = np.arange(used_rows * width).reshape(-1, width)[:, :used_columns]
@@ -117,6 +111,7 @@ def _table(file: File, name: str, rows: Iterator[Row]) -> Contents | None:
         if not known[keep].all() and len(values) == len(lengths) * width:
             keep = np.arange(len(values)).reshape(-1, width)
     values, known = values[keep].ravel(), known[keep].ravel()
+    notes += [] if known.all() else [_EMPTY_NOTE]
     shape = (keep.size,) if 1 in keep.shape else keep.shape
     floats = values.dtype.kind == "f"
     tensor = Tensor(
@@ -140,6 +135,6 @@ def _numbers(line: int, cells: list[str]) -> list[bytes]:
         if not re.fullmatch(REAL, word):
             raise NoTensors(
                 f"line {line} has {cell[:40]!r}, which is no number. "
-                "If that is a title or a header, start the line with #"
+                "If that is a title, start the line with #"
             )
     return words

@@ -25,6 +25,7 @@ from tensortui.formats.ranks import open_ranks, rank_folders
 from tensortui.formats.raw_spec import RawSpec, parse_raw
 from tensortui.formats.registry import read_file
 from tensortui.formats.shard_sets import missing_shards, rest_of_set
+from tensortui.formats.stray_text import set_aside
 from tensortui.formats.vocabulary import TOKENIZER_FILE, with_vocabulary
 from tensortui.storage.files import File, Listing
 from tensortui.storage.listing import list_files
@@ -61,7 +62,7 @@ def _dump_of(
         listing.problems += [
             Problem(listing.files[n].path, why) for n, why in missing_shards(found)
         ]
-        _skip_stray_text(found, listing)
+    aside = set_aside(found, listing, order_file) if listing.is_folder else {}
     if listing.is_folder or rest:
         found = with_checkpoint(found)
     tensors, order = _arranged(found, listing)
@@ -69,7 +70,7 @@ def _dump_of(
     single = not listing.is_folder and len(tensors) == 1
     problems, skipped = tuple(listing.problems), tuple(listing.skipped)
     stamps = {f.path: (f.size, f.changed_ns or f.modified_ns) for f in listing.files.values()}
-    dump = Dump(path, tensors, order, single, problems, skipped, tuple(notes), stamps)
+    dump = Dump(path, tensors, order, single, problems, skipped, tuple(notes), stamps, aside=aside)
     dump = replace(dump, broke_off=next(filter(None, (c.broke_off for c in found.values())), None))
     dump = with_vocabulary(dump, tokenizer.path) if tokenizer else dump
     try:
@@ -128,20 +129,6 @@ def _other_shards(found: dict[str, Contents], listing: Listing) -> dict[str, Fil
                 listing.problems.append(Problem(error.path, f"a shard of {name}: {error.cause}"))
                 break
     return files
-
-
-def _skip_stray_text(found: dict[str, Contents], listing: Listing) -> None:
-    """Dump folders also hold a seed, a time, or a dump once more for people to read."""
-    texts = [name for name, contents in found.items() if contents.is_text]
-    binary = (each for each in found.values() if texts and each.kind is Kind.TENSOR)
-    binary = (each for each in binary if not each.is_text)
-    dumps = {t.name for each in binary for t in each.tensors}
-    for name in texts if dumps else ():
-        for tensor in found[name].tensors:
-            if tensor.name in dumps or tensor.size == 1:
-                why = "one number" if tensor.size == 1 else "a dump has the same name"
-                listing.skipped.append(Problem(name, why))
-                del found[name]
 
 
 def _arranged(found: dict[str, Contents], listing: Listing) -> tuple[dict[str, Tensor], str]:

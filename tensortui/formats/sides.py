@@ -11,6 +11,7 @@ from tensortui.core.dump import Dump
 from tensortui.core.settings import Settings, coarsest, name_matches
 from tensortui.core.tensor import Tensor
 from tensortui.formats.headerless import Unproven, bare_values
+from tensortui.formats.stray_text import with_wanted_text
 from tensortui.formats.weight_names import gguf_names
 from tensortui.storage.files import File
 
@@ -21,6 +22,7 @@ _HALVES_HINT = "has no header, and two bytes for each value: try --raw f16 or --
 def reconciled(ref: Dump, test: Dump, settings: Settings) -> tuple[Dump, Dump, Settings]:
     """Headerless files and prints get a shape, converted weights their pair rules, and
     recorded models their precision."""
+    ref, test = with_wanted_text(ref, test), with_wanted_text(test, ref)
     ref, test = _with_adopted(ref, test), _with_adopted(test, ref)
     settings = _as_replayed(ref, with_recorded_precision(ref, test, settings))
     if any(not tensor.source.complete for side in (ref, test) for tensor in side.tensors.values()):

@@ -22,6 +22,12 @@ def with_shapes(dump: Dump, other: Dump) -> Dump:
     corner, tensors = cache(_corner), dict(dump.tensors)
     for name, source in unsized.items():
         tensor, axes = dump[name], tuple(source.printed)
+        peer = next(iter(other.values()), None) if dump.single and other.single else other.get(name)
+        theirs = peer.source if peer is not None else None
+        if isinstance(theirs, Unsized) and (shape := _common_shape(axes, tuple(theirs.printed))):
+            placed = shortened(source.numbers, axes, shape)
+            tensors[name] = replace(tensor, shape=shape, source=placed)
+            continue
         twins = [sized[name]] if name in sized and not tensor.nameless else sized.values()
         shapes = {twin: shape for twin in twins if (shape := _shape_like(axes, twin))}
         if not shapes:
@@ -38,6 +44,20 @@ def with_shapes(dump: Dump, other: Dump) -> Dump:
             notes=tuple(note if each == UNSIZED_NOTE else each for each in tensor.notes),
         )
     return replace(dump, tensors=tensors)
+
+
+def _common_shape(ours: tuple[Printed, ...], theirs: tuple[Printed, ...]) -> Shape | None:
+    """The smallest that holds both prints, apart from unit axes."""
+    own, others = ([axis for axis in axes if axis != Printed(1)] for axes in (ours, theirs))
+    if len(own) != len(others):
+        return None
+    extents = [
+        a.head if a.whole else b.head if b.whole else max(a.head, b.head) + max(a.tail, b.tail) + 1
+        for a, b in zip(own, others, strict=True)
+    ]
+    if not (fits(own, tuple(extents)) and fits(others, tuple(extents))):
+        return None
+    return tuple(1 if axis == Printed(1) else extents.pop(0) for axis in ours)
 
 
 def _shape_like(axes: tuple[Printed, ...], twin: Tensor) -> Shape | None:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
+from tensortui.core.boxes import whole
 from tensortui.core.dump import Dump, Problem
 from tensortui.core.joins import without_rank
 from tensortui.core.settings import Settings
@@ -24,6 +25,13 @@ class Divergence(NamedTuple):
     @property
     def position(self) -> None:
         """Only a pair has a first wrong token."""
+
+
+def _values_never_meet(judged: Judged) -> bool:
+    """Both sides hold values, but of other elements, and no sum stands in for them."""
+    if judged.verdict is not Verdict.UNKNOWN or judged.measured.problem or judged.measured.sums:
+        return False
+    return all(t.source.may_know(whole(t.shape)) for t in (judged.pair.ref, judged.pair.test))
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,6 +80,11 @@ class Coverage:
             problems += self._nothing_compared(explained=bool(problems))
         else:
             problems += self._stopped_early()
+            problems += [
+                Problem(judged.pair.test.name, f"was not compared: {judged.reason}")
+                for judged in pairs
+                if _values_never_meet(judged)
+            ]
         return list(dict.fromkeys(problems))
 
     def _handed_on_unjudged(self) -> Iterator[Problem]:

@@ -130,6 +130,10 @@ def metrics_of(
         cosine = products / norms if abs(products) < norms else math.copysign(1, products)
     whole_numbers = not totals.fractional and _counts_exactly(ref, test, totals.magnitude)
     row_scale, scale = row_scale if unit == 1 else row_scale * unit, over.least_scale * unit
+    if diff_squares and any(rounding):  # the slack of the other elements excuses no wrong one
+        slack = 1.01 * (rounding.absolute + rounding.relative * (totals.magnitude + totals.peak))
+        beyond = float(np.max((row_peak - slack) / row_scale))
+        error = max(error, beyond / math.sqrt(finite))
     return Metrics(
         totals,
         finite,

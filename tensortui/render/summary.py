@@ -70,6 +70,12 @@ def answer(outcome: Outcome) -> str:
         return f"first divergence: {place}{pair_name(*outcome.first_divergence)}"
     unpaired = len(outcome.plan.only_ref) + len(outcome.plan.only_test)
     rest = f"; {unpaired:,} unpaired" if unpaired else ""
+    unknown = sum(
+        j.verdict is Verdict.UNKNOWN and not described_only(j.pair) for j in outcome.judged
+    )
+    rest += (
+        f"; {unknown:,} not compared" if unknown and any(j.agrees for j in outcome.judged) else ""
+    )
     if outputs := outcome.unchecked:
         more = f" and {len(outputs) - 2:,} more" if outputs[2:] else ""
         rest += f"; output not checked: {', '.join(outputs[:2])}{more}"

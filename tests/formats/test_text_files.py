@@ -24,6 +24,10 @@ TABLE = [[1.5, -0.25, 3], [4e-5, 5, 6]]
         ("x.csv", b"\xef\xbb\xbfsep=;\r\n1,5;-0,25;3;;\r\n4,00E-05;5;6;;\r\n;;;;\r\n"),
         ("x.csv", b'"1,5","-0,25",3\r"0,00004",5,6\r'),
         ("x.CSV", b",0,1,2\n0,1.5,-0.25,3\n1,4e-05,5,6\n"),
+        ("x.csv", b"a,b,c\n1.5,-0.25,3\n4e-05,5,6\n"),
+        ("x.csv", b"0,1,2\n1.5,-0.25,3.0\n4e-05,5.0,6.0\n"),
+        ("x.csv", b'"","V1","V2","V3"\n"1",1.5,-0.25,3\n"2",4e-05,5,6\n'),
+        ("x.csv", b"index;q;k;v;\r\n0;1,5;-0,25;3;\r\n1;4E-05;5;6;\r\n;;;;\r\n"),
         ("x.tsv", "1.5\t−0.25\t+3\n\n.00004\t5\t6\n".encode()),
         ("x.txt", b"```\n1,5 -0,25 3\n4e-05 5 6\n```\n"),
         ("x.json", json.dumps(TABLE, indent=1).encode()),
@@ -38,7 +42,9 @@ def test_a_table_however_it_is_saved(tmp_path, name, data):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ("step,loss\n1,2.3\n2,1.9\n", "line 1 has 'step', which is no number"),
+        ("step,loss\n1,2.3\n2,1.9\n", "line 1 has the column 'step'"),
+        ("Results\n1,2.3\n2,1.9\n", "line 1 has 'Results', which is no number"),
+        ("a,b\n1,2\n3\n", "line 3 has 1 cells"),
         ("1,2\n1,2,3\n", "line 2 has 3 numbers"),
         ("#DIV/0!,2\n1,2\n", "line 1 has '#DIV/0!'"),
         ('"1,234.5",2\n', "thousands separators"),
@@ -56,11 +62,70 @@ def test_one_column_with_decimal_commas(tmp_path):
         assert np.asarray(opened(tmp_path)["x"]).tolist() == wanted
 
 
-def test_text_beside_dumps(tmp_path):
-    write_run(tmp_path, {"x": normal(3)})
-    for name, text in {"x": "1 2 3", "seed": "42", "y": "1 2\n3 4\n5"}.items():
-        (tmp_path / f"{name}.txt").write_text(text)
-    assert {name: t.shape for name, t in opened(tmp_path).items()} == {"x": (3,), "y": (5,)}
+@pytest.mark.parametrize(
+    ("text", "wanted"),
+    [
+        (",0,1\n0,1.5,\n1,2.5,\n", [[1.5, np.nan], [2.5, np.nan]]),
+        ("0,1.5\n1,2.0\n2,3.5\n", [1.5, 2, 3.5]),
+        ("0,1.5\n1,2\n2,3.5\n", [[0, 1.5], [1, 2], [2, 3.5]]),
+        ("0,1,2\n3,4,5\n", [[0, 1, 2], [3, 4, 5]]),
+        ("nan,inf\n3,4\n", [[np.nan, np.inf], [3, 4]]),
+        ("1.5, 2.5,\n3.5, 4.5\n", [1.5, 2.5, 3.5, 4.5]),
+        ("1, 2, 3,\n4, 5,\n", [1, 2, 3, 4, 5]),
+    ],
+)
+def test_labels_are_told_from_values(tmp_path, text, wanted):
+    (tmp_path / "x.csv").write_text(text)
+    tensor = opened(tmp_path)["x"]
+    assert tensor.source.complete
+    np.testing.assert_array_equal(np.asarray(tensor, float), np.array(wanted, float), strict=True)
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("timings.txt", "N.5\n13.1\n11.9\n"),
+        ("README.txt", "N 2 3\n"),
+        ("x.txt", "N 2 3\n"),
+        ("times.json", "[N.5, 2.5]"),
+        ("train.log", "step 1 loss tensor(N.3456)\nnorms tensor([N.1234, 0.2345])\n"),
+        ("run.log", "[Debug] y: [1] first4: 1.000000\nnorms tensor([N.1234, 0.2345])\n"),
+        ("notes.txt", "array([[N, 2], [3]])\n"),
+    ],
+)
+def test_text_beside_dumps_changes_no_verdict(tmp_path, name, text):
+    for side in "17":
+        (write_run(tmp_path / side, {"x": normal(3)}) / name).write_text(text.replace("N", side))
+    assert main(["compare", str(tmp_path / "1"), str(tmp_path / "7")]) == 0
+
+
+def test_text_beside_dumps_counts_against_a_dump(tmp_path):
+    arrays = {"x": normal(8), "y": normal(9), "z": normal(10)}
+    ref, test = write_run(tmp_path / "ref", arrays), tmp_path / "test"
+    test.mkdir()
+    for name in "xz":
+        np.save(test / name, arrays[name])
+    np.savetxt(test / "y.txt", 2 * arrays["y"])
+    assert list(opened(test)) == ["x", "z"]
+    assert tensortui.compare(ref, test).first_divergence.test == "y"
+    (test / "order.txt").write_text("x\ny\nz\n")
+    assert list(opened(test)) == ["x", "y", "z"]
+
+
+def test_a_run_dumped_as_text_may_have_a_binary_input(tmp_path):
+    np.save(tmp_path / "ids", np.arange(4))
+    for name in "xy":
+        np.savetxt(tmp_path / f"{name}.txt", normal(8))
+    assert set(opened(tmp_path)) == {"ids", "x", "y"}
+
+
+def test_a_pair_without_a_common_element_does_not_pass(tmp_path, capsys):
+    for side, text in ("a", "1.5,,2.5,\n,3.5,,4.5\n"), ("b", ",9.5,,7.5\n6.5,,1.25,\n"):
+        (tmp_path / side).mkdir()
+        np.savetxt(tmp_path / side / "x.txt", normal(8))
+        (tmp_path / side / "y.csv").write_text(text)
+    assert main(["compare", str(tmp_path / "a"), str(tmp_path / "b")]) == 2
+    assert "1 not compared" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize("form", ["%.3f", "%g", "%.2e"])

@@ -82,7 +82,9 @@ def read(file: File, head: bytes, progress: Progress = SILENT) -> Contents | Non
     order = np.argsort(log.positions, kind="stable")
     tensors = [log.tensors[at] for at in order]
     alone = log.one_print and len(tensors) == 1 and tensors[0].nameless
-    return Contents(Kind.LOG, tensors, log.problems, log.notes, is_text=alone, broke_off=broke_off)
+    found = Contents(Kind.LOG, tensors, log.problems, log.notes, is_text=alone, broke_off=broke_off)
+    found.prints = frozenset(log.prints)
+    return found
 
 
 def _refuse_decimal_commas(log: Log) -> None:

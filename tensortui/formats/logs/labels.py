@@ -15,6 +15,7 @@ _PREFIX = re.compile(
     rb"|[A-Z]?[\d/T-]{1,30}+[:.][\d:.,]{4,30}+Z?|\d{2,4}[/-]\d\d(?:[/-]\d\d)?(?= )"  # a time
     rb"|(?:\d+ +\d+ )[VDIWEF] [^:\n]{1,40}:|[VDIWEF](?:\d{4})?(?= \d)"  # logcat, glog
     rb"|%b(?::[\w.]+:|:|(?= ))|(?:\d+ )?[\w.:]{1,80}\.\w{1,3}:\d+\]|\(\w+ pid=\d+\)"
+    rb"|>(?= )"  # quoted in a reply
     rb"))*+" % (_LEVEL, _LEVEL)
 )
 _EXTENTS = rb"(?:\d{1,19}+(?:\[\d+\])?+,? ?)*+"  # ttnn adds the padded extent: `4[32]`

@@ -14,6 +14,7 @@ from tensortui.core.source import Source
 from tensortui.core.strided import Strided
 from tensortui.core.tensor import Tensor
 from tensortui.core.views import reshape
+from tensortui.formats.contents import UNREAD_PRINT
 from tensortui.formats.logs.brackets import (
     UNSIZED_NOTE,
     Nest,
@@ -31,7 +32,8 @@ from tensortui.formats.logs.numbers import FLOAT
 from tensortui.formats.logs.reader import CUT_NOTE, Log, Place
 
 _CODE = re.compile(rb"[._](?:as)?(?:tensor|array)\(\Z")
-_TRAINING = re.compile(rb"(?i)\b(?:epoch|lr|loss)\b|[a-z][:= ]+-?\d+\.\d+\b(?![.:])")
+_TRAINING = re.compile(rb"(?i)\b(?:epoch|lr|loss)\b")
+_READING = re.compile(rb"(?i)[a-z][:= ]+-?\d+\.\d+\b(?![.:])")  # `mean=0.25`
 
 
 class Proof(Enum):
@@ -56,22 +58,25 @@ class Print:
         nest, count = self.nest, self.nest.literals.count
         line = self.before[max(map(self.before.rfind, (b"\r", b"\n"))) + 1 :]
         if self.wrapped or self.suffix.shapes:
-            is_loss = count == 1 and _TRAINING.search(line)
+            is_loss = count == 1 and (_TRAINING.search(line) or _READING.search(line))
             is_tensor = (nest.rank or self.blob) and not is_loss and not self.is_code
             return Proof.SURE if is_tensor else Proof.WEAK
         if count and nest.rank > 1 and self.lines > 1:
             return Proof.SURE
-        if not count or self.after.lstrip(b" \t")[:1] not in b"\r\n" or _TRAINING.search(line):
+        if not count or _TRAINING.search(line):
             return Proof.NONE
         floats = nest.literals.array().dtype.kind == "f"
         elided = nest.closed and not all(axis.whole for axis in nest.printed_axes())
-        if (floats and count >= 4) or (elided and count >= 6):
+        is_long = (floats and count >= 4) or (elided and count >= 6)
+        if self.after.lstrip(b" \t")[:1] not in b"\r\n" or _READING.search(line):
+            return Proof.WEAK if is_long else Proof.NONE
+        if is_long:
             return Proof.SURE
         shapes = label_before(self.before, self.starts_line).shapes
         if any(fits(nest.printed_axes(), shape) for shape in shapes):
             return Proof.SURE
         numpy_style = count > 1 and not nest.has_commas
-        likely = nest.rank > 1 or numpy_style or (floats and count > 2)
+        likely = nest.rank > 1 or numpy_style or count > (2 if floats else 4)
         return Proof.WEAK if likely else Proof.NONE
 
 
@@ -87,7 +92,7 @@ def add_print(log: Log, found: Print) -> None:
     if found.blob or not (nest.rank or len(values)):
         axes = [Printed(len(values))]
     if nest.closed and len(values) != prod(axis.head + axis.tail for axis in axes):
-        raise FormatError("a print cannot be read: its rows differ in length")
+        raise FormatError(f"{UNREAD_PRINT}: its rows differ in length")
     shape, source = _placed(Parsed(values), axes, shapes, splat=b"dense<" in found.before[-20:])
     if values.dtype.kind == "b":
         dtype = "bool"
@@ -98,6 +103,7 @@ def add_print(log: Log, found: Print) -> None:
     notes += (UNSIZED_NOTE,) if isinstance(source, Unsized) else ()
     name, rounding = label.name or "tensor", nest.rounding()
     log.add(found.place, name, shape, source, rounding, dtype, nameless=not label.name, notes=notes)
+    log.prints.add(log.tensors[-1].name)
 
 
 def _values(found: Print, dtype: str | None) -> Array:
@@ -111,7 +117,7 @@ def _values(found: Print, dtype: str | None) -> Array:
     values = nest.literals.array()
     if nest.is_complex:
         if nest.imaginary.count != len(values):
-            raise FormatError("a print cannot be read: it mixes real and complex numbers")
+            raise FormatError(f"{UNREAD_PRINT}: it mixes real and complex numbers")
         return np.stack([values, nest.imaginary.array()], -1).ravel().astype(FLOAT)
     if nest.is_bool or (dtype == "bool" and is_integer(values.dtype)):
         return values.astype(bool)

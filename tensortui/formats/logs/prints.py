@@ -5,6 +5,7 @@ import re
 
 from tensortui.core.boxes import MAX_RANK
 from tensortui.core.errors import FormatError
+from tensortui.formats.contents import UNREAD_PRINT
 from tensortui.formats.logs.brackets import (
     VALUE,
 )
@@ -26,7 +27,8 @@ _WRAPPED = rb"(?:ensor\(|rray\(|dense<)%b(?:(?=\[)|(?P<scalar>%b|\"0x\w*+\"|(?<=
     VALUE,
 )
 _BARE = rb"(?<![\w\](\[])(?=\[(?:\[|[ \t]*+%b(?:[,\s]|\][ \t]*+(?:[\r\n]|\Z))))" % VALUE
-_WHOLE_NUMBERS = rb"\[[-\d ]++,[-\d, ]*+\](?!\s*+Tensor\[)"  # a shape or an index, most likely
+# Up to four are most likely a shape or an index.
+_WHOLE_NUMBERS = rb"\[(?:[-\d ]++,){1,3}+[-\d ]*+\](?!\s*+Tensor\[)"
 _START = re.compile(rb"%b|(?=\[)(?:\A|(?!%b))%b" % (_WRAPPED, _WHOLE_NUMBERS, _BARE))
 _LINE = re.compile(rb"[^\r\n]*+")
 _PROSE = re.compile(r"(?i)(readme|license|changelog).*|.*\.(md|rst|html?|py|ipynb|ya?ml|toml|json)")
@@ -122,7 +124,7 @@ class Prints(Reader):
         else:  # with commas, it may be a Python list of lists that differ in length
             is_lost = current.lines > 2 and not (nest.has_commas or self._others)
         if is_lost:
-            self.log.reject(current.place.line, FormatError(f"a print cannot be read: {error}"))
+            self.log.reject(current.place.line, FormatError(f"{UNREAD_PRINT}: {error}"))
         return at
 
     def _close(self, chunk: Chunk, at: int) -> int:

@@ -46,6 +46,7 @@ class Log:
         self.notes: list[str] = []
         self.problems: list[str] = []
         self.cut = False
+        self.prints: set[str] = set()  # the names of the tensors that `print` wrote
         self.one_print = False  # and nothing else
         self.has_rows = False  # a record has begun whose rows are in square brackets
         self._namer = Namer()

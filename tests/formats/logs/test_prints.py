@@ -196,3 +196,33 @@ def test_a_shape_that_was_not_printed_comes_from_the_other_side(tmp_path, label)
 )
 def test_the_rounding_follows_the_digits(words, absolute, relative):
     assert tensors(f"tensor([{words}])\n")[0].rounding == pytest.approx((absolute, relative))
+
+
+@pytest.mark.parametrize("show", [str, repr])
+@pytest.mark.parametrize(
+    "options", [{"edgeitems": 5}, {"precision": 2}, {"threshold": 10**6, "precision": 4}]
+)
+def test_two_sides_printed_with_other_options(tmp_path, show, options):
+    array, ref, test = normal(40, 64), tmp_path / "ref.txt", tmp_path / "test.txt"
+    ref.write_text(show(array))
+    for fault in 0, 0.05:
+        array[-1, 1] += fault
+        with np.printoptions(**options):
+            test.write_text(show(array))
+        for sides in (ref, test), (test, ref):
+            report = tensortui.compare(*sides, precision="f32")
+            assert (report.first_divergence is None) == (not fault)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "y [1.5 2.5 3.5 4.5 5.5] float32",
+        "scale=0.5 y [1.5 2.5 3.5 4.5 5.5]",
+        "y [1, 5, 7, 9, 11]",
+        "> y tensor([1.5, 2.5,\n>         3.5, 4.5, 5.5])",
+    ],
+)
+def test_a_row_beside_a_clear_print_is_not_dropped(text):
+    _, row = contents(f"x tensor([1.5, 2.5])\n{text}\n").tensors
+    assert (row.shape, row.source.complete) == ((5,), True)
