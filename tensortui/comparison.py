@@ -1,5 +1,6 @@
 """The comparison of two dumps: planned once, measured once, judged as often as needed."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -11,6 +12,7 @@ from tensortui.judge.conventions import Settled, settle_layouts
 from tensortui.judge.judge import judge
 from tensortui.judge.outcome import Outcome
 from tensortui.judge.regression import compared
+from tensortui.judge.rules import RULES, Rule
 from tensortui.match.pair import Pair
 from tensortui.match.ranks import fitted_plan
 from tensortui.match.steps.planning import plan_runs
@@ -70,7 +72,12 @@ class Comparison:
         waiting = [pair for pair in self.plan.pairs if pair not in self.measured]
         self.measured.update(measure_pairs(waiting, progress))
 
-    def outcome(self, settings: Settings | None = None, progress: Progress = SILENT) -> Outcome:
+    def outcome(
+        self,
+        settings: Settings | None = None,
+        progress: Progress = SILENT,
+        rules: Sequence[Rule] = RULES,
+    ) -> Outcome:
         """Judge what has been measured. Other settings may change the precision or tolerances.
 
         An explicit tolerance reads the suspect rows again, and the noise rule a few samples, once.
@@ -85,7 +92,7 @@ class Comparison:
         else:
             settled = settle_layouts(measured, self.plan.runs[0])
         table = fill_table(settled, self.plan, settings, progress, trusted)
-        judged = judge(table, settings)
+        judged = judge(table, settings, rules)
         return Outcome(self.ref, self.test, settings, self.plan, judged, trusted, of_baseline)
 
     def _of_baseline(self, settings: Settings, progress: Progress) -> Outcome | None:

@@ -23,7 +23,7 @@ def run(args: Namespace) -> int:
         from tensortui.api.saving import save_config
 
         save_config(args.save_config, edited)
-    headline = app.session.unpaired_fault or app.session.snapshot.headline
+    headline = app.session.snapshot.headline
     if headline and not app.return_code:  # it stays in the scrollback
         print_lines([(visible(headline), "")])
     return app.return_code or 0

@@ -46,10 +46,13 @@ def error_size(judged: Judged) -> float:
 
 def verdict_sentence(judged: Judged, finding: Finding | None) -> Spans:
     mark, style = verdict_mark(judged)
+    reason = judged.reason
+    if judged.rule in ("jump", "follows"):  # in the tree's unit
+        reason = f"the error is {percent(judged.error)}, noise explains {percent(judged.tolerated)}"
     if judged.role is Role.INHERITED:
-        text = f"inherited: {finding.message if finding else judged.reason}"
+        text = f"inherited: {finding.message if finding else reason}"
     elif judged.differs:
-        text = f"{finding.kind}: {finding.message}" if finding else judged.reason
+        text = f"{finding.kind}: {finding.message}" if finding else reason
     elif judged.agrees and judged.error:
         explicit = judged.threshold and not judged.threshold.level
         noise = f"and noise explains up to {percent(judged.tolerated)}"

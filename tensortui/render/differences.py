@@ -3,7 +3,7 @@
 import numpy as np
 
 from tensortui.core.dtypes import Array, Floats, difference, widen
-from tensortui.render.numbers import UNKNOWN, NumberFormat, in_full, signed, ulps
+from tensortui.render.numbers import UNKNOWN, NumberFormat, in_full, signed_in_full, ulps
 from tensortui.render.sheet import GRADE_STYLES, Cell, style_of
 from tensortui.render.spans import QUIET, STRONG, Spans, labelled, styled
 from tensortui.render.summary import brief
@@ -39,7 +39,7 @@ def element_parts(record: Array, names: dict[str, str], printed: bool) -> list[S
     if not {"ref", "test"} <= set(known):
         return parts
     style = GRADE_STYLES[int(record["grade"])]
-    parts.append(labelled("Δ", signed(float(_differences(record))), style))
+    parts.append(labelled("Δ", signed_in_full(float(_differences(record))), style))
     if not printed and (steps := ulps(record["ref"], record["test"])) is not None:
         parts.append(labelled("ULP", f"{steps:,}" if steps < 1e5 else brief(steps)))
     return parts

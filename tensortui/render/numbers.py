@@ -66,7 +66,7 @@ class NumberFormat:
         if value == 0 or not math.isfinite(value):
             return f"{value + 0:g}".replace("-0", "0")
         text = f"{value:+.0f}" if self.whole and value.is_integer() else signed(value)
-        return text if len(text) <= self.width else f"{value:+.0e}"
+        return text if len(text) <= self.width else "+" * (value > 0) + _with_exponent(value, 0)
 
     def relative(self, difference: float, ref: float) -> str:
         """As a percentage of `ref`. Whole numbers, and a `ref` of 0, keep the plain difference."""
@@ -89,10 +89,18 @@ class NumberFormat:
             for digits in range(self.digits, 0, -1):
                 if len(text := f"{value:.{digits}f}") <= self.width:
                     return text
-        digits = self.digits if self.notation is Notation.SCIENTIFIC else min(2, self.digits)
-        while len(text := f"{value:.{digits}e}") > self.width and digits:
-            digits -= 1
+        scientific = self.notation is Notation.SCIENTIFIC
+        for digits in range(self.digits if scientific else 2, -1, -1):
+            text = f"{value:.{digits}e}" if scientific else _with_exponent(value, digits)
+            if len(text) <= self.width:
+                break
         return text
+
+
+def _with_exponent(value: float, digits: int) -> str:
+    """`-2.17e6`: a sign and a zero in the exponent would take the room of two digits."""
+    mantissa, exponent = f"{value:.{digits}e}".split("e")
+    return f"{mantissa}e{int(exponent)}"
 
 
 def _short(value: float) -> str:
@@ -100,13 +108,14 @@ def _short(value: float) -> str:
         return f"{value:.1g}"
     if 1 <= abs(value) < 9999:
         return f"{value:.0f}"
-    digit, exponent = f"{value:.0e}".split("e")
-    return f"{digit}e{int(exponent)}"
+    return _with_exponent(value, 0)
 
 
 def percent(share: float) -> str:
     """An error in five characters or so: `20%`, `2.1%`, `0.03%`, and `3e-7` below those."""
-    if not share or not 1e-4 <= share < 99.99:
+    if 2 <= share < math.inf:  # for unrelated values the error is an angle's tangent, and no share
+        return ">100%"
+    if not 1e-4 <= share < math.inf:
         return _short(share) if share and math.isfinite(share) else f"{share:g}"
     return f"{share:.{0 if share >= 0.0995 else 1 if share >= 0.00095 else 2}%}"
 
@@ -119,6 +128,11 @@ def telling_digits(typical: float, level: float) -> int:
     return max(3, min(7, math.ceil(-step)))
 
 
+def telling_places(typical: float) -> int:
+    """Digits before the point. Large values get the room to differ in more than their first."""
+    return 1 if typical <= 3 else 2 if typical < 3000 else 4
+
+
 def whole_up_to(found: Statistics | None) -> float | None:
     """The largest magnitude of a tensor of whole numbers."""
     if found is None or not found.whole_numbers or found.min is None or found.max is None:
@@ -128,6 +142,13 @@ def whole_up_to(found: Statistics | None) -> float | None:
 
 def signed(value: float) -> str:
     return f"{'+' if value > 0 else ''}{brief(value)}"
+
+
+def signed_in_full(value: float) -> str:
+    """A difference where there is room for it: `+32.67`, `-250`."""
+    if value.is_integer() and abs(value) < 1e15:
+        return f"{value:+.0f}" if value else "0"
+    return f"{value:+.4g}" if math.isfinite(value) and 1e-3 <= abs(value) < 9999 else signed(value)
 
 
 def in_full(value: Array) -> str:

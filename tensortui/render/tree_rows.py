@@ -8,6 +8,7 @@ from typing import NamedTuple
 from tensortui.core.dtypes import named_dtype
 from tensortui.core.settings import name_matches
 from tensortui.core.tensor import Tensor
+from tensortui.judge.coverage import Divergence
 from tensortui.judge.outcome import Outcome
 from tensortui.judge.verdict import Judged, Role, Verdict
 from tensortui.render.captions import error_figure, error_size, type_text, verdict_mark
@@ -17,6 +18,7 @@ from tensortui.render.spans import (
     DOUBT,
     QUIET,
     STRONG,
+    WORST,
     Span,
     Spans,
     fitted,
@@ -54,7 +56,7 @@ class TreeFilter:
     def keeps(self, entry: TreeEntry) -> bool:
         if self.differing_in:
             judged = judged_of(entry, self.differing_in)
-            if not (judged and judged.differs):
+            if not (judged.differs if judged else lone_fault(entry, self.differing_in)):
                 return False
         text = self.text.casefold()
         names = [entry.label, *(tensor.name for tensor in entry.sides.values())]
@@ -63,6 +65,14 @@ class TreeFilter:
 
 def judged_of(entry: TreeEntry | None, outcome: Outcome | None) -> Judged | None:
     return outcome.by_pair.get(entry.pair) if outcome and entry and entry.pair else None
+
+
+def lone_fault(entry: TreeEntry, outcome: Outcome | None) -> str | None:
+    """Why a tensor counts as a divergence although it has no pair."""
+    if entry.pair or not (outcome and outcome.missing):
+        return None
+    names = {side: tensor.name for side, tensor in entry.sides.items()}
+    return outcome.missing.get(Divergence(names.get("ref"), names.get("test")))
 
 
 @lru_cache(maxsize=2)
@@ -100,6 +110,8 @@ class RowPainter:
         if isinstance(item, Group):
             judged = _worst(item, self.outcome, self.kept)
             mark = Span("▾" if row.open else "▸", verdict_mark(judged).style if judged else QUIET)
+            if _has_lone_fault(item, self.outcome):
+                mark = Span(mark.text, WORST)
             style = QUIET if item.aside else STRONG
             if judged and not self.by_files:
                 right = [] if row.open else self._error(judged, with_mark=judged.differs)
@@ -112,6 +124,8 @@ class RowPainter:
             style = (
                 mark.style if judged and judged.role is Role.ORIGIN else QUIET * (not item.sides)
             )
+            if lone_fault(item, self.outcome):
+                mark, style = Span("✗", WORST), WORST
             if judged and not self.by_files:
                 right = self._error(judged)
             else:
@@ -169,6 +183,11 @@ def _mark(entry: TreeEntry, judged: Judged | None, comparing: bool) -> Span:
     if judged:
         return verdict_mark(judged)
     return Span("·" if comparing and not entry.pair else " ", QUIET)
+
+
+@lru_cache(maxsize=128)
+def _has_lone_fault(group: Group, outcome: Outcome | None) -> bool:
+    return bool(outcome and outcome.missing) and any(lone_fault(e, outcome) for e in group.entries)
 
 
 @lru_cache(maxsize=128)

@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -13,10 +13,12 @@ from tensortui.core.errors import UsageError
 from tensortui.core.progress import Progress
 from tensortui.core.settings import Settings
 from tensortui.formats.sides import with_recorded_precision
+from tensortui.judge.rules import RULES
 from tensortui.match.pair import Pair
 from tensortui.tui.jobs import LARGE, MOMENT, Job
 from tensortui.tui.preview import first_tensors
 from tensortui.tui.snapshot import Snapshot, of_one_side, of_plan, with_outcome
+from tensortui.tui.unpaired_faults import UnpairedFault, rule_for
 
 _LONG = 1 << 28  # elements; such a pair waits for the others
 _POSTING_SHARE = 0.2  # of a scan's time, at most, goes into judging what it has so far
@@ -38,6 +40,7 @@ class Loader:
     job: Job
     settings: Callable[[], Settings]  # the user may choose another precision during a scan
     show: Callable[[Snapshot], object]
+    unpaired_faults: Sequence[UnpairedFault] = ()
 
     def post(self, snapshot: Snapshot) -> None:
         self.job.tell(partial(self.show, snapshot))
@@ -114,5 +117,9 @@ class _ScanProgress(Progress):
 
     def judged(self) -> Snapshot:
         settings = settings_for(self.comparison, self.loader.settings())
-        outcome = self.comparison.outcome(settings, self.loader.job)
-        return replace(with_outcome(self.planned, outcome), measuring=self.measuring)
+        lone = self.comparison.plan.only_test
+        faults = [fault for fault in self.loader.unpaired_faults if fault.name in lone]
+        rules = (*RULES, rule_for(faults)) if faults else RULES
+        outcome = self.comparison.outcome(settings, self.loader.job, rules)
+        snapshot = with_outcome(self.planned, outcome, [fault.name for fault in faults])
+        return replace(snapshot, measuring=self.measuring)

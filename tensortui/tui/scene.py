@@ -15,7 +15,13 @@ from tensortui.measure.search import Mismatches
 from tensortui.measure.statistics import Statistics, statistics
 from tensortui.render.elements import elements, read_page
 from tensortui.render.geometry import Grid, Page
-from tensortui.render.numbers import USUAL_DIGITS, NumberFormat, telling_digits, whole_up_to
+from tensortui.render.numbers import (
+    USUAL_DIGITS,
+    NumberFormat,
+    telling_digits,
+    telling_places,
+    whole_up_to,
+)
 from tensortui.render.outline import ItemKey, Outline, TreeEntry
 from tensortui.render.sheet import Arrangement, Highlight, Sheet
 from tensortui.render.spans import styled, wrapped
@@ -256,7 +262,7 @@ class Scene:
         if subject.search and metrics and metrics.row_scale.size:
             typical, threshold = float(np.median(metrics.row_scale)), subject.search.threshold
             level = max(threshold.level, threshold.rtol, threshold.atol / (typical or 1))
-            digits, before_point = telling_digits(typical, level), 1 + (typical > 3)
+            digits, before_point = telling_digits(typical, level), telling_places(typical)
         dtypes = [tensor.source.dtype for tensor in subject.sides.values()]
         digits = state.digits or digits
         return NumberFormat.fitting(dtypes, state.notation, digits, largest, before_point)

@@ -11,13 +11,14 @@ from tensortui.comparison import Comparison
 from tensortui.core.boxes import Box, Index
 from tensortui.core.errors import TensortuiError, UsageError
 from tensortui.core.settings import Settings
+from tensortui.core.tensor import Tensor
 from tensortui.formats.sides import with_recorded_precision
 from tensortui.judge.outcome import Outcome
 from tensortui.judge.verdict import Judged
 from tensortui.match.pair import Pair
-from tensortui.measure.search import Search
+from tensortui.measure.search import Search, next_nonfinite
 from tensortui.render.changes import changes
-from tensortui.render.tree_rows import judged_of
+from tensortui.render.tree_rows import judged_of, lone_fault
 from tensortui.tui.jobs import Job, Jobs, Post
 from tensortui.tui.loading import Loader, measure, settings_for
 from tensortui.tui.navigation import Start, at_index, at_token, followed, started_at
@@ -27,6 +28,7 @@ from tensortui.tui.scene import Scene
 from tensortui.tui.snapshot import Snapshot, dumps_as_read
 from tensortui.tui.state import State
 from tensortui.tui.subject import Subject, start_correction, start_findings
+from tensortui.tui.unpaired_faults import UnpairedFault
 
 
 @dataclass(frozen=True)
@@ -59,7 +61,7 @@ class Session:
         self.prompt: Prompt | None = None
         self.settings = request.settings  # with the user's changes
         self.undoable: list[Settings] = []
-        self.unpaired_faults: list[str] = []  # test tensors that differed when U unpaired them
+        self.unpaired_faults: list[UnpairedFault] = []
         self.quitting = False  # once the export is written
         self.closed = False
         self.saved_config: str | None = None
@@ -101,15 +103,6 @@ class Session:
     def ask(self, prompt: Prompt) -> None:
         self.prompt, self.state = prompt, replace(self.state, following=False)
 
-    @property
-    def unpaired_fault(self) -> str | None:
-        """A run does not pass because the user has unpaired its fault."""
-        outcome, outline = self.snapshot.outcome, self.snapshot.trees.by_layers
-        for name in self.unpaired_faults if outcome and outcome.result == "match" else ():
-            if (entry := outline.find(("test", name))) and not entry.pair:
-                return f"{name} differed, and you unpaired it"
-        return None
-
     def close(self) -> None:
         self.closed = True
         self.jobs.close()
@@ -125,6 +118,8 @@ class Session:
             return
         if judged is None and scene.entry and scene.entry.pair and not self.state.following:
             self._measure_out_of_turn(scene.entry.pair)
+        if self.state.to_mismatch and scene.entry and lone_fault(scene.entry, outcome):
+            self._go_to_nonfinite()
         if not (judged and outcome and (subject := scene.subject)):
             return
         if judged.differs:
@@ -139,6 +134,13 @@ class Session:
         comparison = self.snapshot.comparison
         if comparison and pair is not self.snapshot.measuring:
             self.jobs.ask("selected pair", pair, lambda job: measure(comparison, pair, job))
+
+    def _go_to_nonfinite(self) -> None:
+        if (subject := self.scene.subject) is None or not self.scene.has_values:
+            return
+        find = partial(_first_nonfinite, subject.tensor)
+        if found := self.jobs.ask("first mismatch", subject.tensor, find).value:
+            self.state = replace(at_index(self.scene, *found), following=self.state.following)
 
     def _go_to_mismatch(self, subject: Subject, judged: Judged) -> None:
         """Within the token that the user has chosen, or else within the first wrong one."""
@@ -191,7 +193,7 @@ class Session:
                 self.change_settings(self.settings)
 
         def run(job: Job) -> Snapshot:
-            return work(Loader(job, lambda: self.settings, self._show))
+            return work(Loader(job, lambda: self.settings, self._show, tuple(self.unpaired_faults)))
 
         self.jobs.start("load", run, done, self._failed)
 
@@ -250,6 +252,11 @@ def _clearest(search: Search, box: Box | None, elsewhere: bool, job: Job) -> lis
     index = None if box is None else search.worst_in([box], job)
     if index is None and (elsewhere or box is None):
         index = search.clearest(job) or search.threshold.metrics.max_abs_index
+    return [] if index is None else [index]
+
+
+def _first_nonfinite(tensor: Tensor, job: Job) -> list[Index]:
+    index = next_nonfinite([tensor], None, job)
     return [] if index is None else [index]
 
 

@@ -16,9 +16,11 @@ from tensortui.render.outline import (
     paired_items,
     remark_items,
 )
+from tensortui.render.spans import shortened
 from tensortui.run.nodes import Run
 
 _LONGEST_NAME = 8
+_LONGEST_PATH = 24
 
 
 @dataclass(eq=False)
@@ -45,6 +47,7 @@ class Snapshot:
     outcome: Outcome | None = None
     complete: bool = False  # the trees have every tensor
     headline: str = ""  # once there is one
+    in_doubt: bool = False  # nothing diverges, but the headline has a reservation
     measuring: Pair | None = None
 
     @property
@@ -115,12 +118,27 @@ def of_plan(comparison: Comparison) -> Snapshot:
     return Snapshot(Trees(outline, dumps, comparison), complete=True)
 
 
-def with_outcome(snapshot: Snapshot, outcome: Outcome) -> Snapshot:
+def _headline(outcome: Outcome, unpaired_faults: list[str]) -> str:
+    """What keeps a run from passing comes before what agrees in it."""
+    answer = summary.answer(outcome)
+    if outcome.first_divergence:
+        return answer
+    if unpaired_faults:
+        return f"{unpaired_faults[0]} differed, and you unpaired it"
+    if outcome.problems:
+        path, message = outcome.problems[0]
+        return f"incomplete: {shortened(path, _LONGEST_PATH)}: {message.rstrip('.')}; {answer}"
+    return answer
+
+
+def with_outcome(snapshot: Snapshot, outcome: Outcome, unpaired_faults: list[str]) -> Snapshot:
     """Takes a snapshot of `of_plan`."""
-    headline = summary.answer(outcome) if outcome.finished or outcome.first else ""
+    headline = _headline(outcome, unpaired_faults) if outcome.finished or outcome.first else ""
     snapshot = replace(snapshot, outcome=outcome, headline=headline)
     if not outcome.finished:
         return snapshot
+    if outcome.result == "match" and (unpaired_faults or outcome.assumed or outcome.unchecked):
+        snapshot = replace(snapshot, in_doubt=True)
     skipped = [
         Problem(os.path.join(dump.label, file.path), file.message)
         for dump in snapshot.dumps.values()

@@ -215,3 +215,55 @@ async def test_a_folder_that_comes_back_fixed_piece_by_piece(tmp_path):
         user.session.load()  # as when the watcher reports one rerun twice
         await user.settle()
         assert "out-1 no longer diverges" in user.text("status")
+
+
+@in_loop
+async def test_what_follows_an_unpaired_fault_stays_wrong():
+    async with exploring(*SAMPLES) as user:
+        differing = user.session.snapshot.outcome.differing
+        await user.press("U", "f")
+        assert user.name == "l_out-1" and "first divergence" in user.text("answer")
+        assert user.session.snapshot.outcome.differing == differing - 1
+        await user.press("u", "f")
+        assert user.name == "ffn_out-1"
+
+
+@in_loop
+async def test_a_run_that_is_incomplete_says_why_first(tmp_path):
+    ref, _ = layered(2)
+    write_run(tmp_path / "ref", ref)
+    write_run(tmp_path / "test", ref)
+    next((tmp_path / "test").glob("out-1.*")).unlink()
+    async with exploring(tmp_path / "ref", tmp_path / "test", size=(80, 24)) as user:
+        message = user.session.snapshot.outcome.problems[0].message
+        answer = " ".join(user.text("answer").split())
+        assert answer.startswith("! incomplete: ") and message[:40] in answer
+        await user.press("f")
+        assert message in user.session.scene.entry.remark
+
+
+@in_loop
+async def test_only_a_plain_pass_is_green():
+    ref, _ = layered(2)
+    test = {name: noisy(ref[name], 0.01, seed) for seed, name in enumerate(ref, 100)}
+    for options, mark in ({}, "?"), ({"precision": "q8"}, "="):
+        async with exploring(ref, test, **options) as user:
+            assert user.text("answer").startswith(f" {mark} no divergence")
+
+
+@in_loop
+async def test_nan_in_a_tensor_without_a_pair_looks_like_a_fault():
+    ref, _ = layered(2)
+    late = normal(16, 500)
+    late[12, 400] = np.nan
+    async with exploring(ref, ref | {"out-1__2": late}) as user:
+        assert user.index == (12, 400) and "✗ it holds NaN" in user.text("diff")
+        await user.press("d")
+        assert "✗ out-1__2" in user.text("tree") and "1 fault" in user.text("answer")
+
+
+@in_loop
+async def test_large_values_show_how_they_differ():
+    ref = 2.17e9 + normal(4, 4).astype(np.float64)
+    async with exploring(ref, ref * 1.1) as user:
+        assert "2.17e9," in user.text("values") and "2.39e9*" in user.text("values")

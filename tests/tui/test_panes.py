@@ -56,7 +56,7 @@ async def test_searches_cross_pages_and_go_round():
         await user.press("N")
         assert "1083.50*" in user.text("values")
         assert "13×*" in user.text("diff")
-        assert "[0, 2, 3]  ref 83.5  test 1083.5  Δ +1.0e3  ULP" in user.text("status")
+        assert "[0, 2, 3]  ref 83.5  test 1083.5  Δ +1000  ULP" in user.text("status")
         await user.press("%")
         assert "+1.0e3*" in user.text("diff")
 

@@ -12,6 +12,7 @@ from tensortui.render.tree_rows import judged_of
 from tensortui.tui.commands.looks import NO_PAIR, after
 from tensortui.tui.prompt import Prompt
 from tensortui.tui.session import Session, pairing
+from tensortui.tui.unpaired_faults import unpaired_fault
 
 _AUTOMATIC = "auto"
 
@@ -52,8 +53,11 @@ def ask_partner(session: Session) -> None:
 
 def unpair(session: Session) -> None:
     comparison, pair = _comparison(session), _pair(session)
-    if (judged := judged_of(session.scene.entry, session.snapshot.outcome)) and judged.differs:
-        session.unpaired_faults.append(pair.test.name)
+    outcome = session.snapshot.outcome
+    faults = [fault for fault in session.unpaired_faults if fault.name != pair.test.name]
+    if outcome and (judged := judged_of(session.scene.entry, outcome)) and judged.differs:
+        faults.append(unpaired_fault(judged, outcome))
+    session.unpaired_faults = faults
     session.state = replace(session.state, selected=("test", pair.test.name), following=False)
     settings = _settings(session)
     _change(session, unpaired(settings, pair, comparison.plan.pairs))

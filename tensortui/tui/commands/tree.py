@@ -50,6 +50,8 @@ def first_divergence(scene: Scene) -> State:
         return replace(_revealing(scene, first), to_mismatch=True, token=None)
     if "load" in scene.jobs.running:
         return replace(scene.state, following=True).refusing("none so far; it is shown when found")
+    if problem := next((e for e in scene.outline.entries if e.key[0] == "problems"), None):
+        return _revealing(scene, problem)
     return scene.state.saying(snapshot.headline or "there is no other side to compare with")
 
 

@@ -90,9 +90,9 @@ def top_lines(session: Session) -> list[Spans]:
 
 def _headline(session: Session, outcome: Outcome, width: int) -> tuple[str, str]:
     """Its text and colour. A narrow screen keeps the name that the tree has."""
-    if text := session.unpaired_fault:
-        return f"? {shortened(text, width)}", DOUBT
     text, first = session.snapshot.headline, outcome.first_divergence
+    if session.snapshot.in_doubt:
+        return f"? {text}", DOUBT
     if first and width_of(styled(text)) > width:
         lead = "first divergence: " if width > 40 else "first: "
         if width > 60 and outcome.first and outcome.first.pair.names == first:
@@ -104,8 +104,9 @@ def _headline(session: Session, outcome: Outcome, width: int) -> tuple[str, str]
 @lru_cache(maxsize=1)
 def _facts(outcome: Outcome) -> list[Spans]:
     """They walk every pair, so they are made once."""
-    faults, agreeing = len(outcome.origins), sum(judged.agrees for judged in outcome.judged)
-    after, settings = sum(judged.differs for judged in outcome.judged) - faults, outcome.settings
+    faults, settings = len(outcome.origins) + len(outcome.missing), outcome.settings
+    agreeing = sum(judged.agrees for judged in outcome.judged)
+    after = outcome.differing - len(outcome.origins)
     explicit = settings.tolerance_for()
     precision = labelled("precision", settings.precision)
     facts = [

@@ -16,6 +16,7 @@ from tensortui.render.spans import (
     styled,
     wrapped,
 )
+from tensortui.tui.draw.diff import diff_sentence
 from tensortui.tui.scene import Scene
 
 _WIDEST = 110  # longer lines are hard to read
@@ -39,6 +40,8 @@ def _sections(scene: Scene) -> Iterator[tuple[str, list[Spans]]]:
         yield "What", _verdict(scene, subject.judged)
     elif entry and entry.remark:
         yield "What", [styled(entry.remark, DOUBT)]
+    elif subject and outcome:
+        yield "What", [diff_sentence(scene, subject)]
     for side in entry.sides if entry and subject else ():
         assert subject
         tensor = scene.stored(side)

@@ -27,7 +27,7 @@ from tensortui.render.spans import (
     width_of,
     wrapped,
 )
-from tensortui.render.tree_rows import judged_of
+from tensortui.render.tree_rows import judged_of, lone_fault
 from tensortui.tui.draw.frame import TAB, Framed
 from tensortui.tui.draw.values import description, numbers
 from tensortui.tui.layout import SENTENCE
@@ -43,9 +43,12 @@ def diff_pane(scene: Scene) -> Framed:
     title = styled(" Diff ", TAB if scene.state.focus is Pane.DIFF else STRONG)
     if subject is None:
         return Framed([], title)
-    sentence = wrapped(_sentence(scene, subject), width)
-    if subject.findings.value == [] and subject.judged and subject.judged.role is Role.ORIGIN:
-        sentence += [line for note in scene.notes[:1] for line in wrapped(styled(note), width)]
+    sentence, judged = wrapped(diff_sentence(scene, subject), width - 1), subject.judged
+    if subject.findings.value == [] and judged and judged.role is Role.ORIGIN and scene.notes:
+        guess = scene.notes[0]
+        sentence += wrapped(styled(guess), width - 1)
+        if len(sentence) > SENTENCE and judged.rule == "jump":  # the tree has the error already
+            sentence = wrapped(styled(f"✗ {guess}", WORST), width - 1)
     more = [Span("E", ACCENT), Span(" explains", QUIET)]
     if subject.described_only and scene.layout.sides == 1:  # the side that has no pane
         for side in subject.sides.keys() - {subject.side}:
@@ -71,12 +74,14 @@ def diff_pane(scene: Scene) -> Framed:
     return Framed(lines, title, more, *_legend(scene, subject, width))
 
 
-def _sentence(scene: Scene, subject: Subject) -> Spans:
+def diff_sentence(scene: Scene, subject: Subject) -> Spans:
     judged, finding, entry = subject.judged, subject.finding, scene.entry
     if (comparison := scene.snapshot.comparison) is None:
         return styled(scene.jobs.status("load"), QUIET)
     if entry and entry.joined_as:
         return styled("This file has one step. F shows all steps joined and compared.", QUIET)
+    if entry and (why := lone_fault(entry, scene.snapshot.outcome)):
+        return styled(f"✗ {why}", WORST)
     if entry and not entry.pair:
         reasons = comparison.plan.leftovers[subject.side == "test"].reasons
         reason = reasons.get(entry.sides[subject.side].name, "it was left out")
