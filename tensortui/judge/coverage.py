@@ -52,7 +52,7 @@ class Coverage:
             mapped = self.settings.pairs if converted else {}
             found = {Divergence(name, None): why for name in plan.only_ref if name in mapped}
         if name := plan.leftovers[1].nan:
-            found[Divergence(None, name)] = "it holds NaN, and no pair comes after it"
+            found[Divergence(None, name)] = "it holds NaN or +inf, and no pair comes after it"
         return found
 
     def problems(self, pairs: list[Judged]) -> list[Problem]:

@@ -128,6 +128,6 @@ def cancellation(metrics: Metrics, source: Metrics) -> float:
     if terms < _REDUCES and (metrics.totals.ref_min or metrics.totals.ref_max):
         return 0.0
     rounding = F32_UNIT * source.scale * min(max(1, terms), _LONGEST_SUM)
-    if metrics.totals.magnitude <= rounding:
+    if metrics.totals.magnitude <= GROWTH * rounding:
         return UNRELATED  # only the rounding is left, which has no likeness on the two sides
     return min(_MOST_LOST, rounding / metrics.scale)

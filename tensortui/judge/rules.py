@@ -7,7 +7,7 @@ from tensortui.core.precision import F32
 from tensortui.core.records import record
 from tensortui.judge.expected import GROWTH, Expected
 from tensortui.judge.upstream import Reach, severity
-from tensortui.measure.metrics import Metrics
+from tensortui.measure.metrics import UNRELATED, Metrics
 from tensortui.measure.table import NEW, Entry
 
 _MARKED = 4  # an error that is a bug, however small, is marked from this share of it up
@@ -105,6 +105,8 @@ def pattern(trial: Trial) -> Breach | None:
     found, precision = trial.entry.look and trial.entry.look.pattern, trial.expected.precision
     if not found or found.size <= max(precision.unit, precision.parameters * found.of_parameters):
         return None
+    if trial.expected.error >= UNRELATED:
+        return None  # a sum has cancelled, and rounding is all that is left on either side
     error = trial.metrics.error
     return Breach(
         f"the error is only {error:.2g}, but it has a pattern: {found.words}", error / _MARKED

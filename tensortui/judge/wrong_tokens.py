@@ -3,15 +3,36 @@
 import numpy as np
 
 from tensortui.core.dtypes import Floats, Mask
+from tensortui.core.records import replace
+from tensortui.core.settings import Settings
 from tensortui.judge.expected import GROWTH, Expected
+from tensortui.judge.one_pair import expected_for
 from tensortui.judge.tokens import TokenNoise
+from tensortui.judge.upstream import Reach
 from tensortui.judge.verdict import Judged
 from tensortui.measure.tokens import PEAK, TokenSums
 
 _ABOVE_USUAL = 1.5  # after the first wrong token there is no call for a wide margin
 
 
-def wrong_tokens(judged: Judged, tokens: TokenSums, noise: TokenNoise, expected: Expected) -> Mask:
+def with_wrong_tokens(judged: Judged, reach: Reach, settings: Settings) -> Judged:
+    """For a pair of joined steps. What its right tokens show is handed on through `reach`."""
+    entry, tokens, metrics = judged.entry, judged.measured.by_token, judged.metrics
+    assert entry.pair.tokens
+    positions = entry.pair.tokens.positions
+    if tokens is None or metrics is None:
+        return replace(judged, wrong_tokens=positions >= 0) if judged.differs else judged
+    expected = expected_for(entry, metrics, reach, settings)
+    wrong = _wrong_tokens(judged, tokens, reach.tokens, expected) if judged.differs else None
+    if entry.fork is not None and (wrong is None or positions[wrong.argmax()] >= entry.fork):
+        judged = judged.differing("fork", "the runs were fed different tokens here")
+        wrong = positions >= entry.fork
+    if not judged.excused:
+        reach.tokens.add(tokens, wrong, expected.of_one_token)
+    return replace(judged, wrong_tokens=wrong)
+
+
+def _wrong_tokens(judged: Judged, tokens: TokenSums, noise: TokenNoise, expected: Expected) -> Mask:
     """There is at least one."""
     assert judged.threshold
     if judged.rule == "nonfinite":

@@ -1,6 +1,6 @@
 """The results of the two runs. They are paired even if they have nothing in common."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from functools import partial
 
 import numpy as np
@@ -12,13 +12,18 @@ from tensortui.core.progress import Progress
 from tensortui.core.source import NoValues
 from tensortui.core.tensor import Tensor
 from tensortui.core.views import squeezed
+from tensortui.match.alignment import align
 from tensortui.match.by_place import Gaps
 from tensortui.match.pair import Pair, Pool, Side
 from tensortui.match.parts import columns
 from tensortui.match.probes import fit
+from tensortui.run.names import words
 from tensortui.run.nodes import Node
 
-_PADDING = 1.25  # a padded vocabulary is at most so many times as long
+_PADDING = 1.25  # a padded vocabulary is at most so many times as long, unless it is short
+_TILE = 16  # a short one is padded to a multiple of this
+_HEADS = 4  # without layers, so many last pairs may be outputs
+_MOST_IDS = 64  # more whole numbers than this, in the size of an output, may be that output
 _MOST = 8  # candidates whose values are read
 _ADVICE = "; if they are meant to differ, list one under `unpaired` in the config"
 
@@ -64,6 +69,40 @@ def pair_outputs(pool: Pool, gaps: Gaps) -> None:
     if any(map(_records_outputs, pool.sides)):  # these need not come last
         refs, tests = (outputs_of(side) for side in pool.sides)
         _pair_by_size(pool, refs, tests, "each is its run's output")
+    _pair_other_heads(pool)
+
+
+def _pair_other_heads(pool: Pool) -> None:
+    """A model may have several outputs, and a right one says nothing about those before it.
+
+    After the layers, two tensors of one size are the same head if they alone have some word in
+    their names, or if the test's is blank.
+    """
+    anchors = pool.anchors()
+    body = [pair for pair in anchors if pool.nodes(pair)[0].layer is not None]
+    body = body or anchors[:-_HEADS] or anchors[:1]
+    starts = pool.places(body[-1]) if body else (-1, -1)
+    refs, tests = (
+        [node for node in side.candidates(start + 1) if _is_array(node) and _has_values(node)]
+        for side, start in zip(pool.sides, starts, strict=True)
+    )
+    placed = [p for p in pool.pairs if p.paired_by == "position" and pool.places(p) > starts]
+    couples = [(a, b) for a in refs[-_MOST:] for b in tests[-_MOST:]]
+    couples = [(a, b) for a, b in couples if a.tensor.size == b.tensor.size]
+    if not (placed or couples):
+        return
+    users = Counter(word for side in pool.sides for kind in side.kinds for word in words(kind))
+
+    def same_head(ref: Node, test: Node) -> bool:
+        if ref.layer is not None or test.layer is not None or ref.name in pool.ref.blank:
+            return False
+        shared = words(ref.name) & words(test.name)
+        return test.name in pool.test.blank or any(users[word] == 2 for word in shared)
+
+    pool.outputs.update(pair for pair in placed if same_head(*pool.nodes(pair)))
+    for ref, test in couples:
+        if same_head(ref, test):
+            _pair_by_size(pool, [ref], [test], f"each may be an output{_ADVICE}")
 
 
 def _records_outputs(side: Side) -> bool:
@@ -119,10 +158,10 @@ def _last_pair(pool: Pool, gaps: Gaps) -> Pair | None:
             node
             for node in side.run.nodes[start:]
             if node.name in side.free and node.kind not in spare and _has_values(node)
-            if not (side.layered and side.holds_ids(node))
         ]
         for side, start, spare in zip(pool.sides, starts, gaps.spare, strict=True)
     )
+    refs, tests = _without_ids(pool.ref, refs, tests), _without_ids(pool.test, tests, refs)
     refs = [node for node in refs if node.name not in pool.ref.copies]
     new = [node for node in tests if node.name not in pool.test.copies]
     ours, theirs = (max(reversed(side), key=_is_array, default=None) for side in (refs, new))
@@ -138,6 +177,12 @@ def _last_pair(pool: Pool, gaps: Gaps) -> Pair | None:
     return None
 
 
+def _without_ids(side: Side, nodes: list[Node], others: list[Node]) -> list[Node]:
+    """Sampled tokens are no output. But a fault can leave whole numbers in one, such as all 1."""
+    sizes = {node.tensor.size for node in others if node.tensor.size > _MOST_IDS}
+    return [n for n in nodes if not (side.layered and side.holds_ids(n)) or n.tensor.size in sizes]
+
+
 def _is_array(node: Node) -> bool:
     return node.tensor.size > 1
 
@@ -148,11 +193,12 @@ def _as_outputs(pool: Pool, ref: Node, test: Node) -> Pair | None:
         alike = pool.ref.holds_ids(ref) == pool.test.holds_ids(test)
         if not alike or ref.tensor.size != test.tensor.size:
             return None
-    if fit(ref.tensor, test.tensor):
+    if fit(ref.tensor, test.tensor) or not align(ref.tensor, test.tensor).misfit:
         return Pair(ref.tensor, test.tensor, "position", f"the runs end with these{_ADVICE}")
     (*rows, ours), (*other_rows, theirs) = (squeezed(n.tensor.shape) or (1,) for n in (ref, test))
-    width = min(ours, theirs)
-    if max(ours, theirs) > _PADDING * width or (rows and other_rows and rows != other_rows):
+    width, padded = sorted((ours, theirs))
+    to_tiles = padded < 2 * width and width % _TILE > padded % _TILE == 0
+    if not (to_tiles or padded <= _PADDING * width) or (rows and other_rows and rows != other_rows):
         return None
     recipe = partial(_unpadded, (ref.name, test.name), width)
     why = f"the runs end with these; the first {width:,} columns are compared"
@@ -164,11 +210,12 @@ def _unpadded(names: tuple[str, str], width: int, ref: Dump, test: Dump) -> tupl
 
 
 def holds_nan(tensor: Tensor, progress: Progress) -> bool:
+    """Or +inf, as an overflow leaves it. -inf is a mask's fill."""
     if is_integer(tensor.source.dtype):
         return False
     for box in tensor.known_boxes():
         progress.advance(0)
         block = tensor.read(box)
-        if (np.isnan(widen(block.values)) & block.known_mask()).any():
+        if (~(widen(block.values) < np.inf) & block.known_mask()).any():
             return True
     return False

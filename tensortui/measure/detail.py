@@ -6,12 +6,12 @@ import numpy as np
 
 from tensortui.core.dtypes import Floats, Mask
 from tensortui.match.layouts import Aligned
-from tensortui.measure.fits import sampled_rows
+from tensortui.measure.fits import row_width, sampled_rows
 from tensortui.measure.metrics import VALUES_PER_PARAMETER, Metrics
-from tensortui.measure.rows import natural_length
 
 _DWARFS = 3  # the RMS of the whole over that of the detail
 _PEAK = 5  # times the largest row's RMS; normal values stay under it
+_UNDERFLOW = 0.9  # a share of the small values may round to 0 beside huge ones, but not all
 _EMPTY = 0.01  # of the values below it: two octaves with fewer are a gap
 
 
@@ -25,12 +25,15 @@ def detail_of(aligned: Aligned, metrics: Metrics) -> Detail | None:
     """Reads a sample, if the sums suggest that something dwarfs the rest."""
     if not _may_be_dwarfed(metrics):
         return None
-    ref, test = sampled_rows(aligned, natural_length(aligned.ref.shape), budget=4096)
+    ref, test = sampled_rows(aligned, row_width(aligned.ref.shape), metrics.fill, budget=4096)
     with np.errstate(all="ignore"):
         ref, test = (side / metrics.totals.magnitude for side in (ref, test))
         kept = np.isfinite(ref) & np.isfinite(test)
         whole = _rms(ref[kept])
-        kept &= (np.abs(ref) < _gap(ref[kept])) & ((test != 0) | (ref == 0))  # 0 is underflow
+        kept &= np.abs(ref) < _gap(ref[kept])
+        lost = kept & (test == 0) & (ref != 0)
+        if np.count_nonzero(lost) < _UNDERFLOW * np.count_nonzero(ref[kept]):
+            kept &= ~lost
         if np.count_nonzero(ref[kept]) < VALUES_PER_PARAMETER:
             return None
         spread, error = _rms(_centred(ref, kept)), _rms(_centred(test - ref, kept))

@@ -4,21 +4,26 @@ The judge uses them to tell a pattern from noise, and the findings to name and u
 """
 
 from functools import cached_property
+from math import prod
 
 import numpy as np
 
+from tensortui.core.boxes import Shape
 from tensortui.core.dtypes import Floats
 from tensortui.core.views import reshape
 from tensortui.match.layouts import Aligned
 from tensortui.match.samples import sample_box, sampled
 from tensortui.measure.metrics import VALUES_PER_PARAMETER
+from tensortui.measure.rows import natural_length
 
 Axes = int | tuple[int, ...] | None
 PER_CHANNEL, PER_ROW = 0, 1  # the axis that each parameter is fitted over
+FEWEST_ROWS = 4  # for a fit across rows
 
 _STEPS = 127  # of 8 bits, up to the largest value of a row
 _RANK_SAMPLE = 64, 256
 _FEWEST_NEIGHBOURS = 64
+_MOST_NEIGHBOURS = 1024  # values that lie denser would trace the teeth of 8-bit rounding
 
 
 def slope(values: Floats, along: Floats | float, weight: Floats, over: Axes) -> Floats:
@@ -41,6 +46,7 @@ def roughness(ref: Floats, test: Floats) -> float:
     for along in 1.0, ref - slope(ref, 1.0, weight, -1):  # noise often has an offset and a gain
         curved = curved - slope(curved, along, weight, -1) * along
     order = np.flatnonzero(usable)[np.argsort(ref[usable])]
+    order = order[:: 1 + len(order) // _MOST_NEIGHBOURS]
     apart = (np.diff(ref.flat[order]) != 0) & (np.diff(test.flat[order]) != 0)
 
     def steps(values: Floats) -> float:
@@ -53,11 +59,22 @@ def roughness(ref: Floats, test: Floats) -> float:
     return max(steps(error.flat[order]), steps(curved.flat[order]) if mostly_straight else 0.0)
 
 
-def sampled_rows(aligned: Aligned, width: int, budget: int = 1 << 14) -> tuple[Floats, Floats]:
-    """Both sides as rows of this width, of which a bounded sample is read."""
+def row_width(shape: Shape) -> int:
+    """Short rows are merged, unless that leaves too few to hold against each other."""
+    merged = natural_length(shape)
+    too_few = prod(shape) < FEWEST_ROWS * merged
+    return shape[-1] if too_few and shape and shape[-1] >= VALUES_PER_PARAMETER else merged
+
+
+def sampled_rows(
+    aligned: Aligned, width: int, fill: float | None, budget: int = 1 << 14
+) -> tuple[Floats, Floats]:
+    """A bounded sample of both sides, as rows of this width. A mask's fill reads as NaN."""
     shape = aligned.ref.size // width, width
     box = sample_box(shape, budget=budget, width=1024)
     ref, test = (sampled(reshape(side, shape), box) for side in (aligned.ref, aligned.test))
+    if fill is not None:
+        ref, test = (np.where(side < fill, np.nan, side) for side in (ref, test))
     return ref, test
 
 

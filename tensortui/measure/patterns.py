@@ -10,17 +10,24 @@ import numpy as np
 from tensortui.core.dtypes import Floats
 from tensortui.core.precision import BF16_UNIT, F16_UNIT, F32, F32_UNIT
 from tensortui.match.layouts import Aligned
-from tensortui.measure.fits import PER_CHANNEL, PER_ROW, Fits, roughness, sampled_rows
+from tensortui.measure.fits import (
+    FEWEST_ROWS,
+    PER_CHANNEL,
+    PER_ROW,
+    Fits,
+    roughness,
+    row_width,
+    sampled_rows,
+)
 from tensortui.measure.metrics import VALUES_PER_PARAMETER, Metrics
 from tensortui.measure.outliers import worst_element
-from tensortui.measure.rows import natural_length
 
 # The share of the error that a fit may leave. Correct runs leave 0.6 or more, and 0.3 or more.
 _ROW_FIT, _CLOSE_FIT = 0.4, 0.2
 _SOME_GAIN = 0.85  # if a gain per row leaves more, the costly fit under a bias is not tried
 _SHARED_GAIN = 2  # times the error that it leaves; correct runs reach 0.7, with 4-bit weights
 _RAMP_STEP, _RAMP_RISE = 1.5, 10  # from each quarter of the rows to the next, and over all
-_FEWEST_ROWS = 4
+_SMALLEST_BIAS = 0.25  # of the values: what it is added to may cancel a bias, so allow for one
 _EQUAL_ROWS = 0.1  # the share of the values that differs from row to row
 _ONE_SIGN = 4  # so many gains of one sign are no rounding
 _STRAY = 32  # units of a type: noise in it has no element that errs by so many
@@ -44,9 +51,9 @@ class CloseLook(NamedTuple):
 
 def close_look(aligned: Aligned, metrics: Metrics) -> CloseLook:
     """Reads a bounded sample."""
-    ref, test = sampled_rows(aligned, natural_length(aligned.ref.shape))
+    ref, test = sampled_rows(aligned, row_width(aligned.ref.shape), metrics.fill)
     with np.errstate(all="ignore"):
-        pattern = next(_patterns(aligned, ref, test, metrics.error / _RMS_OF_ROUNDING), None)
+        pattern = next(_patterns(aligned, metrics, ref, test), None)
         grid = max(_grid(ref), _grid(test))
         exact = _mostly_exact(ref, test, max(F32.floor, grid))
         relative = np.abs(test / ref - 1)
@@ -57,11 +64,12 @@ def close_look(aligned: Aligned, metrics: Metrics) -> CloseLook:
     return CloseLook(pattern, grid, stray if stray > level else 0.0, median)
 
 
-def _patterns(aligned: Aligned, ref: Floats, test: Floats, size: float) -> Iterator[Pattern]:
+def _patterns(aligned: Aligned, metrics: Metrics, ref: Floats, test: Floats) -> Iterator[Pattern]:
     """The simplest first."""
+    size = metrics.error / _RMS_OF_ROUNDING
     width = aligned.ref.shape[-1] if aligned.ref.shape else 1
-    if VALUES_PER_PARAMETER <= width < natural_length(aligned.ref.shape):
-        narrow = Fits(*sampled_rows(aligned, width))  # a norm works on the tensor's own rows
+    if VALUES_PER_PARAMETER <= width < row_width(aligned.ref.shape):  # a norm has the tensor's own
+        narrow = Fits(*sampled_rows(aligned, width, metrics.fill))
         left = max(narrow.after_gain(PER_ROW), narrow.after_centred_row_gain())
         if narrow.varied and left < _CLOSE_FIT:
             yield _row_gain(narrow)
@@ -72,8 +80,12 @@ def _patterns(aligned: Aligned, ref: Floats, test: Floats, size: float) -> Itera
         yield _row_gain(fits)
     if fits.after_offset(PER_ROW) < _CLOSE_FIT * fits.variation(PER_ROW) ** 2:
         yield Pattern("one offset per row explains it", size, True)
-    # Equal rows have equal errors, which would fit anything below.
-    if len(ref) >= _FEWEST_ROWS and fits.variation(PER_CHANNEL) > _EQUAL_ROWS:
+    # Equal rows have equal errors, which would fit anything across rows.
+    varying = fits.variation(PER_CHANNEL) if len(ref) > 1 else 0.0
+    if varying > _EQUAL_ROWS and fits.after_offset(PER_CHANNEL) < _CLOSE_FIT * varying:
+        bias = math.sqrt(max(_SMALLEST_BIAS**2, 1 - varying**2))
+        yield Pattern("it is the same in every row", size / bias, True)
+    if varying > _EQUAL_ROWS and len(ref) >= FEWEST_ROWS:
         if after_gain < _SOME_GAIN and fits.after_row_gain_under_bias() < _CLOSE_FIT:
             yield _row_gain(fits)._replace(words="one gain per row, under a bias, explains it")
         yield from (Pattern(words, size, True) for words in _across_rows(fits))
@@ -98,8 +110,6 @@ def _across_rows(fits: Fits) -> Iterator[str]:
     if abs(np.log(gain)) > _SHARED_GAIN * left and abs(gain - 1) > BF16_UNIT:
         yield "the rows share one gain"
     # Rounded weights give an error that resembles the reference: a fit must do far better on it.
-    if fits.after_offset(PER_CHANNEL) < _CLOSE_FIT * fits.variation(PER_CHANNEL):
-        yield "it is the same in every row"
     if fits.after_gain(PER_CHANNEL) < _CLOSE_FIT * fits.variation(PER_CHANNEL):
         yield "one gain per channel explains it"
     of_error, of_ref = fits.after_low_rank()

@@ -109,11 +109,13 @@ def _complete(entry: Entry, table: list[Entry], settings: Settings, progress: Pr
         if entry.ulps and metrics.error > max(entry.ulps.of.unit / 2, F32.floor / 16):
             entry.look = measured.close_look
         return
-    if metrics.error <= F32.typical and not metrics.whole_numbers:
+    # One wrong element among millions leaves the error at that of f32.
+    visible = (measured.outlier.level if measured.outlier else metrics.error) > F32.typical
+    if not (visible or metrics.whole_numbers):
         return
     inputs = [table[at] for at in entry.inputs]
     new = metrics.error > NEW * max((source.error for source in inputs), default=0.0)
-    if metrics.error > F32.typical and (new or metrics.after_row_gain < MOSTLY_GAIN):
+    if visible and (new or measured.outlier or metrics.after_row_gain < MOSTLY_GAIN):
         entry.look = measured.close_look
     if metrics.max_abs and (metrics.whole_numbers or entry.look):
         ties = (

@@ -87,6 +87,25 @@ def test_a_padded_vocabulary_is_compared_without_its_padding():
     assert tensortui.compare(REF, PORT | {"hea_out": padded[::-1]}).first_divergence.ref == "head"
 
 
+def test_a_short_vocabulary_may_be_padded_to_a_whole_tile():
+    ref = REF | {"head": REF["head"][:, :21]}
+    wrong = np.pad(normal(8, 21, seed=3), [(0, 0), (0, 11)])
+    assert tensortui.compare(ref, PORT | {"hea_out": wrong}).first_divergence.ref == "head"
+
+
+def test_an_output_that_a_fault_made_whole_numbers_is_no_sampled_token():
+    test = PORT | {"hea_out": np.ones_like(PORT["hea_out"])}
+    assert tensortui.compare(REF, test).first_divergence.ref == "head"
+
+
+@pytest.mark.parametrize(("name", "fault"), [("out_boxes", "noise"), ("t9", "zeros")])
+def test_a_right_last_output_does_not_hide_a_wrong_one_before_it(name, fault):
+    boxes = REF["final"] @ normal(WIDTH, 12, seed=78)
+    ref = run_model() | {"pred_boxes": boxes, "head": REF["head"]}
+    test = BODY | {"extra": normal(3, 5), name: FAULTS[fault](boxes), "hea_out": PORT["hea_out"]}
+    assert tensortui.compare(ref, test).first_divergence.ref == "pred_boxes"
+
+
 def test_recorded_outputs_pair_wherever_they_stand():
     def recorded(run, name, values):
         cache = {f"cache.{n}": normal(8, 32, seed=50 + n) for n in range(4)}
@@ -107,9 +126,10 @@ def test_an_output_is_found_in_runs_without_an_order():
     assert tensortui.compare(ref, test).first_divergence.ref == "head"
 
 
-def test_nan_diverges_after_the_last_pair_but_not_before_it():
+@pytest.mark.parametrize("value", [np.nan, np.inf])
+def test_nan_diverges_after_the_last_pair_but_not_before_it(value):
     cache = normal(300, 300)
-    cache[200, 123] = np.nan
+    cache[200, 123] = value
     assert tensortui.compare(REF, {"cache": cache} | PORT).result == "match"
     report = tensortui.compare(REF, PORT | {"cache": cache})
     assert tuple(report.first_divergence) == (None, "cache")

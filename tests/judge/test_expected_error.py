@@ -158,6 +158,7 @@ def test_a_small_error_with_a_pattern_is_a_bug_and_gets_no_advice_to_lower_the_p
 
 def test_rounding_to_a_grid_is_no_function_of_the_reference():
     assert last(X, np.round(X * 30) / 30).verdict == "close"
+    assert last(B, np.round(B * 10) / 10).verdict == "close"
     assert last(X, rounded(X, ml_dtypes.bfloat16)).verdict == "close"
 
 
@@ -172,6 +173,41 @@ def test_rounding_to_a_grid_is_no_function_of_the_reference():
 def test_an_offset_or_a_few_huge_values_hide_no_error(dwarfed):
     assert last(dwarfed(X), dwarfed(noisy(X, 0.05)), precision="q8").verdict == "close"
     assert last(dwarfed(X), dwarfed(noisy(X, 0.4)), precision="q8").rule == "detail"
+
+
+def test_small_values_beside_huge_ones_may_not_all_be_zero():
+    huge = np.arange(256) == 7
+    assert last(np.where(huge, 1e4, X), np.where(huge, 1e4, 0 * X), precision="q8").rule == "detail"
+
+
+def test_a_masks_fill_hides_no_pattern():
+    def masked(scores):
+        return np.where(np.tri(64), scores, -1e9).astype(np.float32)
+
+    assert last(masked(A @ B), masked(1.01 * A @ B)).rule == "pattern"
+
+
+def test_a_bias_that_is_missing_shows_in_a_few_short_rows():
+    rows = normal(3, 48)
+    assert last(rows + 0.01 * normal(48, seed=4), rows).rule == "pattern"
+
+
+def test_one_wrong_element_among_a_million():
+    ref = normal(1024, 1024)
+    test = ref.copy()
+    test[500, 77] += 0.02
+    assert last(ref, test).rule == "local"
+
+
+def test_floats_that_are_whole_for_want_of_digits_are_no_ids():
+    product = np.round(A @ B * 200)
+    assert last(product, rounded(product, np.float16), precision="f16").verdict == "close"
+    assert last(product, rounded(product, np.float16), precision="f32").verdict == "differs"
+
+
+def test_a_flag_is_no_quantised_value():
+    flags = X > 0
+    assert last(flags, flags ^ (ONE_OFF != X), precision="q4").rule == "exact"
 
 
 def test_whole_numbers_against_fractions():

@@ -1,0 +1,29 @@
+"""Ids, positions, counts and masks have no noise. Not all whole numbers are such, though."""
+
+from tensortui.core.dtypes import is_integer
+from tensortui.core.precision import F32_UNIT, PRECISION
+from tensortui.core.settings import Settings
+from tensortui.measure.metrics import Metrics
+from tensortui.measure.table import Entry
+
+
+def must_be_equal(entry: Entry, metrics: Metrics, settings: Settings) -> bool:
+    if not metrics.whole_numbers or (entry.trusted and entry.trusted.error):
+        return False
+    if sizes := _integer_sizes(entry):
+        return not (1 in sizes and settings.precision in ("q8", "q4"))  # quantised values
+    # Floats that went through a 16-bit type of the given precision are whole for want of digits.
+    grid = entry.look.grid if entry.look else F32_UNIT
+    return not (grid <= PRECISION[settings.precision].unit and grid * metrics.totals.magnitude > 1)
+
+
+def rounds_to_another(entry: Entry, metrics: Metrics) -> bool:
+    """One side holds integers, and a fraction on the other side is nearer to another integer."""
+    wide = any(size > 1 for size in _integer_sizes(entry))
+    return wide and metrics.totals.fractional and metrics.totals.peak >= 0.5
+
+
+def _integer_sizes(entry: Entry) -> list[int]:
+    """In bytes. 0 for booleans, which are never quantised values."""
+    types = entry.pair.ref.source.dtype, entry.pair.test.source.dtype
+    return [dtype.itemsize * (dtype.kind != "b") for dtype in types if is_integer(dtype)]
