@@ -135,7 +135,9 @@ class Coverage:
         kinds = {node.kind for node in paired}
         due = [name for name in trailing if run[name].kind in kinds]
         last = max(paired, key=lambda node: node.place).name
-        if due:
+        if (step := run[trailing[-1]].step) > run[last].step:  # a loop's result is its last step's
+            lack = f"the reference goes on to step {step:,}"
+        elif due:
             lack = f"it lacks {due[0]}, though it has that tensor in an earlier layer"
         elif self._ends_within_a_layer():
             lack = "its last layer lacks tensors that the layer before has"

@@ -9,12 +9,14 @@ from tensortui.core.dump import Dump
 from tensortui.core.errors import UsageError
 from tensortui.core.names import suggestion
 from tensortui.core.selection import SelectionError, parse_selection
+from tensortui.core.source import NoValues
 from tensortui.core.tensor import Tensor
 from tensortui.core.views import select
 from tensortui.match.pair import Pair, Pool, Side
 from tensortui.run.names import spelling, templates
 
 _PLACEHOLDER = re.compile(r"\{([a-z])\}")
+_BY_PLACE = re.compile(r"node_[0-9]+")
 _SLICED = re.compile(r"(.+?)\s*(\[[^\[\]]*\])")
 
 _Numbers = frozenset[tuple[str, int]]  # what stands in a rule's placeholders
@@ -79,13 +81,24 @@ def _hint(rule: str, names: Mapping[str, object]) -> str:
 
 
 def pair_by_names(pool: Pool) -> None:
+    by_chance = _numbered_anew(pool)
     for name, node in list(pool.ref.free.items()):
-        if name in pool.test.free and not (node.tensor.nameless and pool.test.dump[name].nameless):
+        same = name in pool.test.free and name not in by_chance
+        if same and not (node.tensor.nameless and pool.test.dump[name].nameless):
             pool.take(name, name, "name", "the same name")
     refs, tests = map(_by_spelling, pool.sides)
     for key, names in refs.items():
-        if len(names) == 1 and len(tests.get(key, ())) == 1:
+        if len(names) == 1 and len(tests.get(key, ())) == 1 and names[0] not in by_chance:
             pool.take(names[0], tests[key][0], "name", "the same but for case and separators")
+
+
+def _numbered_anew(pool: Pool) -> set[str]:
+    """ggml names a node by its place, so `node_25` of two graphs need not be one operation."""
+    ours, theirs = ({name for name in side.dump if _BY_PLACE.match(name)} for side in pool.sides)
+    if ours <= theirs or theirs <= ours:
+        return set()
+    common = ours & theirs
+    return {name for name in common if not isinstance(pool.ref.dump[name].source, NoValues)}
 
 
 def _by_spelling(side: Side) -> dict[str, list[str]]:

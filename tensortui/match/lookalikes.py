@@ -4,6 +4,7 @@ One may be before a bias, a scale or a rotation, and the other after it. This is
 where a pair is undone for disagreeing, and it takes the word of later pairs to do so.
 """
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from itertools import islice, takewhile
@@ -22,6 +23,12 @@ _STANDS_OUT = 3  # times the errors before it
 _HEALED = 10  # times the errors after it
 _NEGLIGIBLE = 1e-3
 _NOISE = 0.05  # 8-bit noise may begin just after a lookalike, but a fault leaves more
+_WHY_PAIRED = {
+    "content": "are alike",
+    "position": "have the same size and place",
+    "name": "have one name in two graphs,",
+}
+_NUMBER = re.compile(r"[0-9]+")
 
 
 def follow_exceptions(pool: Pool, matches: list[Match]) -> None:
@@ -48,8 +55,10 @@ def drop_lookalikes(pool: Pool, mirrored: bool, progress: Progress) -> None:
     """Runs that are `mirrored` were dumped to match, so only their first pair can be in doubt."""
     errors = _Errors(pool)
     families: defaultdict[tuple[str, ...], list[int]] = defaultdict(list)
+    fed_otherwise = _fed_otherwise(errors.pairs)
     for at, pair in enumerate(errors.pairs):
-        if pair.guessed and not (pair in pool.outputs or pair.ref.output or pair.test.output):
+        doubted = pair.guessed or pair in fed_otherwise
+        if doubted and not (pair in pool.outputs or pair.ref.output or pair.test.output):
             families[tuple(node.kind for node in pool.nodes(pair))].append(at)
     for first, *others in families.values():
         progress.advance(0)
@@ -62,8 +71,8 @@ def drop_lookalikes(pool: Pool, mirrored: bool, progress: Progress) -> None:
         if alone and derived(pair.ref, pair.test):
             continue  # no other layer shows a convention, and nothing else could be meant
         errors.dropped.update([first, *others])
-        if pair.paired_by == "content" or alone:
-            how = "are alike" if pair.paired_by == "content" else "have the same size and place"
+        if pair.paired_by != "position" or alone:
+            how = _WHY_PAIRED[pair.paired_by]
             pool.notes.append(
                 f"{pair.ref.name} and {pair.test.name} {how} but do not agree, and the pairs just "
                 "after them show no fault; they are left unpaired"
@@ -73,6 +82,21 @@ def drop_lookalikes(pool: Pool, mirrored: bool, progress: Progress) -> None:
         names = errors.pairs[at].names
         for side, ours, theirs in zip(pool.sides, names, names[::-1], strict=True):
             side.set_aside(ours, f"it does not agree with {theirs}, but what follows them does")
+
+
+def _fed_otherwise(pairs: list[Pair]) -> set[Pair]:
+    """Namesakes that the two graphs make from other operands, and their views.
+
+    For a quantised cache, llama.cpp rotates Q, K and V, and rotates the result back.
+    """
+    found: dict[str, Pair] = {}
+    for pair in pairs:
+        if pair.paired_by == "name" and pair.ref.op and pair.test.op:
+            ours, theirs = ([one.name for one in op.src] for op in (pair.ref.op, pair.test.op))
+            other = _NUMBER.sub("", str(ours)) != _NUMBER.sub("", str(theirs))
+            if other or (len(ours) == 1 and ours[0] in found):
+                found[pair.ref.name] = pair
+    return set(found.values())
 
 
 class _Errors:

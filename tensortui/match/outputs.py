@@ -1,5 +1,6 @@
 """The results of the two runs. They are paired even if they have nothing in common."""
 
+import math
 from collections import Counter, defaultdict
 from functools import partial
 
@@ -17,6 +18,7 @@ from tensortui.match.by_place import Gaps
 from tensortui.match.pair import Pair, Pool, Side
 from tensortui.match.parts import columns
 from tensortui.match.probes import fit
+from tensortui.run.logits import named_logits
 from tensortui.run.names import words
 from tensortui.run.nodes import Node
 
@@ -58,8 +60,23 @@ def pair_outputs(pool: Pool, gaps: Gaps) -> None:
         return
     if not pool.in_order or _listed_by_name(pool):
         _pair_without_order(pool)
-    if not pool.in_order:
-        return
+    if pool.in_order:
+        _pair_in_order(pool, gaps)
+    _pair_logits(pool)
+
+
+def _pair_logits(pool: Pool) -> None:
+    """What both sides call logits is compared, however the vocabularies differ."""
+    named = [[n for n in side.run.nodes if named_logits(n.name)] for side in pool.sides]
+    for side, nodes in zip(pool.sides, named, strict=True):
+        if not nodes or any(node.name not in side.free for node in nodes):
+            return
+    ref, test = (max(nodes, key=lambda node: node.tensor.size) for nodes in named)
+    if _has_values(ref) and _has_values(test) and (pair := _as_outputs(pool, ref, test, math.inf)):
+        pool.outputs.add(pool.add(pair))
+
+
+def _pair_in_order(pool: Pool, gaps: Gaps) -> None:
     anchors = pool.anchors()
     while pair := _last_pair(pool, gaps):
         pool.outputs.add(pair)
@@ -187,7 +204,7 @@ def _is_array(node: Node) -> bool:
     return node.tensor.size > 1
 
 
-def _as_outputs(pool: Pool, ref: Node, test: Node) -> Pair | None:
+def _as_outputs(pool: Pool, ref: Node, test: Node, padding: float = _PADDING) -> Pair | None:
     """If their shapes allow it. A loss and a sampled token have one shape, but are not alike."""
     if not (_is_array(ref) and _is_array(test)):
         alike = pool.ref.holds_ids(ref) == pool.test.holds_ids(test)
@@ -198,7 +215,7 @@ def _as_outputs(pool: Pool, ref: Node, test: Node) -> Pair | None:
     (*rows, ours), (*other_rows, theirs) = (squeezed(n.tensor.shape) or (1,) for n in (ref, test))
     width, padded = sorted((ours, theirs))
     to_tiles = padded < 2 * width and width % _TILE > padded % _TILE == 0
-    if not (to_tiles or padded <= _PADDING * width) or (rows and other_rows and rows != other_rows):
+    if not (to_tiles or padded <= padding * width) or (rows and other_rows and rows != other_rows):
         return None
     recipe = partial(_unpadded, (ref.name, test.name), width)
     why = f"the runs end with these; the first {width:,} columns are compared"

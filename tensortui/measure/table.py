@@ -10,6 +10,7 @@ from tensortui.core.dtypes import Array
 from tensortui.core.dump import Problem
 from tensortui.core.errors import ReadError
 from tensortui.core.float_types import kernel_type
+from tensortui.core.names import base_name
 from tensortui.core.precision import F32
 from tensortui.core.progress import Progress
 from tensortui.core.replay import Point
@@ -40,7 +41,7 @@ class Entry:
     inputs: tuple[int, ...] = ()  # as recorded, or else the last few
     further: range = range(0)  # these may feed it too, as over a residual connection
     layered: bool = False  # the run's layers bound `further`
-    earlier: tuple[int, ...] = ()  # the same tensor in the two layers before
+    earlier: tuple[int, ...] = ()  # the same tensor in the two layers before, or steps of a loop
     repeated: bool = False  # an earlier layer also came to it from the same tensor
     look: CloseLook | None = None  # where the error is new
     tie: Tie | None = None
@@ -138,6 +139,7 @@ def _link(table: list[Entry], plan: Plan) -> None:
     latest_values: deque[object] = deque(maxlen=SIBLINGS)
     layers: dict[str, tuple[int, ...]] = {}
     steps: set[tuple[str | None, str]] = set()
+    in_steps: dict[tuple[str, int], tuple[int, ...]] = {}
     before = None
     for at, (entry, node) in enumerate(zip(table, nodes, strict=True)):
         if entry.pair.of_weights:
@@ -156,6 +158,11 @@ def _link(table: list[Entry], plan: Plan) -> None:
             entry.repeated = (before, kind) in steps
             layers[kind] = (*entry.earlier[-1:], at)
             steps.add((before, kind))
+        if node.tensor.step is not None:  # of a loop, whose earlier steps are like earlier layers
+            key = base_name(node.name), node.call
+            if len(likes := in_steps.get(key, ())) == 2 and not entry.repeated:
+                entry.earlier, entry.repeated = (*entry.earlier, *likes), True
+            in_steps[key] = (*likes[-1:], at)
         before = entry.kind
         metrics = entry.measured.metrics
         values = (metrics.totals.ref_sum, metrics.error) if metrics else at

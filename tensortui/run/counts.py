@@ -104,7 +104,8 @@ def _equal_steps(many: list[Step], few: list[Step]) -> tuple[Counts, Counts]:
     for count in dict.fromkeys([1, *filter(None, many[-1].tensors[0].shape[:-1])]):
         ours = (count,) * len(many)
         options.append((*_fitted(few, _row_sizes(many, ours)), ours))
-    _, theirs, ours = max(options, key=lambda option: option[0])
+    # States have no token axis and vote for any count, so equal lengths weigh more.
+    _, theirs, ours = max(options, key=lambda o: (sum(o[1]) == sum(o[2]), o[0]))
     return ours, theirs
 
 

@@ -41,16 +41,24 @@ def directions(tensor: Tensor, axis: int) -> Floats:
         return np.asarray(values / np.linalg.norm(values, axis=-1, keepdims=True))
 
 
-def first_unlike(ref: Array, test: Array) -> int | None:
-    """Of two lists of ids, or of `directions`. NaN and zeros are faults, and not other tokens."""
+def _unlike(ref: Array, test: Array) -> Array:
+    """By token and sequence. NaN and zeros are faults, and not other tokens."""
     ref, test = ref[: len(test)], test[: len(ref)]
     if ref.ndim == 1:
-        unlike = ref != test
-    else:
-        apart = np.nan_to_num(np.linalg.norm(ref - test, axis=-1)).max(1, initial=0)
-        before = np.maximum.accumulate(np.append(0, apart))[:-1]
-        unlike = (apart > _UNRELATED) & (apart > _ABOVE_NOISE * before)
+        return np.asarray(ref != test)[:, None]
+    apart = np.nan_to_num(np.linalg.norm(ref - test, axis=-1))
+    before = np.maximum.accumulate(np.append(0, apart.max(1, initial=0)))[:-1]
+    return np.asarray((apart > _UNRELATED) & (apart > _ABOVE_NOISE * before[:, None]))
+
+
+def first_unlike(ref: Array, test: Array) -> int | None:
+    """Of two lists of ids, or of `directions`."""
+    unlike = _unlike(ref, test).any(1)
     return int(unlike.argmax()) if unlike.any() else None
+
+
+def unlike_sequences(ref: Array, test: Array, position: int) -> tuple[int, ...]:
+    return tuple(np.flatnonzero(_unlike(ref, test)[position]).tolist())
 
 
 def common_start(ref: Array, test: Array) -> int:

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import compress
-from math import prod
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +12,6 @@ import numpy as np
 from tensortui.core.boxes import BLOCK
 from tensortui.core.dtypes import Array, Floats, widen
 from tensortui.core.tensor import Tensor
-from tensortui.core.views import reshape
 
 _LOGITS = re.compile(r"logit|lm_head|result_output", re.IGNORECASE)
 _OF_A_CHOICE = re.compile(r"router|moe|gate|att(n|ention)|scale", re.IGNORECASE)
@@ -42,24 +40,24 @@ class Candidate(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Logits:
-    """Two tensors of one shape. Of a batch, the first sequence counts. Reading raises ReadError."""
+    """By position, sequence and token. A batch's choices are those of its first sequence.
+
+    Reading raises ReadError.
+    """
 
     ref: Tensor
     test: Tensor
-    axis: int
     positions: Array
 
-    def _rows(self, rows: range) -> Iterator[Floats]:
+    def _rows(self, rows: range, sequence: int = 0) -> Iterator[Floats]:
         for side in self.ref, self.test:
-            *outer, vocabulary = side.shape
-            before, after = prod(outer[: self.axis]), prod(outer[self.axis + 1 :])
-            table = reshape(side, (before, len(self.positions), after, vocabulary))
-            block = table.read((range(1), rows, range(1), range(vocabulary)))
-            yield widen(block.filled()).reshape(len(rows), vocabulary)
+            block = side.read((rows, range(sequence, sequence + 1), range(side.shape[-1])))
+            yield widen(block.filled())[:, 0]
 
-    def _at(self, position: int) -> list[Floats] | None:
+    def _at(self, position: int, sequence: int = 0) -> list[Floats] | None:
         [rows] = np.nonzero(self.positions == position)
-        return list(self._rows(range(rows[0], rows[0] + 1))) if len(rows) else None
+        known = len(rows) and sequence < self.ref.shape[1]
+        return list(self._rows(range(rows[0], rows[0] + 1), sequence)) if known else None
 
     @cached_property
     def choices(self) -> list[Choice]:
@@ -82,9 +80,9 @@ class Logits:
         ranked = sorted(tokens, key=lambda token: (-np.nan_to_num(ref[token]), token))
         return [Candidate(token, float(ref[token]), float(test[token])) for token in ranked]
 
-    def near_tie(self, position: int) -> Choice | None:
+    def near_tie(self, position: int, sequence: int = 0) -> Choice | None:
         """The choice there, if the sides differ in it by a gap that their noise can close."""
-        if (rows := self._at(position)) is None:
+        if (rows := self._at(position, sequence)) is None:
             return None
         [choice] = _choices(np.array([position]), *rows)
         if choice.ref is None or choice.test is None or choice.ref == choice.test:

@@ -15,7 +15,7 @@ from tensortui.core.dtypes import Array, is_integer
 from tensortui.core.records import replace
 from tensortui.core.source import Block, Source, joined
 from tensortui.core.tensor import Rounding, Tensor
-from tensortui.core.views import reshape, select, squeezed
+from tensortui.core.views import repeat, reshape, select, squeezed
 from tensortui.run.counts import fits
 from tensortui.run.logits import named_logits
 
@@ -202,6 +202,18 @@ def as_cache(series: Series, like: Series) -> Series:
         for tensor, span in series.pieces
     ]
     return Series(series.name, states, Holds.CACHE, like.row, axis)
+
+
+def for_each_sequence(series: Series, like: Series, batch: int) -> Series:
+    """What the sequences of a batch share, such as rotary angles, one run may hold only once."""
+    once = series.axis and series.row == (1, *like.row[1:]) and like.row[0] == batch > 1
+    if not once or Holds.NO_TOKENS in (series.holds, like.holds):
+        return series
+    repeated = [
+        Piece(reshape(repeat(reshape(t, (1, t.size)), batch), like.shape(len(span))), span)
+        for t, span in series.pieces
+    ]
+    return replace(series, pieces=repeated, row=like.row) if series.axis == like.axis else series
 
 
 def _last_rows(name: str, pieces: Sequence[Piece]) -> Series:

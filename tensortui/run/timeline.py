@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import accumulate, islice, pairwise, product
+from math import prod
 from typing import NamedTuple
 
 import numpy as np
@@ -77,13 +78,19 @@ class Timelines(NamedTuple):
     ref: Timeline
     test: Timeline
     fork: int | None  # the first position at which they were fed different tokens
+    forked: tuple[int, ...] = (0,)  # the sequences of a batch in which they were
 
 
 def line_up(steps: Sequence[list[Step]], counts: Sequence[Counts]) -> Timelines:
     """The reference's and the test's. Reads the embeddings, unless both recorded their ids."""
     spans = [_spans(own) for own in counts]
-    sides, fork = _timelines(steps, spans, (0, 0)), None
+    sides = _timelines(steps, spans, (0, 0))
     with suppress(ReadError):  # measuring meets the same error, and reports it
+        for at, side in enumerate(sides):
+            if prompt := _unseen_prompt(side, sides[1 - at]):
+                spans[at] = _spans((prompt, *counts[at][1:]))
+                ours, theirs = _timelines(steps, spans, (0, 0))
+                return Timelines(ours, theirs, None)
         if any(again := [_starts_over(side) for side in sides]):
             spans = [
                 list(map(range, own)) if anew else plain
@@ -95,12 +102,33 @@ def line_up(steps: Sequence[list[Step]], counts: Sequence[Counts]) -> Timelines:
             if common:
                 ref, test = ref[spans[0][starts[0]].start :], test[spans[1][starts[1]].start :]
                 sides = _timelines(steps, spans, starts) if any(starts) else sides
-                fork = forks.first_unlike(ref, test) if exact else None
+                if exact and (fork := forks.first_unlike(ref, test)) is not None:
+                    forked = forks.unlike_sequences(ref, test, fork)
+                    return Timelines(sides[0], sides[1], fork, forked)
                 break
             if exact and (ref.ndim == 1 or all(map(_begins_with_embedding, sides))):
-                fork = 0
-                break
-    return Timelines(sides[0], sides[1], fork)
+                return Timelines(sides[0], sides[1], 0)
+    return Timelines(sides[0], sides[1], None)
+
+
+def _unseen_prompt(side: Timeline, other: Timeline) -> int:
+    """The length of a prompt that no shape shows, as when only each step's logits were dumped.
+
+    The first row then has its like among the other run's. 0 if that is the first there too.
+    """
+    own = [one for one in side.series.values() if one.holds is Holds.TOKENS]
+    few = 0 < len(own) <= _FIRST and not any(forks.named_embedding(one.name) for one in own)
+    if not few or side.ids is not None or not 1 < len(side.steps) == side.length < other.length:
+        return 0
+    last = max(reversed(own), key=lambda one: prod(one.row))
+    likes = (one for one in reversed(other.series.values()) if one.holds is Holds.TOKENS)
+    like = next((one for one in likes if squeezed(one.row) == squeezed(last.row)), None)
+    if like is None or any(one.axis == len(one.row) - 1 for one in (last, like)):
+        return 0
+    row = forks.directions(last.at(last.positions[:1]), last.axis)
+    apart = np.linalg.norm(forks.directions(like.at(like.positions), like.axis) - row, axis=-1)
+    nearest = like.positions[np.nan_to_num(apart, nan=np.inf).max(1).argmin()]
+    return int(nearest - last.positions[0] + 1) if nearest > last.positions[0] else 0
 
 
 def _begins_with_embedding(side: Timeline) -> bool:
@@ -135,18 +163,33 @@ def _fed(ref: Timeline, test: Timeline) -> Iterator[tuple[Array, Array, bool]]:
 
 def _best_starts(sides: list[Timeline], ref: Array, test: Array) -> tuple[tuple[int, int], int]:
     """The steps from which both runs are fed alike the longest. What precedes them is a warm-up."""
-    ours, theirs = (
-        {step: span.start for step, span in enumerate(side.spans[: _WARM_UPS + 1]) if span.start}
-        for side in sides
-    )
+    ours, theirs = map(_restarts, sides)
+
+    def possible(a: int, b: int) -> bool:
+        # Where both begin alike, a fork soon after does not make that beginning a warm-up.
+        # Nor does a token that one side repeats or skips, after which both go on decoding.
+        prompts = len(sides[0].spans[a]) > 1 or len(sides[1].spans[b]) > 1
+        return not (a and b) or (ours[a] != theirs[b] and (prompts or a == b))
+
     lengths = {
         (a, b): forks.common_start(ref[ours.get(a, 0) :], test[theirs.get(b, 0) :])
         for a, b in product([0, *ours], [0, *theirs])
-        # Where both begin alike, a fork soon after does not make that beginning a warm-up.
-        if not (a and b) or ours[a] != theirs[b]
+        if possible(a, b)
     }
     best = max(lengths, key=lengths.__getitem__)
     return best, lengths[best]
+
+
+def _restarts(side: Timeline) -> dict[int, int]:
+    """The steps that may follow a warm-up, and their first positions.
+
+    These are the first few, and the first prompt after decode steps if most of the run is to come.
+    """
+    sizes = list(map(len, side.spans))
+    prompts = (at for at in range(1, len(sizes)) if sizes[at] > sizes[at - 1] == 1)
+    later = [at for at in islice(prompts, 1) if 2 * side.spans[at].start <= side.length]
+    steps = [*range(len(sizes))[: _WARM_UPS + 1], *later]
+    return {step: side.spans[step].start for step in steps if side.spans[step].start}
 
 
 def _timelines(

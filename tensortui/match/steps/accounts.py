@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
+from itertools import islice
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from tensortui.core.settings import Settings
 from tensortui.core.text import counted
 from tensortui.match.outputs import holds_nan
 from tensortui.match.plan import Leftovers, Plan
+from tensortui.match.steps.one_pass import logits_pair
 from tensortui.run.generation import Generation
 from tensortui.run.logits import named_logits
 from tensortui.run.series import Holds, Series
@@ -62,7 +64,8 @@ def accounted(
         {name: left[name] for name in dump if name in left}
         for dump, left in zip(dumps, left_out, strict=True)
     )
-    problems = (Problem(test.label, why) for why in _problems(generation, timelines, settings))
+    whys = [*_problems(generation, timelines, settings), *islice(_gaps(plan, timelines), 1)]
+    problems = (Problem(test.label, why) for why in whys)
     return replace(
         plan.within(ref, test),
         leftovers=(ours, theirs),
@@ -152,7 +155,7 @@ def _stray_nan(
 
 
 def _problems(generation: Generation, timelines: Timelines, settings: Settings) -> Iterator[str]:
-    (ref, test, fork), unit = timelines, generation.unit
+    (ref, test, fork, _), unit = timelines, generation.unit
     if fork is not None and not (generation.near_tie or generation.shows_fork):
         yield f"was fed another token at position {fork:,}, where no pair has a row"
     if test.broke_off and not ref.broke_off:
@@ -169,6 +172,26 @@ def _problems(generation: Generation, timelines: Timelines, settings: Settings) 
             yield f"{name} was not compared: its shape does not follow the tokens of each step"
 
 
+def _gaps(plan: Plan, timelines: Timelines) -> Iterator[str]:
+    """A tensor that a decode step has is due in all later ones. So are a prompt's logits."""
+    assert plan.generation
+    end, unit = timelines.fork or plan.generation.length, plan.generation.unit
+    steps = [span.start for span in timelines.test.spans if len(span) == 1 and span.start < end]
+    logits = logits_pair(plan.pairs, of_tokens=True)
+    for pair in plan.pairs:
+        if not (pair.tokens and pair.tokens.series):
+            continue
+        ours, theirs = (one.positions for one in pair.tokens.series)
+        had = theirs if pair is logits else np.intersect1d(theirs, steps)
+        due = [at for at in steps if at >= had[0]] if len(had) else []
+        # A tensor that comes and goes in the reference too, as an expert's does, is never due.
+        if len(lacking := np.setdiff1d(due, theirs)) and np.isin(due, ours).all():
+            yield (
+                f"it lacks {pair.test.name} at {unit} {lacking[0]:,}, though an earlier step has"
+                " it. If that is meant, use --exclude"
+            )
+
+
 def _notes(
     plan: Plan, timelines: Timelines, series: list[dict[str, Series]], settings: Settings
 ) -> Iterator[str]:
@@ -176,7 +199,8 @@ def _notes(
     for number, (run, side, own) in enumerate(zip(plan.runs, sides, series, strict=True)):
         label = run.dump.label
         if side.warm_up:
-            yield f"{label}: {counted(len(side.warm_up), 'step')} left out as a warm-up"
+            steps = counted(len(side.warm_up), "step")
+            yield f"{label}: {steps} left out as a warm-up, since the other run was not fed that"
         if len(side.spans) > 1 and not side.spans[-1].start:
             yield f"{label}: each step is fed all tokens, and only its new rows are compared"
         if any(own[pair.names[number]].holds is Holds.CACHE for pair in plan.pairs):

@@ -56,7 +56,8 @@ def _leftovers(first: Plan, pairs: list[Pair], side: int, dump: Dump) -> Leftove
     # Steps that one side lacks come after the last pair, and may show that it stopped early.
     last = max((dump[name].step or 0 for name in paired), default=0)
     trailing = [name for name in reasons if (dump[name].step or 0) > last]
-    return replace(left, reasons=reasons, trailing=trailing or left.trailing)
+    outputs = [*left.outputs, *trailing[-1:]]
+    return replace(left, reasons=reasons, outputs=outputs, trailing=trailing or left.trailing)
 
 
 def _numbered(dump: Dump, steps: list[Step]) -> Dump:

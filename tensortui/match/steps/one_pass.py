@@ -1,13 +1,15 @@
 """The logits among the pairs, and the tokens of two runs that are one pass each."""
 
 from collections.abc import Sequence
+from math import prod
 
 import numpy as np
 
 from tensortui.core.boxes import whole
 from tensortui.core.dtypes import is_integer
 from tensortui.core.records import replace
-from tensortui.core.views import reshape, select, squeezed
+from tensortui.core.tensor import Tensor
+from tensortui.core.views import reshape, select, squeezed, transpose
 from tensortui.match.layouts import plain_layouts
 from tensortui.match.pair import Pair
 from tensortui.match.plan import Plan
@@ -36,18 +38,31 @@ def logits_pair(pairs: Sequence[Pair], of_tokens: bool) -> Pair | None:
 
 def logits_of(pair: Pair, end: int) -> Logits | None:
     """Up to a position. One side may have padded its vocabulary."""
-    if pair.tokens is None or pair.tokens.axis == pair.ref.ndim - 1:
+    if pair.tokens is None or pair.tokens.axis == pair.ref.ndim - 1 or not pair.ref.size:
         return None
-    axis, positions, _ = pair.tokens
+    axis, positions, series = pair.tokens
     rows, test = pair.ref.shape[:-1], pair.test
-    if test.size != pair.ref.size and squeezed(test.shape[:-1]) != squeezed(rows):
+    if series and test.ndim == len(series[1].row):
+        test = _tokens_first(test, series[1].axis)
+    elif test.size == pair.ref.size or squeezed(test.shape[:-1]) == squeezed(rows):
+        test = _tokens_first(reshape(test, (*rows, test.size // prod(rows))), axis)
+    else:
         return None
-    test = reshape(test, (*rows, test.size * pair.ref.shape[-1] // pair.ref.size))
-    box = [*whole(rows), range(min(pair.ref.shape[-1], test.shape[-1]))]
-    box[axis] = range(np.count_nonzero(positions < end))
-    ours, theirs = (select(side, tuple(box)) for side in (pair.ref, test))
-    usable = ours.size and len(box[-1]) > 1 and ours.source.complete and theirs.source.complete
-    return Logits(ours, theirs, axis, positions[box[axis]]) if usable else None
+    ref = _tokens_first(pair.ref, axis)
+    test = reshape(test, ref.shape) if test.size == ref.size else test
+    if test.shape[:2] != ref.shape[:2]:
+        return None
+    count, width = int((positions < end).sum()), min(ref.shape[2], test.shape[2])
+    ours, theirs = (select(side, whole((count, ref.shape[1], width))) for side in (ref, test))
+    usable = ours.size and width > 1 and ours.source.complete and theirs.source.complete
+    return Logits(ours, theirs, positions[:count]) if usable else None
+
+
+def _tokens_first(tensor: Tensor, axis: int) -> Tensor:
+    """With three axes: the tokens, the sequences, and the last of the others."""
+    moved = transpose(tensor, (axis, *(at for at in range(tensor.ndim) if at != axis)))
+    count, *others = moved.shape
+    return reshape(moved, (count, prod(others[:-1]), prod(others[-1:])))
 
 
 def with_tokens(plan: Plan, fed: list[tuple[int, ...]]) -> Plan:

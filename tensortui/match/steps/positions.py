@@ -23,7 +23,7 @@ from tensortui.match.steps.one_pass import logits_of, logits_pair
 from tensortui.run import forks
 from tensortui.run.generation import Generation, TokenAxis
 from tensortui.run.logits import Choice
-from tensortui.run.series import Holds, Series, as_cache
+from tensortui.run.series import Holds, Series, as_cache, for_each_sequence
 from tensortui.run.timeline import Timeline, Timelines
 
 _TOKENS = 4  # on which the pairs are found
@@ -75,6 +75,8 @@ def _dump(dump: Dump, tensors: dict[str, Tensor]) -> Dump:
 def _comparable(side: Timeline, other: Timeline, end: int) -> dict[str, Series]:
     likes = other.series
     found = {n: as_cache(one, likes[n]) if n in likes else one for n, one in side.series.items()}
+    batch = next((s.row[0] for s in side.series.values() if s.axis and s.row[0] > 1), 1)
+    found |= {n: for_each_sequence(found[n], likes[n], batch) for n in found if n in likes}
     return found | _same_steps(side, other, end)
 
 
@@ -134,12 +136,14 @@ def _in_full(pair: Pair, series: list[dict[str, Series]], end: int) -> Pair | No
 
 
 def _near_tie(generation: Generation, fork: int) -> Choice | None:
-    """Only if each side was then fed its own choice, as far as the ids are known."""
+    """In every sequence that forks, and only if each side was then fed its own choice."""
     assert generation.timelines
+    logits, forked = generation.logits, generation.timelines.forked
     try:
-        tie = generation.logits.near_tie(fork - 1) if generation.logits else None
+        ties = [logits.near_tie(fork - 1, sequence) if logits else None for sequence in forked]
     except ReadError:  # measuring meets the same error, and reports it
         return None
+    tie = ties[0] if all(ties) else None
     fed = generation.timelines.ref.ids, generation.timelines.test.ids
     chosen = (tie.ref, tie.test) if tie else ()
     return (
