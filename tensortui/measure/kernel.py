@@ -10,7 +10,7 @@ from tensortui.core.dtypes import Array, DType, Floats, Mask
 from tensortui.core.source import InFile, Source
 from tensortui.measure import numpy_kernel
 from tensortui.measure.sums import OverRows, Totals
-from tensortui.native import KERNEL
+from tensortui.native import BUILDS, KERNEL
 
 if KERNEL != "numpy":
     from tensortui.native import _extension
@@ -37,8 +37,8 @@ def add_block(
     ref = np.ascontiguousarray(ref, None if ref_type else np.float32)
     test = np.ascontiguousarray(test, None if test_type else np.float32)
     flags = b"" if known is None else np.ascontiguousarray(known)
-    sides, portable = (ref, ref_type, test, test_type), KERNEL == "portable"
-    fields = _extension.add_block(*sides, flags, ref.size, start, row_length, rows, portable)
+    sides, build = (ref, ref_type, test, test_type), BUILDS.index(KERNEL)
+    fields = _extension.add_block(*sides, flags, ref.size, start, row_length, rows, build)
     assert fields
     return Totals._make(fields)
 
@@ -56,7 +56,7 @@ def add_files(
 ) -> Totals | None:
     """As `add_block`. None if a file cannot be read as it was listed; that spoils `rows`."""
     fields = _extension.add_block(
-        *ref, *test, b"", len(span), span.start, row_length, rows, KERNEL == "portable"
+        *ref, *test, b"", len(span), span.start, row_length, rows, BUILDS.index(KERNEL)
     )
     return Totals._make(fields) if fields else None
 
@@ -71,7 +71,7 @@ def over_rows(rows: Floats, magnitude: float) -> tuple[OverRows, Floats]:
 
 def sum_pairs(jobs: list[Job], rows: Floats, scale: Floats) -> list[Any]:
     """For each job None, or the fields of what `add_files` and `over_rows` give."""
-    return _extension.sum_pairs(tuple(jobs), rows, scale, KERNEL == "portable")
+    return _extension.sum_pairs(tuple(jobs), rows, scale, BUILDS.index(KERNEL))
 
 
 @cache

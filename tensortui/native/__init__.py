@@ -3,15 +3,14 @@
 import os
 
 
-def _chosen() -> str:
-    wanted = os.environ.get("TENSORTUI_KERNEL")
-    if wanted == "numpy":
-        return wanted
+def _builds() -> tuple[str, ...]:
     try:
         from tensortui.native import _extension
     except ImportError:
-        return "numpy"
-    return wanted if wanted == "portable" else _extension.FASTEST
+        return ()
+    return ("portable", "avx2", "avx512")[: _extension.BUILDS]
 
 
-KERNEL = _chosen()  # `avx2`, `portable` or `numpy`
+BUILDS = _builds()  # of the C kernel that this processor runs, the slowest first
+_kernels, _wanted = ("numpy", *BUILDS), os.environ.get("TENSORTUI_KERNEL", "")
+KERNEL = _wanted if _wanted in _kernels else _kernels[-1]

@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 from tensortui.core.source import InFile
 
-FASTEST: str  # the build of the pass that this processor gets: `avx2` or `portable`
+BUILDS: int  # how many of the builds `portable`, `avx2` and `avx512` this processor runs
 
 def add_block(
     ref: NDArray[Any] | InFile,
@@ -17,7 +17,7 @@ def add_block(
     start: int,
     row_length: int,
     rows: NDArray[Any],
-    portable: bool,
+    build: int,
     /,
 ) -> tuple[Any, ...] | None:
     """The fields of `Totals`, or None if a file cannot be read as it was listed.
@@ -32,7 +32,7 @@ def sum_pairs(
     jobs: tuple[tuple[InFile, int, InFile, int, int, int], ...],
     rows: NDArray[Any],
     scale: NDArray[Any],
-    portable: bool,
+    build: int,
     /,
 ) -> list[tuple[tuple[Any, ...], tuple[Any, ...]] | None]:
     """Both of the above for whole pairs, whose rows follow each other in `rows` and `scale`.

@@ -2,7 +2,7 @@
 
 #include "kernel.h"
 
-#ifdef HAS_AVX2_BUILD
+#ifdef HAS_X86_BUILDS
 #include <immintrin.h>
 
 #define PASS pass_avx2

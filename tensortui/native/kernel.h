@@ -4,7 +4,7 @@
 #include <stdint.h>
 
 #if defined(__x86_64__)
-#define HAS_AVX2_BUILD
+#define HAS_X86_BUILDS
 #endif
 
 enum type { F32, F16, BF16, F64 };
@@ -60,7 +60,7 @@ typedef struct {
 typedef Totals Pass(Side *ref, Side *test, const uint8_t *known, int64_t start, int64_t row_length,
                     Row *rows);
 
-Pass pass_portable, pass_avx2;
+Pass pass_portable, pass_avx2, pass_avx512;
 
 /* Copy an 8x8 square of 4-byte items, turned. The pitches are in bytes. */
 typedef void Turn(const char *in, int64_t in_pitch, char *out, int64_t out_pitch);

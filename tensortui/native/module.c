@@ -9,16 +9,24 @@
 
 #include "kernel.h"
 
-#ifdef HAS_AVX2_BUILD
+#ifdef HAS_X86_BUILDS
 #include <cpuid.h>
 #endif
 
-static Pass *fastest = pass_portable;
+static Pass *passes[3] = {pass_portable}; /* those that this processor runs, the slowest first */
+static int builds = 1;
 static Turn *turn;
 
 static PyObject *misfit(void) {
     PyErr_SetString(PyExc_ValueError, "the blocks and the rows do not fit each other");
     return NULL;
+}
+
+static int parse_build(PyObject *number, Pass **pass) {
+    long build = PyLong_AsLong(number);
+    if (build >= 0 && build < builds) return *pass = passes[build], 1;
+    PyErr_SetString(PyExc_ValueError, "this processor does not run that build");
+    return 0;
 }
 
 /* An `InFile`. The path is borrowed from it; one that is not UTF-8 is left to Python. */
@@ -71,10 +79,11 @@ static PyObject *over_rows_tuple(OverRows all) {
 static PyObject *add_block(PyObject *module, PyObject *args) {
     PyObject *ref, *test, *result = NULL;
     Py_buffer buffers[2] = {{0}}, known, rows;
-    int ref_type, test_type, portable;
+    int ref_type, test_type;
+    Pass *pass;
     long long count, start, row_length;
-    if (!PyArg_ParseTuple(args, "OiOiy*LLLw*p", &ref, &ref_type, &test, &test_type, &known, &count,
-                          &start, &row_length, &rows, &portable))
+    if (!PyArg_ParseTuple(args, "OiOiy*LLLw*O&", &ref, &ref_type, &test, &test_type, &known, &count,
+                          &start, &row_length, &rows, parse_build, &pass))
         return NULL;
 
     Side sides[2];
@@ -89,7 +98,7 @@ static PyObject *add_block(PyObject *module, PyObject *args) {
         Totals totals;
         bool whole;
         Py_BEGIN_ALLOW_THREADS
-        whole = run_pass(portable ? pass_portable : fastest, sides, windows,
+        whole = run_pass(pass, sides, windows,
                          known.len ? known.buf : NULL, start, row_length, rows.buf, &totals);
         Py_END_ALLOW_THREADS
         result = whole ? totals_tuple(totals) : Py_NewRef(Py_None);
@@ -162,8 +171,9 @@ static PyObject *results_of(Job *jobs, Py_ssize_t count) {
 static PyObject *sum_pairs(PyObject *module, PyObject *args) {
     PyObject *tuples, *results = NULL;
     Py_buffer rows, scale;
-    int portable;
-    if (!PyArg_ParseTuple(args, "O!w*w*p", &PyTuple_Type, &tuples, &rows, &scale, &portable))
+    Pass *pass;
+    if (!PyArg_ParseTuple(args, "O!w*w*O&", &PyTuple_Type, &tuples, &rows, &scale, parse_build,
+                          &pass))
         return NULL;
 
     Py_ssize_t count = PyTuple_Size(tuples), parsed = 0;
@@ -179,7 +189,7 @@ static PyObject *sum_pairs(PyObject *module, PyObject *args) {
         misfit();
     } else if (parsed == count) {
         Py_BEGIN_ALLOW_THREADS
-        run_jobs(portable ? pass_portable : fastest, jobs, count, windows, rows.buf, scale.buf);
+        run_jobs(pass, jobs, count, windows, rows.buf, scale.buf);
         Py_END_ALLOW_THREADS
         results = results_of(jobs, count);
     }
@@ -291,12 +301,15 @@ static PyObject *copy_transposed(PyObject *module, PyObject *args) {
     return PyBool_FromLong(suits);
 }
 
-static void choose_pass(void) {
-#ifdef HAS_AVX2_BUILD
+static void find_builds(void) {
+#ifdef HAS_X86_BUILDS
     unsigned a, b, features, d; /* older clangs do not know F16C by name */
     if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
         __get_cpuid(1, &a, &b, &features, &d) && features & bit_F16C)
-        fastest = pass_avx2, turn = turn_avx2;
+        passes[builds++] = pass_avx2, turn = turn_avx2;
+    if (turn && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
+        __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl"))
+        passes[builds++] = pass_avx512;
 #endif
 }
 
@@ -313,9 +326,8 @@ static PyMethodDef functions[] = {
 static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "_extension", NULL, 0, functions};
 
 PyMODINIT_FUNC PyInit__extension(void) {
-    choose_pass();
+    find_builds();
     PyObject *module = PyModule_Create(&definition);
-    const char *name = fastest == pass_portable ? "portable" : "avx2";
-    if (module && PyModule_AddStringConstant(module, "FASTEST", name) < 0) Py_CLEAR(module);
+    if (module && PyModule_AddIntConstant(module, "BUILDS", builds) < 0) Py_CLEAR(module);
     return module;
 }

@@ -21,12 +21,12 @@ from tensortui.core.views import transpose
 from tensortui.measure import kernel, numpy_kernel, stream, sums
 from tensortui.measure.blocks import paired_blocks
 from tensortui.measure.metrics import measure
-from tensortui.native import KERNEL
+from tensortui.native import BUILDS, KERNEL
 from tensortui.storage.files import LocalFile
 from tests.helpers import ROOT, SAMPLE_DUMPS, noisy, normal, opened, write_run
 
 needs_c = pytest.mark.skipif(KERNEL == "numpy", reason="the C kernel is not in use")
-builds = pytest.mark.parametrize("build", sorted({KERNEL, "portable"} - {"numpy"}))
+builds = pytest.mark.parametrize("build", BUILDS)
 TYPES = st.sampled_from(["f32", "f32", "f64", "f16", "bf16", "i8", "u16", "bool", "f8e5m2"])
 SPECIAL = [np.nan, np.inf, -np.inf, 0.0, -0.0, 1e38, -3.4e38, 1e-45, 1e-39, 6e-8, 2.0**23 - 0.5]
 WITHOUT_EXTENSION = "sys.modules['tensortui.native._extension'] = None"
