@@ -36,10 +36,22 @@ class Mismatches(NamedTuple):
 
     total: int
     along: list[Array]  # for each axis, the count in each of its bins
+    compared: list[Array] | None  # likewise, unless every element was
 
 
 def bin_size(extent: int) -> int:
     return max(1, -(-extent // _MOST_BINS))
+
+
+def _no_counts(shape: Shape) -> list[Array]:
+    return [np.zeros(-(-extent // bin_size(extent)), np.int64) for extent in shape]
+
+
+def _add_to_bins(along: list[Array], mask: Mask, box: Box, shape: Shape) -> None:
+    for axis, indices in enumerate(box):
+        counts = mask.sum(tuple(other for other in range(len(box)) if other != axis))
+        bins = np.arange(indices.start, indices.stop) // bin_size(shape[axis])
+        np.add.at(along[axis], bins, counts)
 
 
 class Search:
@@ -85,16 +97,25 @@ class Search:
 
     def locate(self, progress: Progress = SILENT) -> Mismatches:
         shape, total = self.ref.shape, 0
-        along = [np.zeros(-(-extent // bin_size(extent)), np.int64) for extent in shape]
+        along = _no_counts(shape)
         for box in split(whole(shape), self._limit, self.may_mismatch):
             progress.advance(box_size(box))
             mask = self._mismatches(box).reshape(tuple(map(len, box)))
             total += self._counts[box]
-            for axis, indices in enumerate(box if self._counts[box] else ()):
-                counts = mask.sum(tuple(other for other in range(len(box)) if other != axis))
-                bins = np.arange(indices.start, indices.stop) // bin_size(shape[axis])
-                np.add.at(along[axis], bins, counts)
-        return Mismatches(total, along)
+            if self._counts[box]:
+                _add_to_bins(along, mask, box, shape)
+        partial = total and self.threshold.metrics.compared < self.ref.size
+        return Mismatches(total, along, self._compared(progress) if partial else None)
+
+    def _compared(self, progress: Progress) -> list[Array]:
+        sources, along = (self.ref.source, self.test.source), _no_counts(self.ref.shape)
+        for box in split(
+            whole(self.ref.shape), self._limit, lambda box: all(s.may_know(box) for s in sources)
+        ):
+            progress.advance(box_size(box))
+            known = self.ref.read(box).known_mask() & self.test.read(box).known_mask()
+            _add_to_bins(along, known, box, self.ref.shape)
+        return along
 
     def clearest(self, progress: Progress = SILENT) -> Index | None:
         """A mismatch to show first: a NaN, else the worst of the worst row. It reads little."""

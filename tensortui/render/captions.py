@@ -57,10 +57,21 @@ def verdict_sentence(judged: Judged, finding: Finding | None) -> Spans:
         explicit = judged.threshold and not judged.threshold.level
         noise = f"and noise explains up to {percent(judged.tolerated)}"
         bound = "within the tolerance" if explicit else noise
-        text = f"close: the error is {percent(judged.error)}, {bound}"
+        inputs = " on the test's own inputs" if judged.entry.point else ""
+        text = f"close{inputs}: the error is {percent(judged.error)}, {bound}"
     else:
         text = judged.reason or judged.verdict.value
-    return styled(f"{mark} {text}", style)
+    return styled(f"{mark} {text}", style) + (_limits(judged) if judged.agrees else [])
+
+
+def _limits(judged: Judged) -> Spans:
+    """What an agreement does not cover."""
+    fill = judged.metrics.fill if judged.metrics else None
+    limits = [
+        summary.coverage(judged) if judged.metrics else "",
+        "" if fill is None else f"values under {summary.brief(fill)} count as a mask's fill",
+    ]
+    return [span for limit in limits if limit for span in styled(f"; {limit}", DOUBT)]
 
 
 def type_text(tensor: Tensor) -> str:

@@ -10,7 +10,7 @@ from tensortui.render.summary import brief
 
 
 def difference_cells(numbers: NumberFormat, records: Array, relative: bool) -> list[Cell]:
-    known = (records["ref_known"] & records["test_known"] & ~records["masked"]).tolist()
+    known = (~records["left_out"]).tolist()
     pairs = zip(_differences(records).tolist(), widen(records["ref"]).tolist(), strict=True)
     texts = [numbers.relative(*pair) if relative else numbers.difference(pair[0]) for pair in pairs]
     return [

@@ -16,7 +16,7 @@ GRADES = 1, 2, 8  # times the threshold. An element's grade counts those that it
 
 
 def elements(sides: dict[str, Tensor], threshold: Threshold | None = None) -> Tensor:
-    """Of one side or more. The fields are `SIDE`, `SIDE_known`, `grade` and `masked`."""
+    """Of one side or more. Fields: `SIDE`, `SIDE_known`, `grade`, `masked` and `left_out`."""
     return Tensor("", "", next(iter(sides.values())).shape, _Records(sides, threshold))
 
 
@@ -32,14 +32,16 @@ class _Records(Source):
         self.sides = sides
         self.threshold = threshold
         values = [(side, tensor.source.dtype) for side, tensor in sides.items()]
-        flags = [(f"{side}_known", bool) for side in sides]
-        self.dtype = np.dtype([*values, *flags, ("grade", np.int8), ("masked", bool)], align=True)
+        flags = [(name, bool) for name in (*(f"{s}_known" for s in sides), "masked", "left_out")]
+        self.dtype = np.dtype([*values, *flags, ("grade", np.int8)], align=True)
 
     def read(self, box: Box) -> Block:
         records = np.zeros(box_shape(box), self.dtype)
         blocks = {side: tensor.read(box) for side, tensor in self.sides.items()}
         for side, block in blocks.items():
             records[side], records[f"{side}_known"] = block.values, block.known_mask()
+            if side != "baseline":  # what one side lacks is not compared
+                records["left_out"] |= ~block.known_mask()
             if self.sides[side].masked and self.sides[side].source.complete:  # its values are there
                 records["masked"] |= ~block.known_mask()
                 records[f"{side}_known"] = True

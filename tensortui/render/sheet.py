@@ -101,12 +101,12 @@ class Sheet:
 
     def value_cells(self, records: Array, side: str, marked: bool = True) -> list[Cell]:
         texts, known = self.numbers.texts(records[side]), records[f"{side}_known"].tolist()
-        grades, masked = (records["grade"] * marked).tolist(), records["masked"].tolist()
+        grades, left_out = (records["grade"] * marked).tolist(), records["left_out"].tolist()
         return [
             Cell(text, QUIET if dim else style_of(text, grade), grade > 0)
             if there
             else Cell(UNKNOWN, QUIET)
-            for text, there, grade, dim in zip(texts, known, grades, masked, strict=True)
+            for text, there, grade, dim in zip(texts, known, grades, left_out, strict=True)
         ]
 
     def spans(self, cells: list[Cell], positions: range, highlight: Highlight) -> Spans:

@@ -19,7 +19,7 @@ _LABEL = len("axis 10 ")
 
 class Strip(NamedTuple):
     label: str
-    heights: Floats  # of each bin
+    heights: Floats  # of each bin; NaN where nothing was compared
     ends: tuple[int, int]  # the first and the last index
     cursor: int  # its bin
     cursor_index: int
@@ -35,6 +35,8 @@ def mismatch_strips(
         if extent > 1:
             step, at = bin_size(extent), cursor[axis]
             sizes = np.minimum(step, extent - step * np.arange(len(counts)))
+            if found.compared:
+                sizes = np.where(found.compared[axis], found.compared[axis], np.nan)
             label, ticks = f"axis {axis}", [0, extent - 1, at]
             if tokens and tokens.axis == axis:
                 label, ticks = "token", tokens.positions[ticks].tolist()
@@ -46,7 +48,8 @@ def most_telling(strips: list[Strip]) -> Strip:
     """The one whose mismatches are most confined; of equals, the longest."""
 
     def spread(strip: Strip) -> tuple[float, int]:
-        shares = strip.heights / (strip.heights.sum() or 1)
+        known = strip.heights[~np.isnan(strip.heights)]
+        shares = known / (known.sum() or 1)
         return round(float(1 / (shares @ shares or 1) / len(shares)), 1), -len(shares)
 
     return min(strips, key=spread)
@@ -84,14 +87,16 @@ def _bars(strip: Strip, width: int, rows: int) -> tuple[list[Spans], int]:
     count = max(1, min(bins, width))
     wide = max(1, min(_WIDEST, width // count))
     edges = np.arange(count + 1) * bins // count
-    heights = np.add.reduceat(strip.heights, edges[:-1]) / np.diff(edges)
+    known = np.add.reduceat(~np.isnan(strip.heights), edges[:-1], dtype=int)
+    heights = np.add.reduceat(np.nan_to_num(strip.heights), edges[:-1]) / np.maximum(known, 1)
     eighths = np.ceil(heights / (heights.max() or 1) * (8 * rows - 1)).astype(int).tolist()
     styles = [strip.styles[at] if strip.styles else BAD for at in edges[:-1]]
     lines = []
     for row in reversed(range(rows)):
         cells = []
-        for height, style in zip(eighths, styles, strict=True):
-            glyph = _EIGHTHS[max(0, min(8, height - 8 * row))] if height or row else "·"
+        for height, style, any_known in zip(eighths, styles, known, strict=True):
+            nothing = "·" if any_known else "?"
+            glyph = _EIGHTHS[max(0, min(8, height - 8 * row))] if height or row else nothing
             bar = glyph * wide if wide < 3 else glyph * (wide - 1) + " "
             cells.append((bar, style if height else QUIET))
         runs = groupby(cells, lambda cell: cell[1])

@@ -75,6 +75,11 @@ def lone_fault(entry: TreeEntry, outcome: Outcome | None) -> str | None:
     return outcome.missing.get(Divergence(names.get("ref"), names.get("test")))
 
 
+def is_fault(entry: TreeEntry, outcome: Outcome | None) -> bool:
+    judged = judged_of(entry, outcome)
+    return judged.role is Role.ORIGIN if judged else bool(lone_fault(entry, outcome))
+
+
 @lru_cache(maxsize=2)
 def visible_rows(
     outline: Outline, kept: TreeFilter, folds: frozenset[tuple[ItemKey, bool]], all_open: bool
@@ -121,10 +126,8 @@ class RowPainter:
         else:
             judged = judged_of(item, self.outcome)
             mark = _mark(item, judged, self.outcome is not None)
-            style = (
-                mark.style if judged and judged.role is Role.ORIGIN else QUIET * (not item.sides)
-            )
-            if lone_fault(item, self.outcome):
+            style = QUIET * (not item.sides)
+            if is_fault(item, self.outcome):
                 mark, style = Span("✗", WORST), WORST
             if judged and not self.by_files:
                 right = self._error(judged)

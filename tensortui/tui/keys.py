@@ -109,6 +109,7 @@ SECTIONS = {
     ],
     "Tensors": [
         _one("f", "First divergence", pure(tree.first_divergence)),
+        _steps(".", ",", "Next|Previous fault", tree.next_fault),
         _steps("]", "[", "Next|Previous tensor", tree.next_tensor),
         _steps("J", "K", "Next|Previous layer", tree.next_layer),
         _steps(")", "(", "Next|Previous token", tokens.next_token),
@@ -202,7 +203,7 @@ _IN_THE_HELP: dict[str, Action] = {
 }
 IN_A_PICTURE: dict[str, Action] = {
     **_IN_THE_HELP,
-    **{key: ACTIONS[key] for key in [*"EmaHoL][JK)(fnNw!=g+-pucRtVbr/d:", "ctrl+p"]},
+    **{key: ACTIONS[key] for key in [*"EmaHoL][JK)(.,fnNw!=g+-pucRtVbr/d:", "ctrl+p"]},
     "tab": pure(pictures.other_overview),
     "z": pure(pictures.zoomed, True),
     "Z": pure(pictures.zoomed, False),

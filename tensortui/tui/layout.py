@@ -42,18 +42,20 @@ class ScreenLayout(NamedTuple):
 def lay_out(
     state: State, size: tuple[int, int], top: int, tree: int, sides: int, has_diff: bool
 ) -> ScreenLayout:
-    """`tree` is the width that the tree would like, and `sides` how many there are to show."""
+    """`tree` is the width that the tree would like, or 0, and `sides` how many there are."""
     width, height = size
     status = 2 if height >= _ROOMY and not state.picture else 1
     top = top if height >= _LOW else 1
     body = max(0, height - top - status)
     shown = _shown_panes(state, width, height, has_diff)
+    if not tree and state.focus is not Pane.TREE:
+        shown -= {Pane.TREE}
     most = width * (42 if state.by_files else 32 if width > 130 else 26) // 100
     left = (
         width if shown == {Pane.TREE} else min(max(tree, 22), max(most, 26)) * (Pane.TREE in shown)
     )
     right = width - left
-    wide = right >= (_TWO_SIDES if left else _TWO_SIDES_ZOOMED)
+    wide = right >= (_TWO_SIDES_ZOOMED if state.zoomed else _TWO_SIDES)
     across = 2 if sides == 2 and wide and Pane.VALUES in shown else 1
     has_sidebar = sides == 2 and wide
     both = {Pane.VALUES, Pane.DIFF} <= shown

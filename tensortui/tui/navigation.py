@@ -65,6 +65,9 @@ def followed(scene: Scene) -> State:
 def started_at(scene: Scene, start: Start) -> State:
     """Raises UsageError."""
     outline, state = scene.snapshot.trees.by_layers, scene.state
+    if scene.has_one_tensor:
+        state = replace(state, focus=Pane.VALUES)
+    scene = replace(scene, state=state)
     if start.tensor is not None:
         find = scene.outline.find
         if (entry := find(("ref", start.tensor)) or find(("test", start.tensor))) is None:

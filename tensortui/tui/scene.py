@@ -95,7 +95,7 @@ class Scene:
     def layout(self) -> ScreenLayout:
         beside = BESIDE_A_PAIR + _BAR * (self.size[0] > _BAR_FROM)
         beside = BESIDE_A_FILE if self.state.by_files or not self.comparing else beside
-        tree = self.outline.name_width + beside + BORDER
+        tree = 0 if self.has_one_tensor else self.outline.name_width + beside + BORDER
         sides = len(self.subject.sides) if self.subject else 1
         # A pass has no short form: what it assumed or left out must show.
         headline = "" if self.snapshot.first else self.snapshot.headline
@@ -109,6 +109,12 @@ class Scene:
         return (self.layout.panes[Pane.VALUES].width + gutter) // 2
 
     # The tree
+
+    @property
+    def has_one_tensor(self) -> bool:
+        """Or one pair, and nothing else: the numbers get the tree's room, until `F` asks for it."""
+        as_opened = self.snapshot.complete and self.state.by_files != self.comparing
+        return as_opened and len(self.snapshot.trees.by_layers.entries) == 1
 
     @property
     def tree_filter(self) -> TreeFilter:
@@ -255,13 +261,17 @@ class Scene:
     def number_format(self) -> NumberFormat:
         assert self.subject
         subject, metrics, state = self.subject, self.subject.metrics, self.state
-        largest = metrics.totals.magnitude if metrics and metrics.whole_numbers else None
+        # Against a side that is all NaN, nothing is known of the other's numbers.
+        whole = metrics and metrics.whole_numbers and metrics.finite
+        largest = metrics.totals.magnitude if metrics and whole else None
         if len(subject.sides) == 1:
             largest = whole_up_to(self.statistics(subject.side).value)
         digits, before_point = USUAL_DIGITS, 2
         if subject.search and metrics and metrics.row_scale.size:
             typical, threshold = float(np.median(metrics.row_scale)), subject.search.threshold
             level = max(threshold.level, threshold.rtol, threshold.atol / (typical or 1))
+            if subject.judged and subject.judged.differs:  # a gross error needs few digits
+                level = max(level, metrics.error / 100)
             digits, before_point = telling_digits(typical, level), telling_places(typical)
         dtypes = [tensor.source.dtype for tensor in subject.sides.values()]
         digits = state.digits or digits

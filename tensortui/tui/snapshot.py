@@ -16,11 +16,9 @@ from tensortui.render.outline import (
     paired_items,
     remark_items,
 )
-from tensortui.render.spans import shortened
 from tensortui.run.nodes import Run
 
 _LONGEST_NAME = 8
-_LONGEST_PATH = 24
 
 
 @dataclass(eq=False)
@@ -126,9 +124,18 @@ def _headline(outcome: Outcome, unpaired_faults: list[str]) -> str:
     if unpaired_faults:
         return f"{unpaired_faults[0]} differed, and you unpaired it"
     if outcome.problems:
-        path, message = outcome.problems[0]
-        return f"incomplete: {shortened(path, _LONGEST_PATH)}: {message.rstrip('.')}; {answer}"
+        problem = _briefly(outcome.problems[0], outcome)
+        return f"incomplete: {problem}" + f"; {answer}" * any(j.agrees for j in outcome.judged)
     return answer
+
+
+def _briefly(problem: Problem, outcome: Outcome) -> str:
+    """Each side's path is cut to its last part, which leaves the line to the cause."""
+    inside = f"{problem.path}/" in problem.message
+    text = (problem.message if inside else f"{problem.path}: {problem.message}").rstrip(".")
+    for label in outcome.ref.label, outcome.test.label:
+        text = text.replace(label, os.path.basename(label.rstrip("/")) or label)
+    return text
 
 
 def with_outcome(snapshot: Snapshot, outcome: Outcome, unpaired_faults: list[str]) -> Snapshot:

@@ -177,16 +177,16 @@ def run_of(errors):
 def test_the_overview():
     outcome = run_of([0, 1e-3, 1, np.nan])
     lines = draw_overview(
-        survey(outcome, {j: n for n, j in enumerate(outcome.judged)}, 23), outcome.first, 13
+        survey(outcome, {j: n for n, j in enumerate(outcome.judged)}, 23, ""), outcome.first, 13
     )
     assert [plain(line).rstrip() for line in lines[1:-2]] == [
         "      │              ✗",
-        "  1e0 ┤          ✗",
-        " 1e-1 ┤",
-        " 1e-2 ┤░░░░░░░░",
+        " 100% ┤          ✗",
+        "  10% ┤",
+        "   1% ┤░░░░░░░░",
         "      │░░░░░░░░░░░░",
-        " 1e-3 ┤░░░░░░●░░░░░",
-        " 1e-4 ┤░░░░░░░░░░░░",
+        " 0.1% ┤░░░░░░●░░░░░",
+        "0.01% ┤░░░░░░░░░░░░",
         "    0 ┤░░=░░░░░░░░░",
         "      └──────────▲─────",
         "         L0  L1  L2  L3",
@@ -197,7 +197,7 @@ def test_the_overview():
 @pytest.mark.parametrize(("width", "height"), SIZES)
 def test_the_overview_of_a_long_run_keeps_its_one_bad_pair(width, height):
     outcome = run_of([1e-6] * 200 + [1] + [1e-6] * 99)
-    run = survey(outcome, dict.fromkeys(outcome.judged), width)
+    run = survey(outcome, dict.fromkeys(outcome.judged), width, "")
     lines = list(map(plain, draw_overview(run, None, height)))
     (point,) = (line.index("✗") for line in lines if "✗" in line and "fault" not in line)
     assert [line.index("▲") for line in lines if "└" in line] == [point]

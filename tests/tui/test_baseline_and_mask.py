@@ -22,7 +22,9 @@ async def test_the_baseline_is_a_third_side(tmp_path):
         assert "baseline − ref" in user.text() and "good/x.bin" in user.text("values")
         assert f"baseline {good[5, 7]!s}  Δ" in user.text("status")
         assert str(test[5, 7]) not in user.text("status")
-        await user.press("B")
+        await user.press("m")
+        assert "of the baseline" in user.text()
+        await user.press("q", "B")
         assert "port − ref" in user.text()
 
 

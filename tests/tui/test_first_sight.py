@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from tensortui.core.errors import UsageError
+from tensortui.render.spans import QUIET
 from tensortui.tui.commands.cursor import parse_shape
 from tensortui.tui.commands.seeking import value_test
 from tests.helpers import SAMPLE_DUMPS, noisy, normal, write_run
@@ -237,7 +238,7 @@ async def test_a_run_that_is_incomplete_says_why_first(tmp_path):
     async with exploring(tmp_path / "ref", tmp_path / "test", size=(80, 24)) as user:
         message = user.session.snapshot.outcome.problems[0].message
         answer = " ".join(user.text("answer").split())
-        assert answer.startswith("! incomplete: ") and message[:40] in answer
+        assert answer.startswith("! incomplete: test/order.txt: lists 1 dump that test lacks")
         await user.press("f")
         assert message in user.session.scene.entry.remark
 
@@ -267,3 +268,75 @@ async def test_large_values_show_how_they_differ():
     ref = 2.17e9 + normal(4, 4).astype(np.float64)
     async with exploring(ref, ref * 1.1) as user:
         assert "2.17e9," in user.text("values") and "2.39e9*" in user.text("values")
+
+
+@in_loop
+async def test_a_single_pair_leaves_the_room_to_its_numbers():
+    ref = normal(8, 64)
+    async with exploring(ref, -ref, size=(100, 24)) as user:
+        assert not user.text("tree") and user.text("values").count("strides") == 2
+        await user.answer("g", "0,0")
+        await user.press("escape", "right", "down")
+        assert user.index == (1, 1)
+        await user.press("F")
+        assert "Files" in user.text("tree")
+
+
+@in_loop
+async def test_faults_are_a_key_apart():
+    async with exploring(*layered(), kernel=True) as user:
+        assert "3 faults" in user.text("answer") and ". , fault" in user.text("status")
+        visited = []
+        for key in "...,F.":
+            await user.press(key)
+            visited.append((user.name, user.index))
+        assert visited == [(f"out-{n}", (n, 100 * n)) for n in (2, 3, 1, 3, 3, 1)]
+        assert "fault 1 of 3" in user.text("status")
+
+
+@in_loop
+async def test_a_filter_lands_on_what_differs():
+    async with exploring(*SAMPLES) as user:
+        await user.answer("/", "l_out")
+        assert user.name == "l_out-1"
+
+
+@in_loop
+async def test_a_loosened_threshold_stays_in_sight():
+    async with exploring(*SAMPLES, size=(80, 24)) as user:
+        await user.press("+", "+", "+", "]")
+        assert "mismatch at 8 × the threshold" in user.text("diff")
+
+
+@in_loop
+async def test_the_reference_keeps_its_digits_beside_nothing_but_nan():
+    ref = np.full((4, 4), 0.84697, np.float32)
+    async with exploring(ref, ref * np.nan) as user:
+        assert user.text("values").count("0.847") >= 16
+
+
+@in_loop
+async def test_a_gross_error_takes_few_digits():
+    ref = np.full((4, 4), 0.123456, np.float32)
+    async with exploring(ref, 2 * ref, precision="f32", kernel=True) as user:
+        assert "0.1235," in user.text("values")
+
+
+@in_loop
+async def test_what_a_print_leaves_out_does_not_look_right(tmp_path):
+    ref = normal(8, 200)
+    (tmp_path / "ref.log").write_text(f"x: {ref!r}\n")
+    async with exploring(tmp_path / "ref.log", {"x": 2 * ref}) as user:
+        assert re.search(r"axis 1 +[▁-█]+\?{20}", user.text("diff"))
+        await user.answer("g", "4,100")
+        assert user.styles(f"{2 * ref[4, 101]:.3f}") == [[QUIET]]
+    async with exploring(tmp_path / "ref.log", {"x": ref}, size=(80, 24)) as user:
+        assert "; 36 of 1,600 compared" in user.text("diff")
+
+
+@in_loop
+async def test_the_overview_has_the_same_reservation_as_the_top_line():
+    async with exploring(*layered(2)) as user:
+        await user.press("U", "o")
+        assert "out-1 differed, and you unpaired it" in user.text()
+        assert "no divergence" not in user.text()

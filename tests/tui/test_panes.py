@@ -77,7 +77,7 @@ async def test_small_terminals_keep_the_answer_and_the_values():
         assert "first: Qcur" in user.text("answer")
         await user.pilot.resize_terminal(100, 14)
         await user.sees("strides")
-        assert "Qcur" in user.text("tree")
+        assert "Qcur" in user.text("values")
 
 
 @in_loop

@@ -58,11 +58,11 @@ async def test_the_overview_is_of_layers_against_tokens():
     async with exploring(*sides(), size=(80, 12)) as user:
         await user.press("o", "home", "k")
         assert re.search(r"layer 0 +\+ +(· +){7}", user.text())
-        assert re.search(r"layer 1 +(· +){5}(✗ +){3}", user.text())
+        assert re.search(r"layer 1 +(· +){5}✗{12}", user.text())
         await user.press(*"l" * 6, "j", "enter")
         assert (user.name, user.index) == ("attn-1", (6, 20))
         await user.press("o", "tab")
-        assert "1e-1" in user.text()
+        assert "10% ┤" in user.text()
 
 
 @in_loop

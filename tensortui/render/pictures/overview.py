@@ -50,7 +50,12 @@ class _LogScale(NamedTuple):
     def labels(self) -> dict[int, str]:
         every = math.ceil((self.high - self.low) / (self.rows - 3))
         decades = range(self.high, self.low - 1, -every)
-        return {**{self.row(10.0**at): f"1e{at}" for at in decades}, self.rows - 1: "0"}
+        return {**{self.row(10.0**at): _decade(at) for at in decades}, self.rows - 1: "0"}
+
+
+def _decade(power: int) -> str:
+    """In percent where the tree is."""
+    return f"{10.0 ** (power + 2):g}%" if -4 <= power <= 1 else f"1e{power}"
 
 
 class Survey(NamedTuple):
@@ -67,7 +72,7 @@ class Survey(NamedTuple):
     legend: Spans
 
 
-def survey(outcome: Outcome, layers: dict[Judged, int | None], width: int) -> Survey:
+def survey(outcome: Outcome, layers: dict[Judged, int | None], width: int, answer: str) -> Survey:
     """Of some of the run's pairs, at least one. `layers` has them in order, each with its layer."""
     room, pairs = max(1, width - _GUTTER), list(layers)
     step = -(-len(pairs) // room)
@@ -77,7 +82,7 @@ def survey(outcome: Outcome, layers: dict[Judged, int | None], width: int) -> Su
     marks = ("─" * (wide // 2) + "▲" if judged is outcome.first else "" for judged in worst)
     base = "".join(mark.ljust(wide, "─") for mark in marks)
     ticks = ((at // step * wide + wide // 2, label) for at, label in _depths([*layers.values()]))
-    words = ink.ruler(ticks, room), _headline(outcome), _legend(pairs, "▲" in base, width)
+    words = ink.ruler(ticks, room), _headline(outcome, answer), _legend(pairs, "▲" in base, width)
     return Survey(pairs, step, wide, worst, _decades(pairs), base, *words)
 
 
@@ -121,9 +126,9 @@ def _depths(layers: list[int | None]) -> Iterator[tuple[int, str]]:
     return ((at, f"L{now}") for at, (now, was) in enumerate(starts) if now not in (None, was))
 
 
-def _headline(outcome: Outcome) -> Spans:
+def _headline(outcome: Outcome, answer: str) -> Spans:
     if outcome.finished:
-        return styled(f"{summary.answer(outcome)}   {summary.tally(outcome)}", STRONG)
+        return styled(f"{answer}   {summary.tally(outcome)}", STRONG)
     return styled(f"so far {len(outcome.judged):,} of {summary.tally(outcome)}", STRONG)
 
 

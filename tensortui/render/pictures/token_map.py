@@ -23,7 +23,7 @@ from tensortui.render.spans import (
 # From the best to the worst: a cell shows the worst of its pairs and tokens.
 _GLYPHS = " ·░▒▓█✗"
 _ERRORS = 0.01, 0.1, 0.5  # from which the shades are darker
-_STYLES = {**dict.fromkeys("░▒▓█", INHERITED), "✗": WORST}
+_STYLES = {**dict.fromkeys("░▒▓█", INHERITED), "✗": f"{WORST} reverse"}
 _WIDEST = 4  # characters for one token
 MARGIN = 4  # lines that are not rows
 
@@ -88,8 +88,8 @@ def draw_token_map(
     starts = range(0, count * found.step, found.step)
     lines = [styled(" " * gutter + ink.index_ruler(starts, found.wide, width - gutter), QUIET)]
     for row, glyphs in zip(found.rows, found.cells, strict=True):
-        # A shade fills its cell, and a sign stands at its start, under the ruler's number.
-        cells = [g * found.wide if g in "░▒▓█" else g.ljust(found.wide) for g in glyphs]
+        # What is wrong fills its cell. A dot stands at the start, under the ruler's number.
+        cells = [g * found.wide if g in _STYLES else g.ljust(found.wide) for g in glyphs]
         at = min(position // found.step, count - 1) if cursor in row.pairs else count
         before, after = (
             ink.painted("".join(c), QUIET, _STYLES) for c in (cells[:at], cells[at + 1 :])
@@ -102,5 +102,5 @@ def draw_token_map(
         label = styled(shortened(row.label, gutter - 1), ACCENT if here else QUIET)
         lines.append([*fitted(label, gutter), *before, *here, *after])
     shades = zip("░▒▓█", ["inherited", *(f">{error:.0%}" for error in _ERRORS)], strict=True)
-    entries = [("·", QUIET, "agrees"), ("✗", WORST, "fault")]
+    entries = [("·", QUIET, "agrees"), ("✗", _STYLES["✗"], "fault")]
     return [*lines, ink.legend([*entries, *((g, INHERITED, text) for g, text in shades)], width)]

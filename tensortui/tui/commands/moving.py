@@ -40,7 +40,10 @@ def enter(scene: Scene) -> State:
 
 def next_pane(scene: Scene, step: int) -> State:
     panes = list(Pane) if scene.comparing else [Pane.TREE, Pane.VALUES]
-    return replace(scene.state, focus=panes[(panes.index(scene.state.focus) + step) % len(panes)])
+    focus = scene.state.focus
+    if scene.has_one_tensor and focus is not Pane.TREE:
+        panes.remove(Pane.TREE)
+    return replace(scene.state, focus=panes[(panes.index(focus) + step) % len(panes)])
 
 
 def clicked(scene: Scene, x: int, y: int, tree_top: int) -> State:
@@ -75,7 +78,7 @@ def back(scene: Scene) -> State:
         return replace(state, filter="", only_differing=False, folds=frozenset(), group=None)
     if viewport.is_sliced:
         return state.placed(viewport.sliced(None))
-    return replace(state, focus=Pane.TREE)
+    return state if scene.has_one_tensor else replace(state, focus=Pane.TREE)
 
 
 def zoom(scene: Scene) -> State:

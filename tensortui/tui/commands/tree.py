@@ -6,6 +6,7 @@ from tensortui.core.errors import UsageError
 from tensortui.core.ops import input_names
 from tensortui.render.geometry import clamped
 from tensortui.render.outline import Group, TreeEntry
+from tensortui.render.tree_rows import TreeFilter, is_fault
 from tensortui.tui.navigation import selecting
 from tensortui.tui.prompt import Prompt
 from tensortui.tui.scene import Scene
@@ -53,6 +54,21 @@ def first_divergence(scene: Scene) -> State:
     if problem := next((e for e in scene.outline.entries if e.key[0] == "problems"), None):
         return _revealing(scene, problem)
     return scene.state.saying(snapshot.headline or "there is no other side to compare with")
+
+
+def next_fault(scene: Scene, step: int) -> State:
+    """In the order of the run, and round."""
+    if scene.state.by_files:
+        scene = replace(scene, state=by_files(scene))
+    entries, outcome = scene.outline.entries, scene.snapshot.outcome
+    faults = [entry for entry in entries if is_fault(entry, outcome)]
+    if not (faults and scene.entry):
+        return scene.state.saying("no fault is known")
+    at = entries.index(scene.entry)
+    around = [*entries[at + 1 :], *entries[:at]][::step]
+    found = next((entry for entry in around if is_fault(entry, outcome)), scene.entry)
+    state = replace(_revealing(scene, found), to_mismatch=True, token=None)
+    return state.saying(f"fault {faults.index(found) + 1:,} of {len(faults):,}")
 
 
 def _revealing(scene: Scene, entry: TreeEntry) -> State:
@@ -118,7 +134,9 @@ def _on_a_match(scene: Scene) -> State:
     tree_filter = scene.tree_filter
     if scene.entry is None or tree_filter.keeps(scene.entry):
         return scene.state
-    found = next(filter(tree_filter.keeps, scene.outline.entries), None)
+    kept, outcome = list(filter(tree_filter.keeps, scene.outline.entries)), scene.snapshot.outcome
+    differing = filter(TreeFilter(differing_in=outcome).keeps, kept)
+    found = next(differing, kept[0] if kept else None)
     return selecting(scene, found) if found else scene.state.refusing("no tensor is left to show")
 
 

@@ -106,15 +106,17 @@ def _facts(outcome: Outcome) -> list[Spans]:
     """They walk every pair, so they are made once."""
     faults, settings = len(outcome.origins) + len(outcome.missing), outcome.settings
     agreeing = sum(judged.agrees for judged in outcome.judged)
+    agree = f"{agreeing:,} agree{'s' * (agreeing == 1)}"
     after = outcome.differing - len(outcome.origins)
     explicit = settings.tolerance_for()
     precision = labelled("precision", settings.precision)
     facts = [
+        styled(counted(faults, "fault"), WORST) if faults else [],
+        styled("replayed", ACCENT) if outcome.ref.replay else [],
         labelled("rtol, atol", "{:g}, {:g}".format(*explicit)) if explicit else [],
         precision if not explicit and settings.precision != "auto" else [],
-        styled(counted(faults, "fault"), WORST) if faults else [],
         styled(f"{after:,} after {'it' if faults == 1 else 'them'}", INHERITED) if after else [],
-        styled(f"{agreeing:,} agree", GOOD) if agreeing and outcome.first_divergence else [],
+        styled(agree, GOOD) if agreeing and outcome.first_divergence else [],
         labelled("noise up to", percent(outcome.noise)) if outcome.first and outcome.noise else [],
     ]
     return [fact for fact in facts if fact]
@@ -164,23 +166,25 @@ def _element(scene: Scene) -> list[Spans]:
 
 def _hints(scene: Scene, start: Spans, width: int) -> Spans:
     subject, values, entry = scene.subject, scene.has_values, scene.entry
+    outcome = scene.snapshot.outcome
     hints = {
         "Esc": scene.tree_filter and "clear",
         "n": scene.mismatches and scene.mismatches.total and "next",
-        "] [": "tensor",
+        ". ,": outcome and len(outcome.origins) + len(outcome.missing) > 1 and "fault",
+        "] [": not scene.has_one_tensor and "tensor",
         "J K": entry and entry.layer is not None and "layer",
         ") (": subject and subject.tokens and "token",
         "L": scene.generation and scene.generation.logits and "top tokens",
         "B": subject and subject.baseline and "baseline",
-        "Tab": "pane",
+        "Tab": (scene.comparing or not scene.has_one_tensor) and "pane",
         "c": subject and subject.finding and subject.finding.corrected and "correct",
         "m": values and "map",
         "v": values and "select",
         "e": values and "export",
         "s": values and "slice",
-        "f": scene.snapshot.first and "first",
-        "/": "filter",
-        "o": scene.comparing and "overview",
+        "f": scene.snapshot.first and not scene.has_one_tensor and "first",
+        "/": not scene.has_one_tensor and "filter",
+        "o": scene.comparing and not scene.has_one_tensor and "overview",
         "w": values and ("worst" if subject and len(subject.sides) == 2 else "largest"),
         "i": subject and subject.tensor.op and "input",
         "g": values and "go to",

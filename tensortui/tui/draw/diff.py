@@ -36,6 +36,7 @@ from tensortui.tui.state import Pane
 from tensortui.tui.subject import Subject
 
 _TALLEST_CHART = 3
+_BY_SIZE = "jump", "earlier_tokens"  # rules that say no more than the tree and the headline do
 
 
 def diff_pane(scene: Scene) -> Framed:
@@ -43,12 +44,7 @@ def diff_pane(scene: Scene) -> Framed:
     title = styled(" Diff ", TAB if scene.state.focus is Pane.DIFF else STRONG)
     if subject is None:
         return Framed([], title)
-    sentence, judged = wrapped(diff_sentence(scene, subject), width - 1), subject.judged
-    if subject.findings.value == [] and judged and judged.role is Role.ORIGIN and scene.notes:
-        guess = scene.notes[0]
-        sentence += wrapped(styled(guess), width - 1)
-        if len(sentence) > SENTENCE and judged.rule == "jump":  # the tree has the error already
-            sentence = wrapped(styled(f"✗ {guess}", WORST), width - 1)
+    sentence = _prose(scene, subject, width - 1)
     more = [Span("E", ACCENT), Span(" explains", QUIET)]
     if subject.described_only and scene.layout.sides == 1:  # the side that has no pane
         for side in subject.sides.keys() - {subject.side}:
@@ -72,6 +68,24 @@ def diff_pane(scene: Scene) -> Framed:
         found = _mismatch_strips(scene)
         lines += [strips.one_line(strips.most_telling(found), width - 1) if found else [], *body]
     return Framed(lines, title, more, *_legend(scene, subject, width))
+
+
+def _prose(scene: Scene, subject: Subject, width: int) -> list[Spans]:
+    """What is wrong, and then its likely cause. The cause must not be what is cut off."""
+    lines, judged = wrapped(diff_sentence(scene, subject), width), subject.judged
+    if not (judged and judged.role is Role.ORIGIN and subject.search):
+        return lines
+    if subject.corrected or subject.as_baseline or (findings := subject.findings.value) is None:
+        return lines
+    causes = [found.message for found in findings[1:] if found.kind == "weight"]
+    if not (causes := causes if findings else scene.notes):
+        return lines
+    cause = wrapped(styled(causes[0]), width)
+    if len(lines) + len(cause) <= SENTENCE:
+        return lines + cause
+    if not findings and judged.rule in _BY_SIZE:
+        return wrapped(styled(f"✗ {causes[0]}", WORST), width)
+    return at_most(lines, 1) + cause if findings else lines + cause
 
 
 def diff_sentence(scene: Scene, subject: Subject) -> Spans:
@@ -115,6 +129,8 @@ def _legend(scene: Scene, subject: Subject, width: int) -> tuple[Spans, Spans]:
     grades = [
         styled(f">{times}×", style) for times, style in zip(GRADES, GRADE_STYLES[1:], strict=True)
     ]
+    if looseness := scene.state.looseness:  # it lasts from tensor to tensor, so it always shows
+        mark += styled(f" at {2.0**looseness:g} × the threshold", DOUBT)
     rule = joined([mark, styled(str(threshold), QUIET)])
     if width_of(rule) > width - 2:
         return mark, []

@@ -1,4 +1,4 @@
-"""A picture in viewport of the panes. Like them it draws the scene, so it follows every key."""
+"""A picture in place of the panes. Like them it draws the scene, so it follows every key."""
 
 from collections.abc import Callable
 from typing import TypeVar
@@ -61,6 +61,8 @@ def _title(scene: Scene) -> Spans:
             parts.append(styled(f"{scene.snapshot.names[subject.side]} alone", DOUBT))
         elif subject.corrected:
             parts.append(styled("with the finding undone", DOUBT))
+        elif subject.as_baseline:
+            parts.append(styled("of the baseline", DOUBT))
     return joined(parts)
 
 
@@ -121,7 +123,7 @@ def _overview(scene: Scene) -> list[Spans]:
     return _once_measured(
         scene,
         question,
-        lambda _: survey(outcome, overview_layers(scene), width),
+        lambda _: survey(outcome, overview_layers(scene), width, scene.snapshot.headline),
         lambda run: draw_overview(run, cursor, height),
     )
 
