@@ -21,6 +21,7 @@ from tensortui.storage.files import File
 
 MAX_TENSORS = 200_000  # in one file
 UNREAD_PRINT = "a print cannot be read"
+EMPTY_CELLS = "its empty cells are unknown"
 # Stored types that NumPy lacks.
 COMPLEX32 = np.dtype([("real", "<f2"), ("imag", "<f2")])
 FP4_PAIR = np.dtype([("fp4", "u1")])  # shapes and strides count values, not pairs

@@ -31,7 +31,9 @@ _ERRORS = (OSError, KeyError, ValueError, TypeError, RuntimeError, OverflowError
 
 
 def read(file: File, name: str, head: bytes) -> Contents | None:
-    if not head.startswith(_MAGIC):
+    # MATLAB, for one, puts 512 bytes of its own first.
+    is_late = file.path.endswith((".h5", ".hdf5", ".mat")) and file.read(512, 8) == _MAGIC
+    if not (head.startswith(_MAGIC) or is_late):
         return None
     try:
         import h5py  # noqa: F401
@@ -66,7 +68,9 @@ def _datasets(group: Any, prefix: str, seen: set[Any]) -> Iterator[tuple[str, An
         raise FormatError(f"its groups are nested over {_MAX_DEPTH} deep")
     seen.add(group.id)
     for key in group if _keeps_order(group) else sorted(group, key=lambda k: natural_key(str(k))):
-        if not isinstance(group.get(key, getlink=True), h5py.HardLink):
+        if not isinstance(link := group.get(key, getlink=True), h5py.HardLink):
+            if not isinstance(link, h5py.SoftLink):  # whose target is listed under its own name
+                yield f"{prefix}{key}", None
             continue
         if len(seen) > MAX_TENSORS:
             raise FormatError(f"it holds more than {MAX_TENSORS:,} objects")
@@ -78,13 +82,18 @@ def _datasets(group: Any, prefix: str, seen: set[Any]) -> Iterator[tuple[str, An
 
 
 def _tensor(file: File, dataset: Any) -> Contents:
+    """`dataset` is None for a link to another file."""
+    import h5py
+
+    if dataset is None or dataset.is_virtual or dataset.external:
+        raise FormatError("its values are in other files, which are not read")
     dtype = dataset.dtype
     if dtype.kind == "V" and dtype.itemsize == 2 and dataset.attrs.get("dtype") == "bfloat16":
         dtype = numpy_dtype("bf16")  # as Keras saves it
-    elif dtype.kind not in "fiubc" or dataset.shape is None:
+    elif h5py.check_string_dtype(dtype) or h5py.check_ref_dtype(dtype) or dataset.shape is None:
         return Contents(Kind.TENSOR, notes=["holds no numbers, so it is skipped"])
-    if dataset.is_virtual or dataset.external:
-        raise FormatError("its values are in other files, which are not read")
+    elif dtype.kind not in "fiubc":
+        raise FormatError(f"elements of type {str(dtype)[:100]} are not plain numbers")
     shape, start = checked_shape(dataset.shape), dataset.id.get_offset()
     # HDF5 also has floats of any width and bias, which only its library can convert.
     if start is not None and dataset.id.get_type() == _plain_type(dtype):

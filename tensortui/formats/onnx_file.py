@@ -11,6 +11,7 @@ import numpy as np
 from tensortui.core.arrays import from_array
 from tensortui.core.boxes import checked_shape
 from tensortui.core.errors import FormatError, UsageError, missing_extra
+from tensortui.core.text import counted
 from tensortui.formats.checkpoints import as_weights
 from tensortui.formats.contents import (
     Contents,
@@ -47,14 +48,28 @@ def read(file: File, name: str, head: bytes) -> Contents | None:
             return None
         raise FormatError("is truncated or damaged, or no ONNX file") from None
     if is_model:
-        weights = message.graph.initializer
-        return as_weights(container((_name(w), partial(_tensor, file, w)) for w in weights))
+        return _weights(file, message.graph)
     if not message.data_type:  # a graph, a model or a sequence
         return None
     contents = _tensor(file, message)
     name = posixpath.join(posixpath.dirname(name), _name(message)) if message.name else name
     contents.tensors = [replace(tensor, name=name) for tensor in contents.tensors]
     return contents
+
+
+def _weights(file: File, graph: Any) -> Contents:
+    graphs = [graph]
+    for each in graphs:  # grows by the branches of an If and the body of a Loop
+        graphs += [a.g for node in each.node for a in node.attribute if a.HasField("g")]
+    weights = (weight for each in graphs for weight in each.initializer)
+    contents = container((_name(w), partial(_tensor, file, w)) for w in weights)
+    if sparse := sum(len(each.sparse_initializer) for each in graphs):
+        contents.problems.append(f"{counted(sparse, 'sparse initialiser')} cannot be read")
+    if constants := sum(node.op_type == "Constant" for each in graphs for node in each.node):
+        contents.notes.append(
+            f"only initialisers are read, not {counted(constants, 'Constant node')}"
+        )
+    return as_weights(contents)
 
 
 def _name(proto: Any) -> str:

@@ -14,7 +14,7 @@ from tensortui.core.boxes import row_major_strides
 from tensortui.core.dtypes import dtype_name
 from tensortui.core.strided import Strided
 from tensortui.core.tensor import Rounding, Tensor
-from tensortui.formats.contents import Contents, Kind, NoTensors
+from tensortui.formats.contents import EMPTY_CELLS, Contents, Kind, NoTensors
 from tensortui.formats.logs.literals import REAL, Literals, Parsed
 from tensortui.formats.table_labels import SNIFFED_LINES, Row, without_labels
 from tensortui.storage.files import File
@@ -25,7 +25,6 @@ _WORDS = {"true": "1", "false": "0", "∞": "inf", "-∞": "-inf"}
 _GROUPED = re.compile(r"-?[1-9]\d{0,2}([.,]\d{3})+")
 # Comments, but not a spreadsheet's errors such as `#DIV/0!`.
 _IGNORED = re.compile(r'\s*+($|"?#(?![A-Z/0]+[!?]|N/A)|"?sep=|```)')
-_EMPTY_NOTE = "its empty cells are unknown; if pandas wrote them for NaN, save with na_rep='nan'"
 
 
 def read(file: File, name: str, head: bytes) -> Contents | None:
@@ -111,7 +110,7 @@ def _table(file: File, name: str, rows: Iterator[Row]) -> Contents | None:
         if not known[keep].all() and len(values) == len(lengths) * width:
             keep = np.arange(len(values)).reshape(-1, width)
     values, known = values[keep].ravel(), known[keep].ravel()
-    notes += [] if known.all() else [_EMPTY_NOTE]
+    notes += [] if known.all() else [EMPTY_CELLS]
     shape = (keep.size,) if 1 in keep.shape else keep.shape
     floats = values.dtype.kind == "f"
     tensor = Tensor(

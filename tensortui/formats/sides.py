@@ -7,9 +7,10 @@ from dataclasses import replace
 import numpy as np
 
 from tensortui.core.dtypes import DType, named_dtype, numpy_dtype
-from tensortui.core.dump import Dump
+from tensortui.core.dump import Dump, Problem
 from tensortui.core.settings import Settings, coarsest, name_matches
 from tensortui.core.tensor import Tensor
+from tensortui.formats.contents import EMPTY_CELLS
 from tensortui.formats.headerless import Unproven, bare_values
 from tensortui.formats.stray_text import with_wanted_text
 from tensortui.formats.weight_names import gguf_names
@@ -29,10 +30,20 @@ def reconciled(ref: Dump, test: Dump, settings: Settings) -> tuple[Dump, Dump, S
         from tensortui.formats.unsized import with_shapes  # slow to import
 
         ref, test = with_shapes(ref, test), with_shapes(test, ref)
+        ref, test = _with_doubtful_cells(ref, test), _with_doubtful_cells(test, ref)
     settings = replace(settings, pairs=_without_stray_spaces(settings.pairs, ref, test))
     rules = gguf_names(ref, test) or {new: name for name, new in gguf_names(test, ref).items()}
     unruled = {name: new for name, new in rules.items() if name not in settings.pairs}
     return ref, test, replace(settings, pairs={**settings.pairs, **unruled})
+
+
+def _with_doubtful_cells(dump: Dump, other: Dump) -> Dump:
+    """Our export leaves a cell empty where a log has a gap, and pandas where there is a NaN."""
+    if not all(t.source.complete or EMPTY_CELLS in t.notes for t in other.values()):
+        return dump
+    cause = "has empty cells, which may be NaN; from pandas, save with na_rep='nan'"
+    found = (Problem(t.path, cause) for t in dump.values() if EMPTY_CELLS in t.notes)
+    return replace(dump, problems=(*dump.problems, *found))
 
 
 def _as_replayed(ref: Dump, settings: Settings) -> Settings:

@@ -77,3 +77,31 @@ def test_without_the_extra(tmp_path, monkeypatch, name, data, module, extra):
     monkeypatch.setitem(sys.modules, module, None)
     (tmp_path / name).write_bytes(data)
     assert f"pip install '.[{extra}]'" in opened(tmp_path / name).problems[0].message
+
+
+def test_no_weight_of_a_model_is_lost_in_silence(tmp_path):
+    onnx = pytest.importorskip("onnx")
+    make, tensor = onnx.helper, onnx.numpy_helper.from_array
+    branch = make.make_graph([], "branch", [], [], [tensor(normal(3), "inner")])
+    nodes = [
+        make.make_node("If", ["c"], ["y"], then_branch=branch),
+        make.make_node("Constant", [], ["k"], value=tensor(normal(2))),
+    ]
+    sparse = make.make_sparse_tensor(tensor(normal(2), "s"), tensor(np.arange(2)), [9])
+    graph = make.make_graph(nodes, "g", [], [], sparse_initializer=[sparse])
+    onnx.save(make.make_model(graph), tmp_path / "m.onnx")
+    dump = opened(tmp_path / "m.onnx")
+    np.testing.assert_array_equal(dump["inner"], normal(3))
+    assert "1 sparse initialiser" in dump.problems[0].message
+    assert "1 Constant node" in dump.notes[0]
+
+
+def test_hdf5_after_a_user_block_and_with_values_out_of_reach(tmp_path):
+    h5py = pytest.importorskip("h5py")
+    with h5py.File(tmp_path / "run.mat", "w", userblock_size=512) as file:
+        file["x"], file["prompt"] = normal(3, 4), "text"
+        file["fields"] = np.zeros(3, [("a", "f4"), ("b", "f4")])
+        file["link"] = h5py.ExternalLink("other.h5", "/x")
+    dump = opened(tmp_path / "run.mat")
+    np.testing.assert_array_equal(dump["x"], normal(3, 4))
+    assert [problem.message.partition(":")[0] for problem in dump.problems] == ["fields", "link"]

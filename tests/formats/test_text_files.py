@@ -198,3 +198,13 @@ def test_polygraphy_runs_no_code(tmp_path):
     (path := tmp_path / "out.json").write_text(polygraphy({"trt": [outputs]}))
     np.testing.assert_array_equal(opened(path)["t"], opened(saved)["single"])
     assert "never loaded" in opened(path).problems[0].message
+
+
+def test_an_empty_cell_may_hide_a_nan(tmp_path, capsys):
+    np.save(ref := tmp_path / "ref.npy", np.array([[1.5, 2.5], [3.5, 4.5]]))
+    (test := tmp_path / "test.csv").write_text("1.5,2.5\n,4.5\n")
+    assert main(["compare", str(ref), str(test)]) == 2
+    assert "may be NaN" in capsys.readouterr().err
+    (log := tmp_path / "a.log").write_text("[Debug] x: [3, 3] first4:" + " 1.500000" * 4 + "\n")
+    assert main(["export", str(log), "-o", str(test), "--force"]) == 0
+    assert main(["compare", str(log), str(test)]) == 0

@@ -19,8 +19,9 @@ VALUE = rb"(?:0x[0-9A-Fa-f]{1,16}+|%b(?: *+[-+] *+%bj)?+|[Tt]rue|[Ff]alse|np\.\w
     REAL,
 )
 _DOTS = rb"(?:\.\.\.|\xe2\x80\xa6)"
+_CLOSER = rb"(?:; (?:b?f|[iu])\d\d?+(?:, [\w:]{1,30}+)?+)?+\]"  # candle's `Tensor[1.5, 2.5; f32]`
 _TOKEN = re.compile(
-    rb"[ \t,]*+(?:(\[)|(\])|(%b)|((?:%b(?=[\s,\]]|\Z)[ \t,]*+)++)|\Z)" % (_DOTS, VALUE)
+    rb"[ \t,]*+(?:(\[)|(%b)|(%b)|((?:%b(?=[\s,;\]]|\Z)[ \t,]*+)++)|\Z)" % (_CLOSER, _DOTS, VALUE)
 )
 _LINE = re.compile(rb"(?:[][ \t,]++|%b|%b(?=[\s,\]]|\Z))*+" % (_DOTS, VALUE))
 _IMAGINARY = re.compile(rb"(?<![eE])([-+]) *+(%b)j" % UNSIGNED)

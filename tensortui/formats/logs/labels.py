@@ -37,7 +37,7 @@ _SUFFIX = re.compile(
     re.MULTILINE,
 )
 _WRAPPER = re.compile(
-    rb"(?:<tf\.Tensor:[^\n]*?numpy=\s*+)?(?:(?<![\w.])[\w.]*?(?:[Tt]ensor|[Aa]rray)\(%b"
+    rb"(?:<tf\.(?:Tensor:|Variable)[^\n]*?numpy=\s*+)?(?:(?<![\w.])[\w.]*?(?:[Tt]ensor|[Aa]rray)\(%b"
     rb"|(?:%%\d+ = |%%cst\w* = )?(?:[\w.]*constant\S* )?dense<\s*+)?\Z" % ARGUMENTS
 )
 _LONGEST_NAME = 200
@@ -113,5 +113,5 @@ def _facts(line: bytes) -> Label:
 
 def _dtype(word: bytes) -> str | None:
     name = decoded(word).lower().removeprefix("s")
-    dtype = named_dtype("bool" if name == "i1" else name)
+    dtype = named_dtype({"i1": "bool", "index": "i64"}.get(name, name))
     return None if dtype is None else dtype_name(dtype)

@@ -23,10 +23,7 @@ from tensortui.formats.logs.brackets import (
     fits,
     shortened,
 )
-from tensortui.formats.logs.labels import (
-    Label,
-    label_before,
-)
+from tensortui.formats.logs.labels import Label, label_before
 from tensortui.formats.logs.literals import Parsed
 from tensortui.formats.logs.numbers import FLOAT
 from tensortui.formats.logs.reader import CUT_NOTE, Log, Place
@@ -49,10 +46,15 @@ class Print:
         self.place, self.before, self.starts_line = place, before, starts_line
         self.wrapped = wrapped
         self.is_code = bool(_CODE.search(before[-20:]))  # as a warning quotes it
+        self.is_constant = before.rstrip().endswith(b"dense<")  # of MLIR
         self.nest = Nest()
         self.lines, self.foreign = 1, 0
         self.suffix, self.after = Label(), b""
         self.blob: bytes | None = None  # MLIR's values as one string of hex digits
+
+    @property
+    def has_many_floats(self) -> bool:
+        return self.nest.literals.count >= 4 and self.nest.literals.array().dtype.kind == "f"
 
     def proof(self) -> Proof:
         nest, count = self.nest, self.nest.literals.count
@@ -63,12 +65,14 @@ class Print:
             return Proof.SURE if is_tensor else Proof.WEAK
         if count and nest.rank > 1 and self.lines > 1:
             return Proof.SURE
-        if not count or _TRAINING.search(line):
+        if not count:
             return Proof.NONE
-        floats = nest.literals.array().dtype.kind == "f"
+        values = nest.literals.array()
+        floats = values.dtype.kind == "f"
         elided = nest.closed and not all(axis.whole for axis in nest.printed_axes())
-        is_long = (floats and count >= 4) or (elided and count >= 6)
-        if self.after.lstrip(b" \t")[:1] not in b"\r\n" or _READING.search(line):
+        is_long = self.has_many_floats or ((elided or nest.rank > 1) and count >= 6)
+        in_sentence = self.after.lstrip(b" \t")[:1] not in b"\r\n" or _READING.search(line)
+        if in_sentence or _TRAINING.search(line):
             return Proof.WEAK if is_long else Proof.NONE
         if is_long:
             return Proof.SURE
@@ -76,7 +80,9 @@ class Print:
         if any(fits(nest.printed_axes(), shape) for shape in shapes):
             return Proof.SURE
         numpy_style = count > 1 and not nest.has_commas
-        likely = nest.rank > 1 or numpy_style or count > (2 if floats else 4)
+        # A setting has few digits, and a result has many.
+        computed = floats and any(np.isinf(n) or float(f"{n:.4g}") != n for n in values)
+        likely = nest.rank > 1 or numpy_style or computed or count > (2 if floats else 4)
         return Proof.WEAK if likely else Proof.NONE
 
 
@@ -89,11 +95,11 @@ def add_print(log: Log, found: Print) -> None:
     if nest.is_complex:
         axes, shapes = [*axes, Printed(2)], [(*shape, 2) for shape in shapes]
         notes += (COMPLEX_NOTE,)
-    if found.blob or not (nest.rank or len(values)):
+    if not nest.rank and len(values) != 1:
         axes = [Printed(len(values))]
     if nest.closed and len(values) != prod(axis.head + axis.tail for axis in axes):
         raise FormatError(f"{UNREAD_PRINT}: its rows differ in length")
-    shape, source = _placed(Parsed(values), axes, shapes, splat=b"dense<" in found.before[-20:])
+    shape, source = _placed(Parsed(values), axes, shapes, splat=found.is_constant)
     if values.dtype.kind == "b":
         dtype = "bool"
     elif dtype and is_integer(numpy_dtype(dtype)) != is_integer(values.dtype):
@@ -109,11 +115,7 @@ def add_print(log: Log, found: Print) -> None:
 def _values(found: Print, dtype: str | None) -> Array:
     nest, stored = found.nest, numpy_dtype(dtype or "f32")
     if found.blob:
-        try:
-            values = np.frombuffer(bytes.fromhex(found.blob.decode()), stored)
-        except ValueError:
-            raise FormatError("a constant's hex digits do not fit its type") from None
-        return values if is_integer(stored) else widen(values)
+        return _from_hex(found.blob, found.suffix)
     values = nest.literals.array()
     if nest.is_complex:
         if nest.imaginary.count != len(values):
@@ -130,6 +132,21 @@ def _values(found: Print, dtype: str | None) -> Array:
         with np.errstate(invalid="ignore"):
             values[list(nest.bits)] = numbers.astype(values.dtype)
     return values
+
+
+def _from_hex(digits: bytes, label: Label) -> Array:
+    if not (label.dtype and label.shapes):
+        raise FormatError(f"{UNREAD_PRINT}: its hex digits are of an unknown type")
+    stored, size = numpy_dtype(label.dtype), prod(label.shapes[0])
+    try:
+        values = np.frombuffer(bytes.fromhex(digits.decode()), stored)
+    except ValueError:
+        values = np.empty(0, stored)
+    if label.dtype == "bool" and len(values) == -(-size // 8):  # eight to a byte
+        return np.unpackbits(values.view(np.uint8), count=size, bitorder="little").view(bool)
+    if len(values) not in (1, size):
+        raise FormatError(f"{UNREAD_PRINT}: its hex digits do not fit its type")
+    return values if is_integer(stored) else widen(values)
 
 
 def _placed(

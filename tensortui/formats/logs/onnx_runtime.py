@@ -44,12 +44,14 @@ class _Value(Record):
         self.numbers = Numbers()
         self.edge = 0  # as a row shows it
         self.elided = False
+        self.goes_on = False  # after its shape
 
     def feed(self, chunk: Chunk, start: int, end: int) -> None:
         text = chunk.text
         for line in _LINE.finditer(text, start, end):
             prefix = self.prefix.match(text, *line.span())
             at = prefix.end() if prefix else line.start()
+            self.goes_on = self.shape is not None
             if self.shape is None:
                 if shape := _SHAPE.match(text, at):
                     self.shape = integers(shape[1])
@@ -73,9 +75,15 @@ class _Value(Record):
             raise FormatError(f"{self.name} has more values than its shape")
         if count and (last or count == _printed(axes)):  # else any row may be the lost one
             source = reshape(Tensor("", "", grid, Shortened(self.numbers, axes)), shape).source
-        notes = missing(count in (0, _printed(axes)), last)
+        # A dump of shapes alone also ends after one.
+        stops = last and not self.goes_on and _has_values(log)
+        notes = missing(count == _printed(axes) or not (count or stops), last)
         log.add(self.place, self.name, shape, source, _EIGHT_DIGITS, notes=notes)
 
 
 def _printed(axes: list[Ends]) -> int:
     return prod(axis.printed for axis in axes)
+
+
+def _has_values(log: Log) -> bool:
+    return not all(isinstance(tensor.source, NoValues) for tensor in log.tensors)

@@ -6,15 +6,8 @@ import re
 from tensortui.core.boxes import MAX_RANK
 from tensortui.core.errors import FormatError
 from tensortui.formats.contents import UNREAD_PRINT
-from tensortui.formats.logs.brackets import (
-    VALUE,
-)
-from tensortui.formats.logs.labels import (
-    ARGUMENTS,
-    label_after,
-    like,
-    logger_prefix,
-)
+from tensortui.formats.logs.brackets import VALUE
+from tensortui.formats.logs.labels import ARGUMENTS, label_after, like, logger_prefix
 from tensortui.formats.logs.one_print import Print, Proof, add_print
 from tensortui.formats.logs.reader import Log, Match, Place, Reader
 from tensortui.formats.logs.text import COLOUR, Chunk
@@ -26,7 +19,10 @@ _WRAPPED = rb"(?:ensor\(|rray\(|dense<)%b(?:(?=\[)|(?P<scalar>%b|\"0x\w*+\"|(?<=
     ARGUMENTS,
     VALUE,
 )
-_BARE = rb"(?<![\w\](\[])(?=\[(?:\[|[ \t]*+%b(?:[,\s]|\][ \t]*+(?:[\r\n]|\Z))))" % VALUE
+_APART = rb"(?<![\w\](\[])(?=\[\s*+(?:\[|%b(?:[,\s]|\][ \t]*+(?:[\r\n]|\Z))))" % VALUE
+# Right after a word, brackets are an index unless they hold fractions.
+_JOINED = rb"(?<!\[)(?=\[{1,%d}+ *+[-+]?+\d++\.\d*+(?:e[-+]\d++)?+[, ])" % MAX_RANK
+_BARE = rb"(?:%b|%b)" % (_APART, _JOINED)
 # Up to four are most likely a shape or an index.
 _WHOLE_NUMBERS = rb"\[(?:[-\d ]++,){1,3}+[-\d ]*+\](?!\s*+Tensor\[)"
 _START = re.compile(rb"%b|(?=\[)(?:\A|(?!%b))%b" % (_WRAPPED, _WHOLE_NUMBERS, _BARE))
@@ -82,7 +78,9 @@ class Prints(Reader):
     def _start(self, chunk: Chunk, start: Match) -> int:
         place = Place.of(chunk, start.start())
         self.current = new = Print(place, self.between, self.starts_line, bool(start[0]))
-        self.prefix = like(logger_prefix(chunk.before(start.start())))
+        # After another print on its line, that one's last row would pass for a logger's time.
+        if self.starts_line or b"\n" in self.between or b"\r" in self.between:
+            self.prefix = like(logger_prefix(chunk.before(start.start())))
         if (scalar := start["scalar"]) is None:
             return self._read_lines(chunk, start.end(), first=True)
         if scalar.startswith(b'"') or not scalar:
@@ -120,9 +118,12 @@ class Prints(Reader):
         assert current
         nest = current.nest
         if current.wrapped:
-            is_lost = not current.is_code and (nest.literals.count > 0 or nest.rank == MAX_RANK)
-        else:  # with commas, it may be a Python list of lists that differ in length
-            is_lost = current.lines > 2 and not (nest.has_commas or self._others)
+            has_values = nest.literals.count > 0 or nest.rank == MAX_RANK or current.is_constant
+            is_lost = has_values and not current.is_code
+        else:
+            may_be_ragged = nest.has_commas and nest.rank > 1  # a Python list of lists
+            is_long = current.lines > 2 or current.has_many_floats
+            is_lost = is_long and not (may_be_ragged or self._others)
         if is_lost:
             self.log.reject(current.place.line, FormatError(f"{UNREAD_PRINT}: {error}"))
         return at

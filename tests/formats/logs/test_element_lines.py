@@ -78,3 +78,9 @@ def test_onnx_runtime_merges_the_leading_axes_and_leaves_out_the_middle():
         wanted[n, n, ::2, ::3] = x[n, n, ::2, ::3]
     np.testing.assert_array_equal(found[1], wanted)
     assert (listed(found[0]), listed(found[2])) == ([7, 8], [2.5])
+
+
+def test_a_node_dump_that_stops_after_a_shape_is_cut_off():
+    first, last = "Output 0 Name: a\n Shape: {2}\n", "Output 0 Name: y\n Shape: {2}\n"
+    assert "breaks off" in contents(f"{first}1.5, 2\n\n{last}").broke_off
+    assert contents(first + last).broke_off is None

@@ -226,3 +226,64 @@ def test_two_sides_printed_with_other_options(tmp_path, show, options):
 def test_a_row_beside_a_clear_print_is_not_dropped(text):
     _, row = contents(f"x tensor([1.5, 2.5])\n{text}\n").tensors
     assert (row.shape, row.source.complete) == ((5,), True)
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "y{}",
+        "y[0]{}",
+        "y({})",
+        "({}, 3)",
+        "loss per token: {}",
+        "y matrix([{}])",
+        "y Tensor[0.5, 1.5, 2.5, 3.5; f32, cuda:0]",
+        "y [\n  0.5,\n  1.5,\n  2.5,\n  3.5\n]",
+    ],
+)
+def test_a_row_is_found_however_it_is_labelled(line):
+    _, row = tensors(f"x tensor([1.5, 2.5])\n{line.format([0.5, 1.5, 2.5, 3.5])}\n")
+    assert listed(row) == [0.5, 1.5, 2.5, 3.5]
+
+
+def test_a_short_result_counts_and_a_setting_does_not():
+    found = tensors("x tensor([1.5])\nbetas [0.9, 0.999]\np [0.5312744]\nq [inf, 0.5]\n")
+    assert [t.name for t in found] == ["x", "p", "q"]
+
+
+def test_a_python_list_of_whole_numbers():
+    assert tensors("codes: [[1, 2, 3], [4, 5, 6]]\n")[0].shape == (2, 3)
+
+
+@pytest.mark.parametrize("show", [lambda a, b: f"{a} {b}", lambda a, b: f"{[a, b]}"])
+def test_a_print_that_starts_on_the_last_row_of_another(show):
+    a, b = np.full((2, 5, 3), 0.5) + np.arange(30).reshape(2, 5, 3)
+    found = contents(show(a, b) + "\n")
+    assert [np.asarray(t).tolist() for t in found.tensors] == [a.tolist(), b.tolist()]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "y [1.5 2.5 3.5 4.5 -- 6.5]",
+        "dense<[(1.0,2.0)]> : tensor<1xcomplex<f32>>",
+        'dense<"0x0000803F0000803F"> : tensor<1xcomplex<f32>>',
+        'dense<"0x0000803F0000803F"> : tensor<3xf32>',
+    ],
+)
+def test_what_cannot_be_read_is_named(text):
+    found = contents(f"x tensor([1.5, 2.5])\n{text}\n")
+    assert len(found.tensors) == 1
+    assert found.problems[0].startswith("line 2: a print cannot be read")
+
+
+@pytest.mark.parametrize(
+    ("constant", "values"),
+    [
+        ('"0x0501"> : tensor<9xi1>', [1, 0, 1, 0, 0, 0, 0, 0, 1]),
+        ('"0x0100000000000000"> : tensor<1xindex>', [1]),
+        ('"0x0000803F"> : tensor<2x2xf32>', [1, 1, 1, 1]),
+    ],
+)
+def test_constants_in_hex(constant, values):
+    assert listed(tensors(f"dense<{constant}\n")[0]) == values
