@@ -9,14 +9,15 @@ import sys
 from tests.benchmarks.table import HEADER, print_rows
 
 # Each is a module here with `rows(folder)`, which yields Rows and may fill the empty folder.
-NAMES = ["kernel", "process", "scaling", "log_index", "pairing", "explorer", "cluster", "check"]
-NAMES += ["generation"]
+NAMES = ["targets", "kernel", "process", "scaling", "log_index", "pairing", "explorer"]
+NAMES += ["cluster", "check"]
 
 
 def main():
     parser = argparse.ArgumentParser("python -m tests.benchmarks", description=__doc__)
-    parser.add_argument("names", nargs="*", metavar="NAME", help=f"any of {', '.join(NAMES)}")
-    names = parser.parse_args().names or NAMES
+    choices = f"any of {', '.join(NAMES)}; without one, the first"
+    parser.add_argument("names", nargs="*", metavar="NAME", help=choices)
+    names = parser.parse_args().names or NAMES[:1]
     if unknown := set(names) - set(NAMES):
         parser.error(f"no benchmark {', '.join(sorted(unknown))}; there are {', '.join(NAMES)}")
     os.environ["OPENBLAS_NUM_THREADS"] = "1"  # for the peers too: its threads only slow them down

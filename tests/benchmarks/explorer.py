@@ -1,7 +1,5 @@
 """The explorer on a 160x50 pseudo-terminal: its start, its keys, and the bytes that it sends.
 
-python -m tests.benchmarks explorer
-
 A time runs from starting the process, or sending a key, to the bytes that show the result.
 """
 
@@ -9,7 +7,6 @@ import os
 import re
 import statistics
 import sys
-import tempfile
 import time
 from pathlib import Path
 from unittest import mock
@@ -44,7 +41,7 @@ def rows(folder):
 
 
 def _rows(folder):
-    huge = [*TENSORTUI, *(sparse(folder / f"{side}.npy") for side in ("ref", "test"))]
+    huge = huge_pair(folder)
     many = [*TENSORTUI, *write_folders(folder / "many", 20_000, 4, 64)]
     starts = first_values({"empty": [sys.executable, "-c", EMPTY_APP], "huge": huge, "many": many})
     yield ratio(
@@ -52,8 +49,7 @@ def _rows(folder):
     )
     work = "first values / empty app, 20,000 dumps a side"
     yield ratio(work, starts["many"], starts["empty"], at_most=2.5)
-    differing = [*TENSORTUI, *write_folders(folder / "differing", 2, 512, 512, gain=1.5)]
-    with Terminal(differing, SIZE) as terminal:
+    with Terminal(differing_pairs(folder), SIZE) as terminal:
         terminal.sees("mismatch")
         terminal.type("\tg0,0\r")
         terminal.until_quiet(1)
@@ -62,13 +58,25 @@ def _rows(folder):
         terminal.type("m")
         yield Row("bytes for the map", terminal.until_quiet(1) / 1000, "KB", at_most=30)
     yield from during_scan(huge, idle)
-    quits = quitting(huge, "comparing 1%"), quitting(differing, " of 262,144 mismatch")
-    yield ratio("quitting during a scan / when idle", *quits, at_most=1.2)
     with Terminal(many, SIZE) as terminal:
         seconds_until(terminal, VALUE)
         terminal.type("\t")
         work = "a key while 20,000 dumps are opened / when idle"
         yield ratio(work, key_latency(terminal), idle, at_most=2)
+
+
+def quitting(folder):
+    scan = seconds_to_quit(huge_pair(folder), "comparing 1%")
+    idle = seconds_to_quit(differing_pairs(folder), " of 262,144 mismatch")
+    yield ratio("quitting during a scan / when idle", scan, idle, at_most=1.2)
+
+
+def huge_pair(folder):
+    return [*TENSORTUI, *(sparse(folder / f"{side}.npy") for side in ("ref", "test"))]
+
+
+def differing_pairs(folder):
+    return [*TENSORTUI, *write_folders(folder / "differing", 2, 512, 512, gain=1.5)]
 
 
 def sparse(path):
@@ -116,7 +124,7 @@ def during_scan(command, idle):
             raise RuntimeError("the scan ended before the keys were timed")
 
 
-def quitting(command, sign, rounds=5):
+def seconds_to_quit(command, sign, rounds=5):
     times = []
     for _ in range(rounds):
         with Terminal(command, SIZE) as terminal:
@@ -146,8 +154,3 @@ def seconds_until(terminal, pattern, key=""):
         if not terminal.read(30):
             raise RuntimeError(f"{pattern} never came:\n{terminal.text}")
     return time.perf_counter() - start
-
-
-if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as scratch:
-        print(*rows(Path(scratch)), sep="\n")

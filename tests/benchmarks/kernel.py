@@ -23,13 +23,22 @@ from tests.benchmarks.timing import best_times
 SIDE = 8192
 
 
+def large_pair(folder):
+    ref, test = close_pair(SIDE, SIDE)
+    ref, test, turned, wide = saved(folder, "x", [ref, test, test.T.copy(), ref.astype(np.float64)])
+    pairs = (ref, test), (ref, transpose(turned, (1, 0))), (wide, test)
+    calls = {at: partial(measure, *pair, executor=map) for at, pair in enumerate(pairs)}
+    calls["read"] = partial(read, [ref.path, test.path])
+    plain, transposed, f64, reading = best_times(calls, rounds=15).values()
+    yield ratio("256 MiB pair, one thread / only reading it", plain, reading, at_most=1.5)
+    yield ratio("one side transposed / plain f32", transposed, plain, at_most=2.5)
+    yield ratio("an f64 reference / plain f32", f64, plain, at_most=2.5)
+
+
 def rows(folder):
     plain = saved(folder, "f32", close_pair(SIDE, SIDE))
     paths = [side.path for side in plain]
     one_thread = partial(measure, *plain, executor=map)
-    times = best_times({"read": partial(read, paths), "one": one_thread}, rounds=15)
-    yield ratio("256 MiB f32, one thread / only reading", times["one"], times["read"], at_most=2)
-
     for name, (check, target) in peers().items():
         times = best_times({"peer": partial(load_and, check, paths), "one": one_thread}, rounds=3)
         yield ratio(f"{name} / one thread", times["peer"], times["one"], at_least=target)
@@ -55,9 +64,6 @@ def variants(folder, plain):
         sides = (Dump("", {name: replace(reshape(side, shape), name=name)}) for side in plain)
         padded = [side[name] for side in masked_sides(*sides, np.arange(512) < lengths)]
         yield f"{name} under --mask", 1.3, partial(measure, *padded, executor=map)
-    turned = transpose(*saved(folder, "variant", [test.T.copy()]), (1, 0))
-    yield "one side transposed", 6, partial(measure, plain[0], turned, executor=map)
-    yield "f64 reference (NumPy)", None, one_thread(ref.astype(np.float64), test)
     yield "all cores", None, partial(measure, *plain)
     tight = Threshold(measure(*plain), rtol=1e-6)
     yield "counting mismatches, all cores", None, lambda: Search(*plain, tight).count()

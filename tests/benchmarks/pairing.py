@@ -25,19 +25,13 @@ def sides(folder, layers, shape):
     return opened(write_run(folder / "ref", ref)), opened(write_run(folder / "test", test))
 
 
-def rows(folder):
-    yield from in_process(folder)
-    yield from foreign_names(folder / "foreign")
-    yield from nameless_prints(folder)
-
-
 def foreign_names(folder):
     commands = {}
     for name, layers in ("few", 200), ("many", 2000):
         paths = [dump.label for dump in sides(folder / name, layers, (8, 128))]
         commands[name] = [*TENSORTUI, "compare", *paths]
     megabytes = best_costs({"many": commands["many"]}, rounds=1)["many"].megabytes
-    yield Row("20,000 tensors under foreign names", megabytes, "MB", at_most=200)
+    yield Row("20,000 tensors under foreign names, memory", megabytes, "MB", at_most=200)
     for file in folder.glob("*/*/*"):
         file.unlink() if file.name == "order.txt" else os.utime(file, (0, 0))
     few, many = best_costs(commands, rounds=2).values()
@@ -66,7 +60,7 @@ def nameless_prints(folder):
     yield ratio("5,000 / 500 of them", many, few, at_most=11)
 
 
-def in_process(folder):
+def rows(folder):
     sizes = {"base": (30, (8, 512)), "many": (300, (8, 512)), "large": (30, (80, 5120))}
     calls = {
         name: partial(make_plan, *sides(folder / name, *size), Settings())

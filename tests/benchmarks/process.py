@@ -21,9 +21,11 @@ def rows(folder):
     yield ratio("the same when every pair differs", script.seconds, ours.seconds)
     yield Row("its memory", ours.megabytes, "MB", 150)
 
-    ours, script = costs(folder, 5000, 8, 512, rounds=5)
-    work = "compare / cosine script, 5,000 pairs of 16 KB"
-    yield ratio(work, ours.seconds, script.seconds, at_most=1)
+
+def small_pairs(folder):
+    ours, script = costs(folder, 5000, 8, 512, rounds=7)
+    work = "5,000 pairs of 16 KB, whole process / cosine script"
+    yield ratio(work, ours.seconds, script.seconds, at_most=0.7)
 
 
 def costs(folder, *size, gain=1.0, rounds=3):

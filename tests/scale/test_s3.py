@@ -1,12 +1,4 @@
-"""Against a real MinIO on loopback. MINIO names the program, unless it is on PATH."""
-
-import os
-import shutil
-import socket
-import subprocess
-import time
-import urllib.request
-from contextlib import suppress
+"""Against a real object store."""
 
 import numpy as np
 import pytest
@@ -14,50 +6,16 @@ import pytest
 import tensortui
 from tensortui.core.errors import ReadError
 from tests.helpers import SAMPLE_DUMPS, dump_bytes, normal
+from tests.scale.object_store import MINIO, object_store
 
-s3fs = pytest.importorskip("s3fs")
-MINIO = os.environ.get("MINIO") or shutil.which("minio")
+pytest.importorskip("s3fs")
 pytestmark = pytest.mark.skipif(not MINIO, reason="needs minio")
-USER, SECRET = "tester", "not-a-secret"
-
-
-def wait_for(url, server):
-    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    while server.poll() is None:
-        with suppress(OSError), direct.open(f"{url}/minio/health/cluster", timeout=5):
-            return
-        time.sleep(0.05)
-    pytest.fail("minio did not start")
 
 
 @pytest.fixture(scope="module")
 def store(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("minio")
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        address = f"127.0.0.1:{free.getsockname()[1]}"
-    settings = {"ROOT_USER": USER, "ROOT_PASSWORD": SECRET, "BROWSER": "off", "UPDATE": "off"}
-    environment = {f"MINIO_{key}": value for key, value in settings.items()} | {"HOME": str(folder)}
-    client = {
-        "AWS_ACCESS_KEY_ID": USER,
-        "AWS_SECRET_ACCESS_KEY": SECRET,
-        "AWS_ENDPOINT_URL": f"http://{address}",
-        "AWS_DEFAULT_REGION": "us-east-1",
-        "AWS_EC2_METADATA_DISABLED": "true",
-        "no_proxy": "127.0.0.1",
-    }
-    command = [MINIO, "server", "--quiet", "--address", address, folder / "data"]
-    server = subprocess.Popen(command, env=environment)
-    with server, pytest.MonkeyPatch.context() as patch:
-        try:
-            for key, value in client.items():
-                patch.setenv(key, value)
-            wait_for(client["AWS_ENDPOINT_URL"], server)
-            system = s3fs.S3FileSystem()
-            system.mkdir("dumps")
-            yield system
-        finally:
-            server.kill()
-            s3fs.S3FileSystem.clear_instance_cache()
+    with object_store(tmp_path_factory.mktemp("minio")) as system:
+        yield system
 
 
 def test_a_folder_compares_like_a_local_one(store):
