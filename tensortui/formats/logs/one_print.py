@@ -70,7 +70,8 @@ class Print:
         values = nest.literals.array()
         floats = values.dtype.kind == "f"
         elided = nest.closed and not all(axis.whole for axis in nest.printed_axes())
-        is_long = self.has_many_floats or ((elided or nest.rank > 1) and count >= 6)
+        is_table = nest.rank > 1 and count >= 24  # more than a setting, such as paddings, has
+        is_long = self.has_many_floats or is_table or (elided and count >= 6)
         in_sentence = self.after.lstrip(b" \t")[:1] not in b"\r\n" or _READING.search(line)
         if in_sentence or _TRAINING.search(line):
             return Proof.WEAK if is_long else Proof.NONE

@@ -27,6 +27,7 @@ _BARE = rb"(?:%b|%b)" % (_APART, _JOINED)
 _WHOLE_NUMBERS = rb"\[(?:[-\d ]++,){1,3}+[-\d ]*+\](?!\s*+Tensor\[)"
 _START = re.compile(rb"%b|(?=\[)(?:\A|(?!%b))%b" % (_WRAPPED, _WHOLE_NUMBERS, _BARE))
 _LINE = re.compile(rb"[^\r\n]*+")
+_OPENERS = re.compile(rb"[\s\[]*+")
 _PROSE = re.compile(r"(?i)(readme|license|changelog).*|.*\.(md|rst|html?|py|ipynb|ya?ml|toml|json)")
 
 
@@ -38,6 +39,7 @@ class Prints(Reader):
         super().__init__(log)
         self.wanted = not _PROSE.fullmatch(os.path.basename(log.file.path))
         self.found: list[tuple[Print, Proof]] = []
+        self.doubts: list[tuple[int, FormatError]] = []  # broken lists, which count as weak ones do
         self.is_sure = False
         self.current: Print | None = None
         self.prefix = like(b"")
@@ -102,7 +104,9 @@ class Prints(Reader):
                 try:
                     stop = current.nest.take(text, start, end)
                 except FormatError as error:
-                    return self._give_up(error, at + 1 if first else at)
+                    if current.nest.rank == MAX_RANK:  # or each bracket would be tried in turn
+                        return self._give_up(error, max(_end(_OPENERS, text, at), at + first))
+                    return self._give_up(error, at + first)
                 if current.nest.closed:
                     return self._close(chunk, stop)
                 current.lines, current.foreign = current.lines + 1, 0
@@ -116,16 +120,18 @@ class Prints(Reader):
     def _give_up(self, error: FormatError, at: int) -> int:
         current, self.current = self.current, None
         assert current
-        nest = current.nest
+        nest, lost = current.nest, (current.place.line, FormatError(f"{UNREAD_PRINT}: {error}"))
         if current.wrapped:
             has_values = nest.literals.count > 0 or nest.rank == MAX_RANK or current.is_constant
             is_lost = has_values and not current.is_code
+        elif self._others or (nest.has_commas and nest.rank > 1):  # lists may differ in length
+            is_lost = False
         else:
-            may_be_ragged = nest.has_commas and nest.rank > 1  # a Python list of lists
-            is_long = current.lines > 2 or current.has_many_floats
-            is_lost = is_long and not (may_be_ragged or self._others)
+            is_lost = nest.literals.count > 0 and current.lines > 2 and not nest.has_commas
+            if not is_lost and current.has_many_floats and len(self.doubts) < _MAX_WEAK:
+                self.doubts.append(lost)
         if is_lost:
-            self.log.reject(current.place.line, FormatError(f"{UNREAD_PRINT}: {error}"))
+            self.log.reject(*lost)
         return at
 
     def _close(self, chunk: Chunk, at: int) -> int:
@@ -155,6 +161,8 @@ class Prints(Reader):
             self.found.append((cut, Proof.SURE))
         found = [(each, proof) for each, proof in self.found if each.wrapped or not self._others]
         if any(proof is Proof.SURE for _, proof in found):
+            for doubt in self.doubts:
+                self.log.reject(*doubt)
             for each, _ in found:
                 try:
                     add_print(self.log, each)

@@ -137,6 +137,7 @@ def test_prints_may_span_chunks(monkeypatch):
         "step 1 loss tensor([2.3026])\nstep 2 loss tensor([1.9])\n",
         "betas=[0.9, 0.999] mean=[0.485, 0.456, 0.406]\nshape [1, 9, 128]\n[12.345678] usb 1-1\n",
         "epoch 3 per class [0.91, 0.85, 0.77, 0.66]\n 50%|#| 5/10 [00:01<00:02, 3.2it/s]\n",
+        "padding=[[0, 0], [1, 1], [1, 1], [0, 0]]\neval f1 [0.91, 0.85, 0.77, 0.66, n/a]\n",
         "ids [[1, 2], [3]]\ntokens: [1, 15043, 29892, 3186]\nsee [1] and [2, 3]\n",
     ],
 )
@@ -172,7 +173,8 @@ def test_no_print_is_lost_in_silence(text):
 
 def test_deep_nesting_is_refused():
     assert "nested too deeply" in contents("tensor(" + "[" * 200_000).problems[0]
-    assert contents("[" * 200_000 + "1.5") is None
+    for opener in "[", "[ ", "[\n":
+        assert contents(opener * 200_000 + "1.5") is None
 
 
 @pytest.mark.parametrize("label", ["{name}: ", ""])
@@ -252,7 +254,7 @@ def test_a_short_result_counts_and_a_setting_does_not():
 
 
 def test_a_python_list_of_whole_numbers():
-    assert tensors("codes: [[1, 2, 3], [4, 5, 6]]\n")[0].shape == (2, 3)
+    assert tensors(f"codes: {np.arange(24).reshape(4, 6).tolist()}\n")[0].shape == (4, 6)
 
 
 @pytest.mark.parametrize("show", [lambda a, b: f"{a} {b}", lambda a, b: f"{[a, b]}"])
