@@ -5,13 +5,14 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from tensortui.api.fusion import check_fused
 from tensortui.api.models import kind_of, record
 from tensortui.api.sides import open_side
 from tensortui.recording.folder import Folder, emptied_folder
 from tensortui.recording.runners.ggml import GgmlCommand
 from tensortui.recording.runners.llama_cpp import GgufModel
-from tensortui.recording.runners.request import Recorded, Request, Runner
-from tensortui.recording.runners.tokenizers import disagreement, disagreement_of_ids, prompt_of
+from tensortui.recording.runners.request import Recorded, Request, Runner, prompt_of, require_room
+from tensortui.recording.runners.tokenizers import disagreement, disagreement_of_ids, prompt_among
 
 
 def record_both(
@@ -30,27 +31,42 @@ def record_both(
     precision = None if request.filters.precision == "auto" else request.filters.precision
 
     say(f"running {test.label}")
+    _forget(folder / "ref")
     port = record(test, folder / "test", replace(request, sides=2), precision)
-    prompt = test.prompt if isinstance(test, GgmlCommand) else request.text
-    prompt = None if "input_ids" in request.arrays else prompt
+    journal = Folder(folder / "test", "capture")
+    if port.unfused and (port.status or isinstance(test, GgmlCommand)):  # not ours to run twice
+        journal.note(port.unfused)
+    elif port.unfused:
+        check_fused(test, folder / "test", request, port)
 
-    following = _following(port, ref, request, prompt)
     if hub_model and replays:
         say(f"replaying {ref.label} on the port's tensors")
         ref = _Replayed(hub_model, folder / "test", test.files)
     else:
         say(f"running {ref.label}")
-    reference = record(ref, folder / "ref", following, precision)
+    reference = record(ref, folder / "ref", _following(port, request), precision)
 
+    if not port.fed or "input_ids" in request.arrays or (hub_model and not hub_model.reads_text):
+        return None
+    prompt, tokenizer = port.prompt, hub_model and hub_model.tokenizer
+    if tokenizer and not prompt and isinstance(test, GgmlCommand):
+        prompt = prompt_among(test.words, tokenizer, prompt_of(port.fed))
     found = None
-    if port.fed and "input_ids" not in request.arrays:
-        if hub_model and hub_model.reads_text and hub_model.tokenizer is not None:
-            found = disagreement(hub_model.tokenizer, prompt, port.fed)
-        elif reference.replaced and isinstance(test, GgufModel):  # a command may add a template
-            found = disagreement_of_ids(prompt_of(reference.replaced), port.fed)
-    if found:
-        Folder(folder / "test", "capture").note(found)
+    if prompt and tokenizer:
+        found = disagreement(tokenizer, prompt)
+    elif prompt and reference.prompt and prompt[2:] == reference.prompt[2:]:
+        found = disagreement_of_ids(reference.prompt.ids, prompt.ids)
+    else:
+        journal.note("its tokenizer was not checked, for want of its prompt or of the reference's")
+    if found:  # the tensors may agree, but given a text the port does not compute the same
+        journal.report_problem(found)
     return found
+
+
+def _forget(path: Path) -> None:
+    """If this check ends early, an earlier one's reference must not be left beside its port."""
+    if path.is_dir():
+        emptied_folder(path, "capture")
 
 
 class _Replayed:
@@ -65,9 +81,10 @@ class _Replayed:
     def record(self, path: Path, request: Request) -> Recorded:
         from tensortui.api.replaying import record_replay  # it imports PyTorch
 
-        model, run = self._hub_model.prepare(request)
+        prepared = model, run = self._hub_model.prepare(request)
         modules = request.filters_for(name or "output" for name, _ in model.named_modules())
         emptied_folder(path, "capture")
+        require_room(path, prepared.size(modules))
         port = open_side(self._port, "", request.filters)
         record_replay(
             model, run, port, path, request.filters, self._weights, modules, request.cache
@@ -75,11 +92,10 @@ class _Replayed:
         return Recorded(self._hub_model.precision)
 
 
-def _following(port: Recorded, ref: Runner, request: Request, prompt: str | None) -> Request:
+def _following(port: Recorded, request: Request) -> Request:
     """The reference's request: the port's tokens, call by call, in place of any others."""
     arrays = dict(request.arrays)
     if port.fed and "input_ids" in arrays and arrays["input_ids"].size != len(port.fed[0]):
         del arrays["input_ids"]  # the port has cut them into chunks
-    if port.fed and prompt is None and isinstance(ref, GgufModel):
-        prompt = ref.placeholder(len(port.fed[0]))
+    prompt = port.prompt.text if port.prompt and "input_ids" not in request.arrays else None
     return replace(request, prompt=prompt, generate=0, arrays=arrays, sides=1, fed=port.fed)

@@ -38,9 +38,7 @@ def run(args: Namespace) -> int:
         scratch = tempfile.TemporaryDirectory
         folder = Path(args.keep or cleanup.enter_context(scratch(prefix="tensortui-")))
         disagreement = record_both(ref, test, folder, request, complain, replays)
-        if disagreement and (args.json or args.markdown):  # these hold it as a note
-            complain(disagreement)
-        elif disagreement:
+        if disagreement and not (args.json or args.markdown):  # these hold it as a problem
             print_lines([(visible(disagreement), "bold yellow")])
         complain("comparing")
         paths = folder / "ref", folder / "test"

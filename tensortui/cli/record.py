@@ -9,6 +9,7 @@ from tensortui.cli.terminal import complain
 from tensortui.core.errors import UsageError
 from tensortui.core.settings import Settings
 from tensortui.core.text import counted
+from tensortui.recording.folder import Folder
 from tensortui.recording.runners.ggml import GgmlCommand
 from tensortui.recording.runners.request import Request, Runner
 
@@ -25,6 +26,8 @@ def run(args: Namespace) -> int:
     runner: Runner = GgmlCommand(args.words) if args.words else runner_for(args.model, backends)
     path = Path(args.folder)
     recorded = record(runner, path, request_of(args, [runner], args.generate or 0))
+    if recorded.unfused:
+        Folder(path, "capture").note(recorded.unfused)
     if args.generate and len(recorded.fed) <= args.generate and not recorded.status:
         complain(f"{runner.label} took no decode steps: that needs a decoder, and one sequence")
     dump = opened(args.folder, Settings())

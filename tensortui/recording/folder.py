@@ -37,6 +37,10 @@ class Folder:
             path.mkdir(parents=True, exist_ok=True)
             self._listed = set(self._order_lines())
 
+    @property
+    def dumps(self) -> int:
+        return len(self._listed)
+
     def write(self, name: str, array: Array, output: bool = False, op: Op | None = None) -> Path:
         """Write one dump, as `NAME__2` if the name repeats, and append it to the order."""
         with self._lock, _writing(self.path):
@@ -70,6 +74,17 @@ class Folder:
         """Mark the run as incomplete, unless the problem is that nothing can be written."""
         with suppress(WriteError):
             self.append({"problem": text})
+
+    @contextmanager
+    def recording(self) -> Iterator[None]:
+        """What is left after an error or Ctrl+C must not pass for a whole run."""
+        try:
+            yield
+        except BaseException as error:
+            if self._order.exists():
+                cause = error if isinstance(error, Exception) else "it was interrupted"
+                self.report_problem(f"the run is incomplete: {cause}")
+            raise
 
     def remove_stale(self, name: str | None = None) -> None:
         """This writer's dumps of an earlier run: all of them, or one name and its repeats."""

@@ -55,10 +55,23 @@ def capture(
         cleanup.callback(capturing.pop, path)
         cleanup.callback(writer.write_notes)
         yield
+        writer.warnings += _missed(modules, writer)
     if writer.failure:
         raise writer.failure
     for warning in writer.warnings:
         warnings.warn(f"capture: {warning}", stacklevel=3)
+
+
+def _missed(modules: dict[str, Any], writer: "Writer") -> list[str]:
+    """Where no hook ran. A model may leave some of its modules unused, but hardly all."""
+    if writer.skipped or writer.failure:
+        return []
+    if not writer.seen:
+        return ["no module gave a tensor; call the model itself, and not its forward or a copy"]
+    is_frozen = isinstance(modules.get(""), sys.modules["torch"].jit.ScriptModule)
+    if writer.seen == {""} and (len(modules) > 1 or is_frozen):
+        return ["only the output was written: the model calls none of its modules, as if exported"]
+    return []
 
 
 def chosen_modules(model: Any, filters: Settings) -> dict[str, Any]:
@@ -106,13 +119,14 @@ def add_hooks(
     # Through the base class, since a scripted module refuses hooks that work well from Python.
     def before(module: Any, hook: Callable[..., None]) -> None:
         add = torch.nn.Module.register_forward_pre_hook
-        cleanup.callback(add(module, hook, with_kwargs=True).remove)
+        cleanup.callback(add(module, _Hook(hook), with_kwargs=True).remove)
 
     def after(module: Any, hook: Callable[..., None]) -> None:
-        cleanup.callback(torch.nn.Module.register_forward_hook(module, hook).remove)
+        cleanup.callback(torch.nn.Module.register_forward_hook(module, _Hook(hook)).remove)
 
     embeds = any(isinstance(module, torch.nn.Embedding) for module in root.modules())
     before(root, partial(writer.begin_step, embeds))
+    after(root, writer.end_step)
     if cache:
         after(root, writer.write_cache)
     scripted = {
@@ -130,6 +144,20 @@ def add_hooks(
             before(module, partial(writer.write_inputs, name))
 
 
+class _Hook:
+    """A model that is copied or saved during a capture gets one that does nothing."""
+
+    def __init__(self, function: Callable[..., None] | None = None) -> None:
+        self._function = function
+
+    def __call__(self, *args: Any) -> None:
+        if self._function:
+            self._function(*args)
+
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        return _Hook, ()
+
+
 class Writer:
     """The hooks. None of them raises, since that would end the user's forward pass."""
 
@@ -137,6 +165,8 @@ class Writer:
         self.folder = folder
         self.failure: UsageError | WriteError | None = None
         self.warnings: list[str] = []
+        self.seen: set[str] = set()  # the modules that gave a tensor
+        self._open_calls = 0
         self.skipped: defaultdict[str, list[str]] = defaultdict(list)  # names by the reason
         self._reshaped: defaultdict[str, list[str]] = defaultdict(list)
 
@@ -144,13 +174,20 @@ class Writer:
         ids = kwargs.get("decoder_input_ids", kwargs.get("input_ids"))
         ids = args[0] if ids is None and args and embeds else ids
         self._attempt(self.folder.begin_step, _token_ids(ids))
+        self._open_calls += 1
+
+    def end_step(self, module: Any, args: Any, output: Any) -> None:
+        self._open_calls -= 1
 
     def write_output(self, name: str, module: Any, args: Any, output: Any) -> None:
         """The first result has the module's name, whether or not others come with it."""
+        before = self.folder.dumps
         first, *others = output if isinstance(output, tuple | list) and output else [output]
         self._write(name or "output", first, output=not name)
         for number, value in enumerate(others, 1):
             self._write(_below(name, f"output{number}"), value, output=not name)
+        if self.folder.dumps > before:
+            self.seen.add(name)
 
     def write_inputs(self, name: str, module: Any, args: Any, kwargs: Any) -> None:
         for number, value in enumerate(args):
@@ -177,6 +214,8 @@ class Writer:
             self._attempt(self.folder.note, note)
         if self.failure:
             self.folder.report_problem(f"the capture broke off: {self.failure}")
+        elif self._open_calls:
+            self.folder.report_problem("the run is incomplete: a call of the model did not return")
 
     def _write(self, name: str, value: Any, output: bool = False, depth: int = 0) -> None:
         """At once, before an in-place operation can change it."""

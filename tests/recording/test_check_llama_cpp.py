@@ -39,15 +39,39 @@ def test_a_bug_is_named_in_your_own_command(cli, llama):
     assert (done.status, first["test"]) == (1, "ffn_out-1")
     assert first["ref"].startswith("model.layers.1.mlp")
     assert "own output" in done.err
-    assert "tokenizers" not in done.err
+    assert "tokenizer" not in done.out
 
 
-def test_tokenizers_that_disagree_come_first(cli, llama):
-    done = cli("check", llama, write_gguf(llama, "bos.gguf", add_bos=True))
+def test_tokenizers_that_disagree_come_first_and_cannot_pass(cli, llama, tmp_path):
+    gguf = write_gguf(llama, "bos.gguf", add_bos=True)
+    done = cli("check", llama, gguf, "--keep", ".")
     warning, verdict = done.out.splitlines()[:2]
     assert warning.startswith("the tokenizers disagree on the prompt from token 0")
     assert "the port's gives 0 '<s>'" in warning
     assert verdict.startswith("no divergence")
+    assert done.status == cli("compare", "ref", "test").status == 2
+
+    (tmp_path / "prompt.txt").write_text("The old keeper")
+    script = f"llama-completion -f prompt.txt -n 2 -c 256 --ignore-eos -m {gguf}"
+    for ref in llama, write_gguf(llama, "a.gguf"):
+        report = cli("check", ref, "--json", "--", "sh", "-c", script).report
+        assert report["first_divergence"] is None
+        assert "tokenizers disagree" in report["problems"][0]["message"]
+
+
+def test_a_gguf_is_run_again_with_its_kernels_fused(cli, llama):
+    np.save("ids.npy", np.arange(1, 40))
+    gguf = write_gguf(llama, "a.gguf")
+    done = cli("check", gguf, gguf, "--input", "input_ids=ids.npy", "--keep", ".")
+    assert (done.status, "run again with its kernels fused, its output" in done.out) == (0, True)
+    assert list(map(len, opened("test").tokens)) == [39, 1, 1]
+
+
+def test_a_failed_check_leaves_no_earlier_reference(cli, llama):
+    gguf = write_gguf(llama, "a.gguf")
+    assert cli("check", gguf, gguf, "--keep", ".").status == 0
+    assert cli("check", gguf, "--keep", ".", "--", "false").status == 2
+    assert not opened("ref")
 
 
 def test_a_gguf_as_the_reference_is_fed_the_tokens_that_the_port_sampled(cli, llama):

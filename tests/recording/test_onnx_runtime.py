@@ -64,6 +64,34 @@ def test_one_graph_against_another(cli, mlp):
     assert (done.status, done.report["first_divergence"]["test"]) == (1, "active")
 
 
+@pytest.mark.parametrize("factor", [1.01, np.nan])
+def test_a_fault_that_shows_only_when_kernels_are_fused(cli, mlp, monkeypatch, factor):
+    from tensortui.recording.runners.onnx_runtime import OnnxModel
+
+    def results(*args):
+        found = right(*args)
+        return found if "product" in found else {"y": found["y"] * np.float32(factor)}
+
+    right = OnnxModel._results
+    monkeypatch.setattr(OnnxModel, "_results", results)
+    done = cli("check", mlp, mlp, "--input", "x=x.npy")
+    assert (done.status, "fused, as in use, its y is off by" in done.err) == (2, True)
+
+
+def test_an_interrupted_run_is_marked(cli, mlp, monkeypatch):
+    from tensortui.recording.folder import Folder
+
+    def write(folder, name, *args):
+        if name == "y":
+            raise KeyboardInterrupt
+        right(folder, name, *args)
+
+    right = Folder.write
+    monkeypatch.setattr(Folder, "write", write)
+    assert cli("record", "out", mlp, "--input", "x=x.npy").status == 130
+    assert "interrupted" in opened("out").problems[0].message
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [
@@ -113,6 +141,8 @@ def test_a_decoder_is_handed_its_cache(cli):
     done = cli("record", "out", model, "--input", "input_ids=ids.npy", "--generate", "3")
     assert "attention_mask: not given" in done.err
     assert opened("out").tokens == ((1, 3), (4,), (8,), (7,))
+    write_onnx(model, DECODER.replace("present", "new"), {"table": table})
+    assert "cache was not tested" in cli("check", model, model, "--input", "input_ids=ids.npy").out
 
 
 @pytest.mark.filterwarnings("ignore")  # of the exporter

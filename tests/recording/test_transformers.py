@@ -8,7 +8,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tensortui.recording.runners.tokenizers import disagreement
+from tensortui.recording.runners.request import Prompt
+from tensortui.recording.runners.tokenizers import disagreement, prompt_among
 from tests.helpers import normal, opened
 
 torch = pytest.importorskip("torch", reason="needs the transformers extra")
@@ -118,17 +119,16 @@ def test_it_refuses_before_the_disk_is_full(cli, llama, monkeypatch):
 
 
 def test_which_tokens_count_as_a_disagreement(llama):
-    tokenizer = transformers.AutoTokenizer.from_pretrained(llama)
+    tokenizer = transformers.AutoTokenizer.from_pretrained(llama, bos_token="<s>")
 
     def ids(*texts):
         return tuple(token for text in texts for token in tokenizer(text).input_ids)
 
-    prompt = "climbed the stairs"
-    whole = ids(prompt)
-    assert not disagreement(tokenizer, prompt, [whole, (7,), (8,)])
-    assert not disagreement(tokenizer, prompt, [whole[:-1], whole[-1:], (7,)])
-    assert not disagreement(tokenizer, prompt, [ids(f"<s>user\n{prompt}\n")])
-    assert not disagreement(tokenizer, None, [whole])
-    for known in prompt, None:
-        assert disagreement(tokenizer, known, [ids("climbed t", "he stairs")])
-    assert "gives no more" in disagreement(tokenizer, prompt, [(*whole, 0)])
+    text, chat = "climbed the stairs", "user<s>climbed"
+    assert not disagreement(tokenizer, Prompt(text, ids(text)))
+    assert not disagreement(tokenizer, Prompt(chat, (0, *ids(chat))))
+    assert "from token 0" in disagreement(tokenizer, Prompt(text, (0, *ids(text))))
+    assert "gives no more" in disagreement(tokenizer, Prompt(text, (*ids(text), 0)))
+    miscut = ids("climbed t", "he stairs")
+    assert disagreement(tokenizer, prompt_among(["-p", text], tokenizer, miscut))
+    assert prompt_among(["-f", "prompt.txt"], tokenizer, miscut) is None

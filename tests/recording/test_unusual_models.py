@@ -1,5 +1,7 @@
 """`capture` neither breaks a forward pass nor misses one silently."""
 
+import copy
+
 import numpy as np
 import pytest
 
@@ -101,3 +103,27 @@ def test_a_failed_write_is_raised_after_the_pass(tmp_path):
         result = model(X)
     assert torch.equal(result, X.relu())
     assert "broke off" in tensortui.load(tmp_path).problems[0].message
+
+
+@pytest.mark.parametrize(
+    ("make", "run", "message"),
+    [
+        (layers, lambda model: copy.deepcopy(model)(X), "not its forward or a copy"),
+        (nn.ReLU, lambda model: model.forward(X), "not its forward or a copy"),
+        (nn.Identity, lambda model: model(X.numpy()), "no module gave a tensor"),
+        (lambda: torch.export.export(layers(), (X,)).module(), lambda m: m(X), "only the output"),
+        (lambda: torch.jit.freeze(torch.jit.script(layers().eval())), lambda m: m(X), "only the"),
+    ],
+)
+def test_a_pass_that_no_hook_sees_gets_a_note(tmp_path, make, run, message):
+    model = make()
+    with pytest.warns(UserWarning, match=message), tensortui.capture(model, tmp_path):
+        run(model)
+    assert message in opened(tmp_path).notes[0]
+
+
+def test_a_pass_that_raised_cannot_pass(tmp_path):
+    model = nn.Sequential(nn.ReLU(), nn.Linear(7, 1))
+    with pytest.raises(RuntimeError), tensortui.capture(model, tmp_path):
+        model(X)
+    assert tensortui.compare({"0": X.relu()}, tmp_path).result == "error"

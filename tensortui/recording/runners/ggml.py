@@ -3,12 +3,14 @@
 import json
 import os
 import shlex
+import struct
 import subprocess
 import sys
 import tempfile
 from collections.abc import Sequence
 from contextlib import suppress
 from importlib.util import find_spec
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -18,10 +20,21 @@ from tensortui.core.errors import TensortuiError, UsageError, WriteError
 from tensortui.core.settings import coarsest
 from tensortui.recording.folder import emptied_folder
 from tensortui.recording.runners.process import ending, run_to_end
-from tensortui.recording.runners.request import Recorded, Request, Tokens, no_room
+from tensortui.recording.runners.request import (
+    Prompt,
+    Recorded,
+    Request,
+    Tokens,
+    no_room,
+    prompt_of,
+)
 
 _BY_HEADER = "add tensortui_dump.h to the program (see 'tensortui header')"
 _OTHERS = "graphs that another process or thread of the command computed were not recorded"
+_UNFUSED = (
+    "recording keeps ggml from fusing kernels, such as {}. To test those, record fewer nodes, "
+    "as with --include 'l_out-*'"
+)
 
 
 class GgmlCommand:
@@ -29,18 +42,18 @@ class GgmlCommand:
         self.words = list(words)
         self.label = os.path.basename(words[0])
         self.input_names: set[str] = set()
-        self.files = next((word for word in words if word.lower().endswith(".gguf")), None)
         self.stdout = stdout
         self.stderr: int | None = None
 
     @property
-    def prompt(self) -> str | None:
-        """As llama.cpp's programs take it."""
-        options = dict(zip(self.words, self.words[1:], strict=False))
-        prompt = options.get("-p", options.get("--prompt"))
-        if prompt is None or "--no-escape" in self.words:
-            return prompt
-        return prompt.replace("\\n", "\n").replace("\\t", "\t")
+    def files(self) -> str | None:
+        """Its model, and not an adapter or a draft. Within a script it is not known."""
+        named = {
+            word: before in ("-m", "--model")
+            for before, word in pairwise(self.words)
+            if word.lower().endswith(".gguf") and os.path.isfile(word)
+        }
+        return max(named, key=named.__getitem__, default=None)
 
     def record(self, path: Path, request: Request) -> Recorded:
         if sys.platform != "linux":
@@ -48,31 +61,37 @@ class GgmlCommand:
         folder = emptied_folder(path, "header")
         if (path / ORDER_FILE).exists():
             raise UsageError(f"{path / ORDER_FILE} lists dumps of your own; use another folder")
-        with tempfile.TemporaryDirectory(prefix="tensortui-") as name:
+        with folder.recording(), tempfile.TemporaryDirectory(prefix="tensortui-") as name:
             scratch = Path(name)
             try:
                 environment = _environment(path, scratch, request)
                 status = run_to_end(self.words, environment, self.stdout, self.stderr)
             finally:
                 (path / ".tensortui-partial").unlink(missing_ok=True)
-            left = {file.name: file for file in scratch.iterdir()}
-            refusal = _refusal(path, left)
+                _end_last_line(path / JOURNAL_FILE)
+            left = {file.name: file.read_bytes() for file in scratch.iterdir() if file.suffix == ""}
+            if refusal := _refusal(path, left):
+                raise refusal
         if not (path / ORDER_FILE).exists() or not (path / ORDER_FILE).stat().st_size:
-            raise refusal or UsageError(f"nothing was recorded: {self._why_not(status, left)}")
-        _end_last_line(path / JOURNAL_FILE)
+            raise UsageError(f"nothing was recorded: {self._why_not(status, left)}")
         if status:
-            folder.report_problem(f"the run is incomplete: {refusal or self._ending(status)}")
+            folder.report_problem(f"the run is incomplete: {self._ending(status)}")
         if "others" in left:
             folder.note(_OTHERS)
         types = [name.removeprefix("type-") for name in left if name.startswith("type-")]
-        fed, replaced = _token_ids(path / JOURNAL_FILE)
-        shell_status = status if status >= 0 else 128 - status
-        return Recorded(coarsest(map(_precision, types)), fed, replaced, shell_status)
+        fed = _token_ids(path / JOURNAL_FILE)
+        return Recorded(
+            coarsest(map(_precision, types)),
+            fed,
+            _prompt(left.get("prompts", b""), sum(fed, ()), request),
+            status if status >= 0 else 128 - status,
+            _UNFUSED.format(left["unfused"].decode()) if "unfused" in left else None,
+        )
 
     def _ending(self, status: int) -> str:
         return f"{self.label} {ending(status)}"
 
-    def _why_not(self, status: int, left: dict[str, Path]) -> str:
+    def _why_not(self, status: int, left: dict[str, bytes]) -> str:
         if status:
             return self._ending(status)
         if "claimed" in left:
@@ -92,12 +111,14 @@ def _environment(folder: Path, scratch: Path, request: Request) -> dict[str, str
         "INCLUDE": "\n".join(request.filters.include).replace("{n}", "[0-9]*"),
         "EXCLUDE": "\n".join(request.filters.exclude).replace("{n}", "[0-9]*"),
         "CACHE": request.cache,
+        "OUTPUTS_ONLY": request.outputs_only,
         "SIDES": request.sides,
         "MORE_TOKENS": request.generate,
     }
     if request.fed:
         np.concatenate(request.fed).astype(np.int32).tofile(scratch / "feed")
         options["FEED"] = str(scratch / "feed")
+        options["PROMPT_TOKENS"] = len(prompt_of(request.fed))
         options["ALL_TOKENS"] = sum(map(len, request.fed)) + request.generate
     environment = dict(os.environ)
     environment |= {f"TENSORTUI_RECORD_{key}": str(v) for key, v in options.items() if v}
@@ -127,15 +148,17 @@ def _library(scratch: Path) -> Path:
     return library
 
 
-def _refusal(folder: Path, left: dict[str, Path]) -> TensortuiError | None:
+def _refusal(folder: Path, left: dict[str, bytes]) -> TensortuiError | None:
     """Why the recorder stopped the program, if it did."""
     if "no-room" in left:
-        return no_room(folder, float(left["no-room"].read_text()))
+        return no_room(folder, float(left["no-room"] or 0))
+    if "disk-full" in left:
+        return no_room(folder)
     if "unwritable" in left:
         return WriteError(str(folder), "cannot write dumps there")
     if "unknown-ggml" in left:
         return UsageError(
-            f"this ggml is not one that the recorder knows: its {left['unknown-ggml'].read_text()} "
+            f"this ggml is not one that the recorder knows: its {left['unknown-ggml'].decode()} "
             f"differs or is missing. Update ggml, or {_BY_HEADER}"
         )
     return None
@@ -143,15 +166,28 @@ def _refusal(folder: Path, left: dict[str, Path]) -> TensortuiError | None:
 
 def _end_last_line(journal: Path) -> None:
     """A crash may have cut it off, and what we append would then be damaged too."""
-    os.truncate(journal, journal.read_bytes().rfind(b"\n") + 1)
+    with suppress(FileNotFoundError):
+        os.truncate(journal, journal.read_bytes().rfind(b"\n") + 1)
 
 
-def _token_ids(journal: Path) -> tuple[tuple[Tokens, ...], tuple[Tokens, ...]]:
-    """Those that each graph was fed, and those that the program meant to feed it."""
-    lines = journal.read_bytes().splitlines()
-    entries = [json.loads(line) for line in lines if line.startswith((b'{"tokens', b'{"replaced'))]
-    fed, replaced = ([tuple(e[key]) for e in entries if key in e] for key in ("tokens", "replaced"))
-    return tuple(fed), tuple(replaced)
+def _token_ids(journal: Path) -> tuple[Tokens, ...]:
+    lines = (line for line in journal.read_bytes().splitlines() if line.startswith(b'{"tokens'))
+    return tuple(tuple(json.loads(line)["tokens"]) for line in lines)
+
+
+def _prompt(log: bytes, fed: Tokens, request: Request) -> Prompt | None:
+    """Of the texts that llama.cpp cut into tokens, the one that the run began with."""
+    found, at = [], 0
+    with suppress(struct.error):  # the log ends
+        while True:
+            length, count, adds, parses = struct.unpack_from("4i", log, at)
+            text, *ids = struct.unpack_from(f"={length}s{count}i", log, at + 16)
+            at += 16 + length + 4 * count
+            prompt = Prompt(text.decode(errors="replace"), tuple(ids), bool(adds), bool(parses))
+            began = fed and fed[:count] == prompt.ids[: len(fed)]
+            if prompt.text == request.text if request.fed else began:
+                found.append(prompt)
+    return max(found, key=lambda prompt: len(prompt.ids), default=None)
 
 
 def _precision(ggml_type: str) -> str:

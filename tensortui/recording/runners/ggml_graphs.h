@@ -21,7 +21,7 @@ static struct {
     tensortui_dump *dump;
     pid_t owner;
     const char *include, *exclude; /* globs, one a line */
-    bool cache, noted_fusion, noted_positions, was_warm_up;
+    bool cache, outputs_only, noted_fusion, noted_positions, was_warm_up;
     bool types[256]; /* those that have been reported */
     int64_t tokens;
     FILE *feed; /* token ids that replace the program's own */
@@ -39,12 +39,16 @@ static struct {
     int64_t first_position; /* if its tokens go on from the earlier ones */
 } graph;
 
+static int open_in_scratch(const char *name, int flags) {
+    char path[TENSORTUI_PATH_];
+    if (!OPTION("SCRATCH")) return -1;
+    snprintf(path, sizeof path, "%s/%s", OPTION("SCRATCH"), name);
+    return open(path, O_WRONLY | O_CREAT | flags, 0600);
+}
+
 /* False if the file was there already. */
 static bool leave_in_scratch(const char *name, const char *text) {
-    char path[TENSORTUI_PATH_];
-    if (!OPTION("SCRATCH")) return false;
-    snprintf(path, sizeof path, "%s/%s", OPTION("SCRATCH"), name);
-    int file = open(path, O_WRONLY | O_CREAT | O_EXCL, 0600);
+    int file = open_in_scratch(name, O_EXCL);
     if (file < 0) return false;
     dprintf(file, "%s", text);
     return close(file) == 0;
@@ -99,6 +103,7 @@ static bool is_cache_view(const tensor *t) {
 }
 
 static bool is_wanted(const tensor *t) {
+    if (run.outputs_only) return t == graph.last && is_computed(t);
     return is_computed(t) && (run.cache || !is_cache_view(t)) &&
            (!run.include || matches(run.include, t->name)) && !matches(run.exclude, t->name);
 }
@@ -169,6 +174,7 @@ static void open_run(tensor **nodes, int count) {
     if (!(run.dump = tensortui_open(OPTION("FOLDER")))) stop("unwritable", "");
     run.owner = getpid();
     run.cache = OPTION("CACHE") != NULL;
+    run.outputs_only = OPTION("OUTPUTS_ONLY") != NULL;
     run.exclude = OPTION("EXCLUDE");
     run.feed = OPTION("FEED") ? fopen(OPTION("FEED"), "rb") : NULL;
     /* Beside another side, globs that name nothing here are meant for that one. */
@@ -207,9 +213,10 @@ static bool begin_graph(tensor **nodes, int count) {
         size_t width = ggml_is_quantized(t->type) ? sizeof(float) : ggml_type_size(t->type);
         bytes += FILE_BLOCK + (double)ggml_nelements(t) * (double)width;
         if (!run.noted_fusion && at + 1 < count && would_fuse(t, nodes[at + 1])) {
-            journal("{\"note\": \"recording keeps ggml from fusing kernels, such as %s with %s. "
-                    "To test those, record fewer nodes, as with --include 'l_out-*'\"}\n",
-                    ggml_op_desc(t), ggml_op_desc(nodes[at + 1]));
+            char kernels[128];
+            snprintf(kernels, sizeof kernels, "%s with %s", ggml_op_desc(t),
+                     ggml_op_desc(nodes[at + 1]));
+            leave_in_scratch("unfused", kernels);
             run.noted_fusion = true;
         }
     }
@@ -242,12 +249,8 @@ static void note_positions(const tensor *input) {
 static void record_tokens(tensor *input) {
     const int count = (int)input->ne[0];
     int32_t *ids = integers_of(input);
-    if (run.feed) {
-        journal("{\"replaced\": ");
-        tensortui_end_with_ids_(run.dump, ids, count);
-        if (fread(ids, sizeof *ids, (size_t)count, run.feed))
-            ggml_backend_tensor_set(input, ids, 0, ggml_nbytes(input));
-    }
+    if (run.feed && fread(ids, sizeof *ids, (size_t)count, run.feed))
+        ggml_backend_tensor_set(input, ids, 0, ggml_nbytes(input));
     journal("{\"tokens\": ");
     tensortui_end_with_ids_(run.dump, ids, count);
     run.tokens += count;
@@ -263,6 +266,11 @@ static bool before_node(tensor *t) {
 }
 
 static void after_node(tensor *t) {
-    if (is_wanted(t) && tensortui_dump_ggml(run.dump, t) == 0 && t == graph.last)
-        memcpy(step.output, run.dump->latest, sizeof step.output);
+    if (!is_wanted(t)) return;
+    errno = 0;
+    if (tensortui_dump_ggml(run.dump, t) == 0) {
+        if (t == graph.last) memcpy(step.output, run.dump->latest, sizeof step.output);
+    } else if (errno == ENOSPC || errno == EDQUOT) {
+        stop("disk-full", "");
+    }
 }

@@ -1,6 +1,7 @@
 /* Under LD_PRELOAD, this stands between a program and ggml, and records the graphs it computes. */
 #define _GNU_SOURCE
 #include <pthread.h>
+#include <sys/uio.h>
 
 #include "ggml_graphs.h"
 
@@ -151,6 +152,25 @@ int ggml_graph_compute_with_ctx(void *context, void *cgraph, int threads) {
     const int status = in_pieces(by_plan, cgraph, &plan);
     free(plan.work_data);
     return leave(true, status);
+}
+
+/* What llama.cpp makes of each text is left for ggml.py, which reads the same four numbers. */
+int32_t llama_tokenize(const void *vocabulary, const char *text, int32_t length, int32_t *ids,
+                       int32_t room, bool adds_special, bool parses_special) {
+    const int32_t count = REAL(int32_t, llama_tokenize, const void *, const char *, int32_t,
+                               int32_t *, int32_t, bool, bool)(vocabulary, text, length, ids, room,
+                                                               adds_special, parses_special);
+    const int file = count > 0 ? open_in_scratch("prompts", O_APPEND) : -1;
+    if (file < 0) return count;
+    int32_t head[] = {length, count, adds_special, parses_special};
+    const struct iovec parts[] = {
+        {head, sizeof head}, {(void *)text, (size_t)length}, {ids, (size_t)count * sizeof *ids}};
+    if (writev(file, parts, 3) < 0) stop("disk-full", "");
+    close(file);
+    /* A prompt as long as the one that is fed in its place, so that it meets the same kernels. */
+    const int32_t fed = OPTION("PROMPT_TOKENS") && adds_special ? atoi(OPTION("PROMPT_TOKENS")) : 0;
+    for (int32_t at = count; at < fed && at < room; at++) ids[at] = ids[count - 1];
+    return !fed ? count : fed <= room ? fed : -fed;
 }
 
 /* llama.cpp announces its warm-up, or else decodes two tokens and clears its cache. */

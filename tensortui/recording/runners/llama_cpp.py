@@ -28,7 +28,7 @@ class GgufModel:
     def record(self, path: Path, request: Request) -> Recorded:
         if "input_ids" in request.arrays and not request.fed:
             ids = tuple(map(int, request.arrays["input_ids"].flat))
-            request = replace(request, prompt=self.placeholder(len(ids)), fed=(ids,))
+            request = replace(request, fed=(ids,))
         command = GgmlCommand(self._words(request))
         with tempfile.TemporaryFile("w+", errors="replace") as log:
             command.stdout = command.stderr = log.fileno()
@@ -45,10 +45,6 @@ class GgufModel:
                     log.seek(0)
                     for line in [f"$ {shlex.join(command.words)}", *log.readlines()[-_LOG_LINES:]]:
                         print(visible(line.rstrip()), file=sys.stderr)
-
-    def placeholder(self, tokens: int) -> str:
-        """A prompt of at most so many tokens, with those that a tokenizer may add."""
-        return " ".join("a" * max(1, tokens - 1 - self.is_encoder))
 
     def _words(self, request: Request) -> list[str]:
         # Where it is fed, the recorder replaces each token, and ends the program after the last.

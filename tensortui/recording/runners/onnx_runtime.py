@@ -2,7 +2,6 @@
 
 import ctypes
 import os
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +15,7 @@ from tensortui.core.settings import coarsest
 from tensortui.core.text import counted
 from tensortui.recording.folder import Folder, emptied_folder, file_name
 from tensortui.recording.runners.onnx_inputs import first_feed, next_feed, token_ids
-from tensortui.recording.runners.request import Recorded, Request, failing_as, require_room
+from tensortui.recording.runners.request import Recorded, Request, Tokens, failing_as, require_room
 
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # or it reports each run to its makers
 try:
@@ -25,9 +24,13 @@ try:
 except ImportError:
     raise UsageError(missing_extra("running an ONNX model", "onnx")) from None
 
-_FUSING = (
-    "a node whose result is recorded cannot be fused away, so ONNX Runtime ran few of its fused "
-    "kernels. To test those, record fewer nodes with --include"
+_UNFUSED = (
+    "ONNX Runtime cannot fuse away a node that is recorded. To test its fused kernels, record "
+    "fewer nodes with --include"
+)
+_NO_STEPS = (
+    "it took no decode steps, so its cache was not tested. They need one sequence, the inputs "
+    "past_key_values.*, and the outputs present.* and logits"
 )
 _PRECISIONS = {"FLOAT16": "f16", "BFLOAT16": "bf16", "FLOAT8": "fp8"}
 _PRECISIONS |= dict.fromkeys(("FLOAT4", "INT4", "UINT4"), "q4")
@@ -56,9 +59,20 @@ class OnnxModel:
         feed, assumed = first_feed(self.label, self.inputs, request)
         wanted = self._wanted(request)
         folder = emptied_folder(path, "capture")
-        session = self._session(wanted)
-        for note in (*assumed, *self._notes(wanted)):
+        for note in assumed:
             folder.note(note)
+        if nested := [node for node in self.nodes if node.op_type in ("If", "Loop", "Scan")]:
+            nodes = counted(len(nested), "If, Loop or Scan node")
+            folder.note(f"of {nodes}, only results are recorded")
+        with folder.recording():
+            fed = self._run(folder, wanted, feed, request)
+        unfused = _UNFUSED if wanted.keys() - self.outputs else None
+        return Recorded(self._precision(), fed, unfused=unfused)
+
+    def _run(
+        self, folder: Folder, wanted: dict[str, Any], feed: dict[str, Array], request: Request
+    ) -> tuple[Tokens, ...]:
+        session = self._session(wanted)
         fed = token_ids(feed)
         forced = list(request.fed[len(fed) :])
         more = len(forced) if request.fed else request.generate
@@ -67,21 +81,25 @@ class OnnxModel:
             if not step:
                 size = sum(results[name].nbytes for name in wanted if name in results)
                 growth = 1 + more / len(fed[-1]) if fed else 1
-                require_room(path, size * growth * max(1, request.sides))
+                require_room(folder.path, size * growth * max(1, request.sides))
                 if lacking := [name for name in wanted if name not in results]:
                     folder.note(f"{lacking[0]} and its like skipped: no tensor that NumPy can hold")
             folder.begin_step(fed[-1] if fed else ())
             self._write(folder, wanted, feed, results)
             following = step < more and next_feed(feed, results, forced[step] if forced else None)
             if not following:
+                if step < more and any("past" in name or "cache" in name for name in feed):
+                    folder.note(_NO_STEPS)
                 break
             feed = following
             fed += token_ids(feed)[-1:]
-        return Recorded(self._precision(), fed)
+        return fed
 
     def _wanted(self, request: Request) -> dict[str, Any]:
         """The node of each result to record. A glob may use its name or its file's."""
         made = {name: node for node in self.nodes for name in node.output if name}
+        if request.outputs_only:
+            return {name: node for name, node in made.items() if name in self.outputs}
         filters = request.filters_for([*made, *map(file_name, made)])
         wanted = {
             name: node
@@ -141,12 +159,6 @@ class OnnxModel:
         weight = self.weights[name]
         dtype = onnx.helper.tensor_dtype_to_np_dtype(weight.data_type)
         return Operand(file_name(name), _type_name(dtype), tuple(weight.dims))
-
-    def _notes(self, wanted: dict[str, Any]) -> Iterator[str]:
-        if 2 * len(wanted) > len(self.nodes) > 1:
-            yield _FUSING
-        if nested := [node for node in self.nodes if node.op_type in ("If", "Loop", "Scan")]:
-            yield f"of {counted(len(nested), 'If, Loop or Scan node')}, only results are recorded"
 
     def _precision(self) -> str:
         codes = {weight.data_type for weight in self.weights.values()}

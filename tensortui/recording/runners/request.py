@@ -1,9 +1,10 @@
 """What a runner is asked to do, and what it tells of the run."""
 
 import shutil
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
@@ -33,6 +34,7 @@ class Request:
     cache: bool = False
     sides: int = 0  # in a check, how many are still to be recorded, with this one
     fed: tuple[Tokens, ...] = ()  # the other side's, in place of the prompt and of own choices
+    outputs_only: bool = False  # so that the backend fuses what it would without us
 
     @property
     def text(self) -> str:
@@ -45,11 +47,21 @@ class Request:
         return self.filters
 
 
+class Prompt(NamedTuple):
+    """A text, and the tokens that a run cut it into."""
+
+    text: str
+    ids: Tokens
+    adds_special: bool = True  # such as BOS
+    parses_special: bool = True  # where the text spells them
+
+
 class Recorded(NamedTuple):
     precision: str
     fed: tuple[Tokens, ...] = ()  # the token ids of each call, an encoder's first
-    replaced: tuple[Tokens, ...] = ()  # those that it meant to feed, if it was given others
+    prompt: Prompt | None = None  # as it cut that itself, even if it was then given other tokens
     status: int = 0  # of its command, as a shell gives it
+    unfused: str | None = None  # a note, if recording kept kernels from fusing
 
 
 class Runner(Protocol):
@@ -64,6 +76,11 @@ class Runner(Protocol):
         """The GGUF or the folder that has its weights and its vocabulary."""
 
     def record(self, path: Path, request: Request) -> Recorded: ...
+
+
+def prompt_of(calls: Sequence[Tokens]) -> Tokens:
+    """A long prompt comes in chunks, and decode steps have one token each."""
+    return sum(takewhile(lambda ids: len(ids) > 1, calls), ()) or calls[0]
 
 
 @contextmanager
@@ -85,11 +102,12 @@ def require_room(folder: Path, needed: float) -> None:
         raise no_room(folder, needed)
 
 
-def no_room(folder: Path, needed: float) -> WriteError:
+def no_room(folder: Path, needed: float = 0) -> WriteError:
     free = shutil.disk_usage(folder).free
+    lack = f"the dumps need about {needed / 1e6:,.1f} MB, and {free / 1e6:,.1f} MB are free"
     return WriteError(
         str(folder),
-        f"the dumps need about {needed / 1e6:,.0f} MB, and {free / 1e6:,.0f} MB are free. Record "
+        f"{lack if needed else 'the disk is full'}. Record "
         "fewer tensors, as with --include 'l_out-*' --include '*.layers.?', use a shorter input, "
         "or choose another disk (for check: --keep DIR)",
     )

@@ -1,43 +1,40 @@
 """Whether the port cut the prompt into the tokens that the reference would."""
 
 from collections.abc import Callable, Sequence
-from itertools import takewhile
 from typing import Any
 
-from tensortui.recording.runners.request import Tokens
+from tensortui.recording.runners.request import Prompt, Tokens
 
 _SHOWN = 3  # tokens of each side
 
 
-def disagreement(tokenizer: Any, prompt: str | None, calls: Sequence[Tokens]) -> str | None:
-    """Where the prompt is unknown or within a chat template, it is what the port's ids spell."""
-    fed = list(prompt_of(calls))
-    text = tokenizer.decode(fed, clean_up_tokenization_spaces=False)
-    plain = tokenizer.decode(fed, skip_special_tokens=True, clean_up_tokenization_spaces=False)
-    if prompt is None or (prompt in text and plain.strip() != prompt.strip()):
-        if tokenizer(plain)["input_ids"] == fed:
-            return None
-        expected = tokenizer(text, add_special_tokens=False)["input_ids"]
-    else:
-        expected = tokenizer(prompt)["input_ids"]
-    return disagreement_of_ids(expected, calls, lambda n: f"{n} {tokenizer.decode([n])!r}")
+def disagreement(tokenizer: Any, prompt: Prompt) -> str | None:
+    expected = tokenizer(
+        prompt.text,
+        add_special_tokens=prompt.adds_special,
+        split_special_tokens=not prompt.parses_special,
+    )["input_ids"]
+    # A chat template's BOS is taken from the text by llama.cpp, and added by its tokenizer.
+    is_chat = any(token in prompt.text for token in tokenizer.all_special_tokens)
+    if is_chat and prompt.ids == (tokenizer.bos_token_id, *expected):
+        return None
+    return disagreement_of_ids(expected, prompt.ids, lambda n: f"{n} {tokenizer.decode([n])!r}")
 
 
-def prompt_of(calls: Sequence[Tokens]) -> Tokens:
-    """A long prompt comes in chunks, and decode steps have one token each."""
-    return sum(takewhile(lambda ids: len(ids) > 1, calls), ()) or calls[0]
+def prompt_among(words: Sequence[str], tokenizer: Any, ids: Tokens) -> Prompt | None:
+    """Of a program with a tokenizer of its own: the argument that the ids spell."""
+    text = tokenizer.decode(ids, skip_special_tokens=True, clean_up_tokenization_spaces=False)
+    return next((Prompt(word, ids) for word in words if word.split() == text.split()), None)
 
 
 def disagreement_of_ids(
-    expected: Sequence[int], calls: Sequence[Tokens], spelled: Callable[[int], str] = str
+    expected: Sequence[int], ids: Tokens, spelled: Callable[[int], str] = str
 ) -> str | None:
-    # The last chunk of a prompt may look like a decode step.
-    fed = sum(calls, ())[: max(len(expected), len(prompt_of(calls)))]
-    if tuple(expected) == fed:
+    if tuple(expected) == ids:
         return None
-    pairs = enumerate(zip(expected, fed, strict=False))
-    at = next((at for at, (one, other) in pairs if one != other), min(len(expected), len(fed)))
-    ours, theirs = (", ".join(map(spelled, ids[at : at + _SHOWN])) for ids in (expected, fed))
+    pairs = enumerate(zip(expected, ids, strict=False))
+    at = next((at for at, (one, other) in pairs if one != other), min(len(expected), len(ids)))
+    ours, theirs = (", ".join(map(spelled, each[at : at + _SHOWN])) for each in (expected, ids))
     return (
         f"the tokenizers disagree on the prompt from token {at}: the reference's gives "
         f"{ours or 'no more'}; the port's gives {theirs or 'no more'}. Both were fed the port's"

@@ -17,7 +17,14 @@ from tensortui.core.errors import UsageError, missing_extra
 from tensortui.core.settings import Settings
 from tensortui.recording.folder import emptied_folder
 from tensortui.recording.hooks import capture, chosen_modules
-from tensortui.recording.runners.request import Recorded, Request, Tokens, failing_as, require_room
+from tensortui.recording.runners.request import (
+    Prompt,
+    Recorded,
+    Request,
+    Tokens,
+    failing_as,
+    require_room,
+)
 
 try:
     import torch
@@ -49,6 +56,20 @@ class Prepared(NamedTuple):
 
     model: Any
     run: Callable[[], tuple[Tokens, ...]]  # gives the token ids of each call
+
+    def size(self, filters: Settings) -> int:
+        """Of its dumps, by a run that writes nothing."""
+        sizes: list[int] = []
+
+        def count(module: Any, args: Any, output: Any) -> None:
+            leaves = torch.utils._pytree.tree_leaves(output)
+            sizes.extend(leaf.nbytes for leaf in leaves if isinstance(leaf, torch.Tensor))
+
+        with ExitStack() as cleanup:
+            for module in chosen_modules(self.model, filters).values():
+                cleanup.callback(module.register_forward_hook(count).remove)
+            self.run()
+        return sum(sizes)
 
 
 class TransformersModel:
@@ -129,11 +150,14 @@ class TransformersModel:
     def record(self, path: Path, request: Request) -> Recorded:
         prepared = model, run = self.prepare(request)
         filters = request.filters_for(name or "output" for name, _ in model.named_modules())
-        emptied_folder(path, "capture")
-        require_room(path, _size(prepared, filters) * max(1, request.sides))
+        folder = emptied_folder(path, "capture")
+        require_room(path, prepared.size(filters) * max(1, request.sides))
         include, exclude = filters.include, filters.exclude
-        with capture(model, path, include=include, exclude=exclude, cache=request.cache):
-            return Recorded(self.precision, run())
+        hooked = capture(model, path, include=include, exclude=exclude, cache=request.cache)
+        with folder.recording(), hooked:
+            fed = run()
+        cut_itself = fed and self.reads_text and not (request.fed or "input_ids" in request.arrays)
+        return Recorded(self.precision, fed, Prompt(request.text, fed[0]) if cut_itself else None)
 
     def _class(self) -> Any:
         """The one that saved the weights, so that its head is run too."""
@@ -146,18 +170,3 @@ class TransformersModel:
     def _forward_owner(self) -> Any:
         """The class if it tells, so that the weights are not held while the port runs."""
         return self._class() if hasattr(self._class(), "forward") else self.model
-
-
-def _size(prepared: Prepared, filters: Settings) -> int:
-    """Of its dumps, by a run that writes nothing."""
-    sizes: list[int] = []
-
-    def count(module: Any, args: Any, output: Any) -> None:
-        leaves = torch.utils._pytree.tree_leaves(output)
-        sizes.extend(leaf.nbytes for leaf in leaves if isinstance(leaf, torch.Tensor))
-
-    with ExitStack() as cleanup:
-        for module in chosen_modules(prepared.model, filters).values():
-            cleanup.callback(module.register_forward_hook(count).remove)
-        prepared.run()
-    return sum(sizes)
