@@ -142,13 +142,14 @@ def pair_by_content(pool: Pool, matches: list[Match]) -> None:
     # Where a layer lacks the usual partner, a neighbour that is merely alike must not stand in.
     matches = [m for m in matches if m.distance <= 2 * _tie(usual.get(m.ref.kind, FAR))]
     places = [(match.ref.place, match.test.place) for match in matches]
-    taken = sorted(map(pool.places, pool.pairs))
-    chain = set(longest_chain([*{*taken, *places}]))
-    # At the end a chain is as long with a stray as with the pair that it crosses.
-    last = longest_chain(taken)[-1] if taken else (-1, -1)
+    chain = set(longest_chain([*{*map(pool.places, pool.pairs), *places}]))
+    ends = [pool.places(pair) for pair in pool.pairs if pool.in_order and pair.test.output]
     for match, place in zip(matches, places, strict=True):
-        crosses = place[0] > last[0] and place[1] < last[1]
-        in_step = pool.in_order and place in chain and not crosses and match.margin > _CLEAR / 4
+        # A head that only the reference has, and its likeness to what led to the test's output.
+        is_head = bool(ends) and place[0] > max(ends)[0] and place[1] < max(ends)[1]
+        if is_head and pool.error(match.ref.tensor, match.test.tensor) > ALIKE:
+            continue
+        in_step = pool.in_order and place in chain and match.margin > _CLEAR / 4
         if match.distance < ALIKE or in_step:
             pool.take(match.ref.name, match.test.name, "content", "each is the other's nearest")
 

@@ -160,22 +160,28 @@ def test_an_exported_model_against_transformers(cli, llama):
             self.bert = transformers.BertModel(config)
 
         def forward(self, ids, types):
-            return self.bert(ids, token_type_ids=types).pooler_output
+            return self.bert(ids, token_type_ids=types)[self.output]
 
-    def export(path):
+    def export(path, output="pooler_output"):
+        model.output = output
         names = ["input_ids", "token_type_ids"]
         axes = {name: {1: "tokens"} for name in names}
         example = torch.ones(1, 5, dtype=int), torch.zeros(1, 5, dtype=int)
-        torch.onnx.export(model, example, path, input_names=names, dynamic_axes=axes, dynamo=False)
+        options = {"input_names": names, "dynamic_axes": axes, "opset_version": 14}
+        torch.onnx.export(model, example, path, dynamo=False, **options)
 
     torch.manual_seed(0)
     model = Exported().eval()
-    model.bert.save_pretrained("bert")
     transformers.AutoTokenizer.from_pretrained(llama).save_pretrained("bert")
+    torch.nn.init.normal_(model.bert.encoder.layer[1].output.LayerNorm.bias, std=0.1)
+    model.bert.save_pretrained("bert")
     export("good.onnx")
+    export("headless.onnx", "last_hidden_state")
     model.bert.encoder.layer[1].attention.output.LayerNorm.eps = 0.1
     export("bad.onnx")
     assert cli("check", "bert", "good.onnx").status == 0
+    done = cli("check", "bert", "headless.onnx")
+    assert (done.status, "output not checked: pooler" in done.out) == (0, True)
     np.save("ids.npy", np.arange(20, 60))
     done = cli("check", "bert", "bad.onnx", "--input", "input_ids=ids.npy", "--json")
     assert done.report["first_divergence"]["ref"].startswith("encoder.layer.1.attention.output")
