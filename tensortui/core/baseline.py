@@ -15,6 +15,7 @@ class TrustedPair(NamedTuple):
     size: int
     error: float | None  # None if no values were compared
     max_abs: float | None
+    compared: int = 0  # elements
 
 
 class TrustedRun(NamedTuple):

@@ -30,7 +30,8 @@ class Analysis:
     @cached_property
     def inexact(self) -> Judged | None:
         """The first pair that agrees with more than f32 noise, if nothing differs before it."""
-        for judged in () if self.outcome.ref.replay else self.outcome.judged:
+        outcome = self.outcome
+        for judged in () if outcome.ref.replay or outcome.baseline else outcome.judged:
             if judged.differs or (judged.agrees and judged.error > FLOORS["f32"]):
                 return judged if judged.agrees else None
         return None

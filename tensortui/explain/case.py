@@ -83,6 +83,8 @@ class Case:
         self.axes = [axis for axis, extent in enumerate(self.shape) if extent > 1]
         sides = aligned.ref, aligned.test
         self.ref, self.test = map(held, sides) if self.size <= SMALL else sides
+        settings = outcome.settings
+        self.floor = (judged.expected or 0.0) if settings.kernel else FLOORS[settings.precision]
         self.worst: Index = metrics.max_abs_index or (0,) * len(self.shape)
 
     def within(self, box: Box) -> Points:
@@ -137,7 +139,7 @@ class Case:
     def noise(self) -> float:
         """The most error that may remain for a fault to count as explained."""
         judged, precision = self.judged, self.outcome.settings.precision
-        levels = [FLOORS[precision], GROWTH * judged.noise, judged.tolerated]
+        levels = [self.floor, GROWTH * judged.noise, judged.tolerated]
         levels += map(storage_floor, (judged.pair.ref, judged.pair.test))
         if judged.threshold and judged.threshold.atol:
             levels.append(judged.threshold.atol / (float(np.median(self.metrics.row_scale)) or 1))

@@ -28,6 +28,7 @@ from tensortui.measure.metrics import measure
 # Each would account for the whole error. The most specific comes first.
 EXPLANATIONS: tuple[Callable[[Case], Iterable[Finding]], ...] = (
     number_types.narrowed,
+    nonfinite.wrapped,
     gains.scale,
     gains.offset,
     permutations.interleaved,

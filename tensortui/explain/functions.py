@@ -10,7 +10,7 @@ import numpy as np
 from tensortui.core.boxes import Box
 from tensortui.core.dtypes import Floats
 from tensortui.explain.case import FALL, Case, Points, distinct, rms
-from tensortui.explain.corrections import computed
+from tensortui.explain.corrections import computed, excused
 from tensortui.explain.finding import Finding
 from tensortui.match.samples import sampled
 from tensortui.measure.fits import slope
@@ -19,6 +19,7 @@ Curve = Callable[[Floats], Floats]
 
 _HINT = "an activation, a clamp or a soft cap that is dropped, doubled or of another form"
 _CODES = "quantised codes that were not dequantised, a wrong scale and zero point"
+_FLUSHED = "subnormals that are flushed, a threshold, an exp that gives up early"
 _FITTED = 2048  # elements that a curve is fitted to
 _FEWEST = 16  # distinct values for a named curve, and for each knot of any other
 _FEWEST_CHANGED = 3  # elements that a curve must change: a clamp can be fitted to any one
@@ -52,6 +53,7 @@ def function(case: Case) -> Iterator[Finding]:
     fewer, more = sorted(map(distinct, (points.ref, points.test)))
     if fewer < 4 or more < _FEWEST:
         return
+    yield from _flushed(case, points)
     # A random part, and the extremes, where a function differs most.
     part = np.random.default_rng(0).permutation(len(points.flat))[:_FITTED]
     ends = [np.argsort(side)[np.r_[:8, -8:0]] for side in (points.ref, points.test)]
@@ -86,6 +88,13 @@ def _predicts(guess: Floats, x: Floats, y: Floats) -> bool:
     changed = np.unique(x[before > 2 * after])
     broadly = left < FALL * plain or np.sort(before)[-_FEWEST_CHANGED] > 10 * rms(after)
     return bool(broadly and left <= FALL * constant and len(changed) >= _FEWEST_CHANGED)
+
+
+def _flushed(case: Case, points: Points) -> list[Finding]:
+    least = 1.01 * np.abs(points.test[points.test != 0]).min()
+    undone = excused(case.ref, case.test, lambda ref, test: (test == 0) & (np.abs(ref) < least))
+    claim = f"test is ref with values below about {least / 1.01:.2g} flushed to 0"
+    return case.tested("function", claim, _FLUSHED, undone)
 
 
 def _linear(case: Case, points: Points) -> list[Finding]:

@@ -81,6 +81,8 @@ def _tested(case: Case, area: Area) -> list[Finding]:
     # Held against the rest's own size: next to a huge element, any values pass for noise.
     if len(rest.flat) < 3 or residual > min(case.noise, FALL * usual):
         return []
+    if case.outcome.settings.kernel and area.size > _WIDE * case.size and residual > case.floor:
+        return []  # an error that is everywhere is small in a few rows, by chance
     inside = case.at(area.inside).live()
     gaps, plainly_noise = inside.gaps(), residual <= max(2 * case.judged.noise, _QUIET)
     if not rms(gaps) > (_CONTRAST if plainly_noise else 3 * _CONTRAST) * residual:

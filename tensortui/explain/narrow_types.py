@@ -1,4 +1,4 @@
-"""`--kernel`: when an error without a pattern is that of a narrower accumulator or inputs."""
+"""`--kernel`: when an error without a pattern is like that of a narrower accumulator or inputs."""
 
 import numpy as np
 
@@ -9,12 +9,10 @@ _FEWEST = 32
 _GROWS = 1.5  # the error of large results over that of small ones: 2.3 for sums, 1 for inputs
 _ONE_ROUNDING = 0.42  # units of a type
 _CORRELATED = 0.15
-_SPREAD = 0.35  # the median of an error over its RMS: 0.67 for normal noise
+_SPREAD = 0.45  # the median of an error over its RMS: 0.67 for normal noise, 0.36 for one term
 _INPUTS = 0.25, 1.0  # units: two rounded inputs give 0.6
 _TRUNCATED = 1.2, 1.9
-_INPUT_CLAIM = "the error is that of narrower inputs"
 _STEPS = 6, 1 << 17  # at which a sum is rounded
-_NAMES = {"f16": "f16 or tf32"}
 
 
 def narrower_type(case: Case) -> list[str]:
@@ -35,7 +33,7 @@ def narrower_type(case: Case) -> list[str]:
     along = float(np.mean(gaps * sizes)) / (rms(gaps) * rms(sizes) or 1)
     cut_off = _TRUNCATED[0] < error / FLOAT_TYPES["tf32"].unit < _TRUNCATED[1]
     if along < -chance and cut_off and stored.name == "f32":
-        return [f"{_INPUT_CLAIM}, truncated to tf32; if that is meant, give --precision tf32"]
+        return _inputs("truncated to tf32", "tf32")
     # Rounding is unbiased, unless a sum outgrows its type, and it spreads over all elements.
     random = abs(along) < chance and np.median(np.abs(gaps)) > _SPREAD * rms(gaps)
     if not (random or (grid and along < 0)):
@@ -44,13 +42,19 @@ def narrower_type(case: Case) -> list[str]:
         sums = [of for of in ([grid] if grid else types) if _fits(of, error)]
         if sums and (growth or grid):
             ways = ", or ".join(f"{_steps(of, error):,.0f} times to {of.name}" for of in sums)
-            return [f"the error is that of a narrower accumulator: a sum rounded about {ways}"]
+            return [f"the error is like that of a narrower accumulator: a sum rounded about {ways}"]
+    if growth is None:  # in a sum of positive terms, the inputs' errors average out
+        return []
     for of in FLOAT_TYPES["f16"], FLOAT_TYPES["bf16"], FLOAT_TYPES["fp8"]:
         if _INPUTS[0] < error / of.unit < _INPUTS[1] and error > (case.judged.expected or 0):
-            option = "tf32" if of.name == "f16" else of.name
-            claim = f"{_INPUT_CLAIM}, rounded to {_NAMES.get(of.name, of.name)}"
-            return [f"{claim}; if that is meant, give --precision {option}"]
+            names = ("f16", "tf32") if of.name == "f16" else (of.name,)
+            return _inputs(f"rounded to {' or '.join(names)}", names[-1])
     return []
+
+
+def _inputs(how: str, precision: str) -> list[str]:
+    advice = f"if the kernel uses these, give --precision {precision}"
+    return [f"the error is like that of narrower inputs, {how}; {advice}"]
 
 
 def _growth(points: Points) -> float | None:

@@ -1,4 +1,4 @@
-"""NaN, infinities, and the finite numbers that stand in for them."""
+"""NaN, infinities, overflows, and the finite numbers that stand in for them."""
 
 import numpy as np
 
@@ -117,6 +117,16 @@ def overflow(case: Case) -> list[Finding]:
         undone = excused(case.ref, case.test, saturated)
         return [Finding("overflow", message, residual, _OVERFLOW, undone)]
     return []
+
+
+def wrapped(case: Case) -> list[Finding]:
+    """Integers that are right but for the bits that a narrower type has no room for."""
+    totals = case.metrics.totals
+    bits = next((n for n in (8, 16, 32) if totals.test_max - totals.test_min < 2**n), 0)
+    if not (case.metrics.whole_numbers and bits):
+        return []
+    undone = excused(case.ref, case.test, lambda ref, test: (test - ref) % 2**bits == 0)
+    return case.tested("overflow", f"test is ref wrapped around in {bits} bits", _OVERFLOW, undone)
 
 
 def _suspects(case: Case) -> tuple[Floats, Floats]:

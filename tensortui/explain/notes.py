@@ -17,6 +17,8 @@ from tensortui.judge.expected import GROWTH
 from tensortui.judge.judge import judge
 from tensortui.judge.outcome import Outcome
 from tensortui.judge.verdict import Judged
+from tensortui.measure.fits import Fits, sampled_rows
+from tensortui.measure.patterns import low_rank
 
 _UNRELATED, _FEWEST = 0.2, 64  # a cosine, and the elements for it to be telling
 _EVEN = 0.1  # the median of rounding errors over their RMS is larger
@@ -37,7 +39,7 @@ def notes(
     if kinds <= {"heals"} and metrics and metrics.compared:
         with np.errstate(all="ignore"):
             case = Case(judged, judged.aligned, metrics, outcome, progress)
-            guesses = lookalike(case) or _unrelated(case) or _pattern(judged)
+            guesses = lookalike(case) or _unrelated(case) or _pattern(case)
             if not guesses and outcome.settings.kernel:
                 noisy = judged.rule == "rounding" and not _has_pattern(case)
                 guesses = narrower_type(case) if noisy else []
@@ -48,12 +50,14 @@ def notes(
     return blame + guesses + doubts
 
 
-def _pattern(judged: Judged) -> list[str]:
+def _pattern(case: Case) -> list[str]:
     """What the judge's fits see but no finding undoes, unless the verdict's reason says it."""
-    look = judged.measured.close_look
-    if not (look and look.pattern) or judged.rule == "pattern":
-        return []
-    return [f"the error has a pattern: {look.pattern.words}"]
+    look = case.judged.measured.close_look
+    found = [look.pattern.words] if look and look.pattern else []
+    if not found and len(case.axes) > 1:  # the judge merges short rows, which hides a rank
+        rows = sampled_rows(case.aligned, case.shape[case.axes[-1]], case.metrics.fill)
+        found = [*low_rank(Fits(*rows))]
+    return [f"the error has a pattern: {words}" for words in found if case.judged.rule != "pattern"]
 
 
 def _unrelated(case: Case) -> list[str]:

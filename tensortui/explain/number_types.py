@@ -76,7 +76,7 @@ def off_by_one_step(case: Case) -> list[Finding]:
         return np.isclose(steps, 1, 0.01) & goes(ref, test)
 
     for name, step in _shared_grids(points, wrong):
-        claim = f"test is one step of {name} off in {len(wrong.flat) / len(points.flat):.1%}"
+        claim = f"test is off by one step ({name}) in {len(wrong.flat) / len(points.flat):.1%}"
         off = wrong.only(is_step(step, wrong.ref, wrong.test))
         claim += f" of the elements, {'always' if len(off.flat) == len(wrong.flat) else 'mostly'}"
         claim += f" {way}"

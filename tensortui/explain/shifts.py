@@ -52,7 +52,8 @@ def _along(case: Case, steps: dict[int, int]) -> list[Finding]:
 
     claim, undone = f"rolled by {where}", moved(case.test, partial(_shift, case.shape, steps, True))
     if recovers_edge(undone):
-        return [] if 2 * abs(lag) == extent > _SHORT_AXIS else _tested(case, claim, undone)
+        swapped = 2 * abs(lag) == extent and (extent == 2 or extent > _SHORT_AXIS)
+        return [] if swapped else _tested(case, claim, undone)
     claim, undone = _in_memory(case, lag * row_major_strides(case.shape)[axis])
     if len(steps) == 1 and recovers_edge(undone):
         return _tested(case, claim, undone)

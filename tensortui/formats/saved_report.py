@@ -40,6 +40,7 @@ def baseline_of(label: str, entries: list[dict[str, Any]], replayed: bool) -> Ba
             int(entry["size"]),
             _figure(entry["error"]),
             _figure(entry["max_abs"]),
+            int(entry.get("compared", 0)),
         )
         for entry in entries
     ]

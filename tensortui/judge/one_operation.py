@@ -3,11 +3,11 @@
 import math
 
 from tensortui.core.float_types import kernel_type, stored_type
-from tensortui.core.precision import F32, F32_UNIT, PRECISION
+from tensortui.core.precision import BF16_UNIT, F32, F32_UNIT, PRECISION
 from tensortui.judge.expected import Expected, cancellation
 from tensortui.judge.rules import Breach, Rule, Trial, detail
 from tensortui.judge.upstream import Reach
-from tensortui.measure.metrics import Metrics
+from tensortui.measure.metrics import VALUES_PER_PARAMETER, Metrics
 from tensortui.measure.table import Entry
 from tensortui.measure.ulps import underflow
 
@@ -19,6 +19,8 @@ _WIDE = F32.floor / F32_UNIT  # f32 is also the accumulator: a million terms, ad
 _FAST_MATH = 64  # a pattern up to this may be a library's own exp, or a reciprocal square root
 _ELEMENT = 4  # times the expected error: beyond the tail of such noise
 _ROUNDED_ONCE = 0.999  # a sharp attention rounds twice, and yet copies most values
+_CUT_OFF = 0.99  # a rounded constant leaves some values on the other side, or two steps off
+_ABOUT = 0.07
 _INNER = 0.2  # of the expected error: the most that a kernel errs before its one rounding
 
 
@@ -27,8 +29,12 @@ def expected_of_operation(entry: Entry, metrics: Metrics, reach: Reach, stated: 
     pair, count = entry.pair, max(1, metrics.finite)
     of = kernel_type(pair.ref, pair.test, stated)
     error = of.unit * (_NARROW if of.unit > F32_UNIT else _WIDE)
+    if of.unit > BF16_UNIT and stated != "fp8":  # only a result is kept in 8 bits
+        error = of.unit
     if _rounds_inputs(entry, of.unit):
         error *= 1 + 8 / count  # rounded inputs err as much in a result that is small by chance
+        if stated == "fp8":
+            error = max(error * _variation(metrics), _NARROW * stored_type(pair.test).unit)
     elif of.unit > F32_UNIT:
         error *= 1 + 1 / count
     if stated in ("q8", "q4"):
@@ -42,9 +48,22 @@ def expected_of_operation(entry: Entry, metrics: Metrics, reach: Reach, stated: 
     return Expected(error, error, math.inf, 0.0, error, precision)
 
 
+def _variation(metrics: Metrics) -> float:
+    """In a sum of positive terms the inputs' errors average out, as the terms' own sizes do."""
+    totals = metrics.totals
+    if metrics.finite < VALUES_PER_PARAMETER or totals.ref_min == totals.ref_max:
+        return 1.0
+    return min(1.0, (totals.ref_max - totals.ref_min) / totals.magnitude)
+
+
 def _rounds_inputs(entry: Entry, unit: float) -> bool:
     """As tf32 and fp8 do: the result is stored in a wider type."""
     return unit > stored_type(entry.pair.test).unit
+
+
+def _is_rounded(entry: Entry, unit: float) -> bool:
+    """Whether the reference is as narrow as the kernel, so that each error is whole steps."""
+    return stored_type(entry.pair.ref).unit >= unit
 
 
 def rounding(trial: Trial) -> Breach | None:
@@ -81,19 +100,32 @@ def small_values(trial: Trial) -> Breach | None:
     return Breach(reason, max(ulps.of.unit / 2, ulps.unexplained.size / _ELEMENT))
 
 
+def truncation(trial: Trial) -> Breach | None:
+    """Its error is only twice that of rounding, but always of one sign, so it adds up later."""
+    ulps = trial.entry.ulps
+    if ulps is None or ulps.of.unit <= F32_UNIT or _rounds_inputs(trial.entry, ulps.of.unit):
+        return None  # tensor cores truncate their f32 sums and their tf32 inputs
+    if _is_rounded(trial.entry, ulps.of.unit) and abs(ulps.rounded_once - 0.5) > _ABOUT:
+        return None  # a slight gain also moves values by one step, but rarely half of them
+    if ulps.cut_off < _CUT_OFF or ulps.rounded_once >= _CUT_OFF:
+        return None
+    return Breach(f"it is truncated to {ulps.of.name}, and not rounded", ulps.of.unit / 2)
+
+
 def pattern(trial: Trial) -> Breach | None:
     """The room that the expected error leaves is for noise alone."""
     found, unit = trial.entry.look and trial.entry.look.pattern, trial.expected.precision.unit
     error, width = trial.metrics.error, max(trial.metrics.rows.shape, default=1)
     if not found:
         return None
-    if unit <= F32_UNIT:  # a norm or a softmax divides a whole row by one long sum
-        explained = error <= unit * max(_FAST_MATH, 2 * width**0.5)
+    if unit <= F32_UNIT:  # a norm divides each row by a long sum, which errs in its own way
+        explained = error <= unit * max(_FAST_MATH, 0 if found.steady else 2 * width**0.5)
     else:
-        explained = found.of_parameters or found.size <= _PATTERN * unit
+        size = min(found.size, error) if _is_rounded(trial.entry, unit) else found.size
+        explained = found.of_parameters or size <= _PATTERN * unit
     if explained or _rounds_inputs(trial.entry, unit):
         return None
     return Breach(f"the error is only {error:.2g}, but it has a pattern: {found.words}", error / 4)
 
 
-KERNEL_RULES: tuple[Rule, ...] = (rounding, element, small_values, pattern, detail)
+KERNEL_RULES: tuple[Rule, ...] = (rounding, element, small_values, truncation, pattern, detail)

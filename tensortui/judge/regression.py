@@ -76,7 +76,7 @@ class Changes(NamedTuple):
     worse: list[str]
     better: list[str]
     lost: list[str]  # no longer paired
-    new: list[str]  # not in the baseline, and so judged as without one
+    new: list[str]  # not in the baseline, or of no use there, and so judged as without one
 
 
 def changes(judged: list[Judged], lost: list[str]) -> Changes:

@@ -27,11 +27,16 @@ _SMALLEST_HEAD = 8
 _HEAD_SIZES = (16, 32, 48, 64, 80, 96, 128, 256)  # where a flat row does not show it
 
 
-def columns(tensor: Tensor, start: int, stop: int) -> Tensor:
-    """A range of the last axis that is longer than 1."""
-    axis = max((at for at, extent in enumerate(tensor.shape) if extent > 1), default=0)
+def columns(tensor: Tensor, start: int, stop: int, back: int = 0) -> Tensor:
+    """A range of the last axis that is longer than 1, or of one `back` of those before it."""
+    axis = _axes(tensor)[back]
     ranges = [range(extent) for extent in tensor.shape]
     return select(tensor, (*ranges[:axis], range(start, stop), *ranges[axis + 1 :]))
+
+
+def _axes(tensor: Tensor) -> list[int]:
+    """Those longer than 1, the last first."""
+    return [at for at in reversed(range(tensor.ndim)) if tensor.shape[at] > 1] or [0]
 
 
 class _Part(NamedTuple):
@@ -39,11 +44,12 @@ class _Part(NamedTuple):
     layers: int  # its layer number minus the fused tensor's
     start: int
     stop: int
+    back: int  # which axis: the channels, or one before them, such as the heads
     layout: str
 
 
 def pair_fused(pool: Pool, progress: Progress) -> None:
-    """Two or three free tensors whose rows, side by side, are those of one on the other side."""
+    """Two or three free tensors that lie side by side in one of the other run."""
     for at, side in enumerate(pool.sides):
         other = pool.sides[1 - at]
         ballots = [
@@ -55,8 +61,10 @@ def pair_fused(pool: Pool, progress: Progress) -> None:
             for whole in side.kinds[kind]:
                 nodes = [_like(other.kinds[part.kind], whole, part.layers) for part in parts]
                 found = [node for node in nodes if node and node.name in other.free]
-                sizes = [_rows(whole.tensor) * (part.stop - part.start) for part in parts]
-                if whole.name in side.free and [node.tensor.size for node in found] == sizes:
+                across = _across(whole.tensor).get(parts[0].back, -1)
+                sizes = [across * (part.stop - part.start) for part in parts]
+                fits = [node.tensor.size for node in found] == sizes
+                if whole.name in side.free and fits and sum(sizes) == whole.tensor.size:
                     take = _take_slices if at else _take_joined
                     take(pool, whole.name, dict(zip((n.name for n in found), parts, strict=True)))
 
@@ -98,13 +106,17 @@ def _like(nodes: list[Node], whole: Node, layers: int) -> Node | None:
     return next((node for node in nodes if node.layer == whole.layer + layers), None)
 
 
-def _rows(tensor: Tensor) -> int:
-    return prod(squeezed(tensor.shape)[:-1])
+def _across(tensor: Tensor) -> dict[int, int]:
+    """For each axis that may be fused, the elements at one of its indices. A matrix has one."""
+    extents = squeezed(tensor.shape)[::-1]
+    fused = extents if len(extents) > 2 else extents[:1]
+    return {back: tensor.size // extent for back, extent in enumerate(fused) if extent}
 
 
-def _tilings(whole: Tensor, near: list[Node]) -> Iterator[tuple[Node, ...]]:
-    rows = _rows(whole)
-    near = [n for n in near if not n.tensor.size % rows and n.tensor.size >= rows * _SMALLEST_HEAD]
+def _tilings(whole: Tensor, back: int, near: list[Node]) -> Iterator[tuple[Node, ...]]:
+    rows = _across(whole)[back]
+    least = rows * (1 if back else _SMALLEST_HEAD)
+    near = [n for n in near if n.tensor.size >= least and not n.tensor.size % rows]
     for count in 2, 3:
         for nodes in permutations(near, count):
             if sum(node.tensor.size for node in nodes) == whole.size:
@@ -112,15 +124,20 @@ def _tilings(whole: Tensor, near: list[Node]) -> Iterator[tuple[Node, ...]]:
 
 
 def _has_parts(whole: Tensor, near: list[Node]) -> bool:
-    return any(_tilings(whole, near))
+    return any(any(_tilings(whole, back, near)) for back in _across(whole))
 
 
 def _parts_of(whole: Node, near: list[Node]) -> tuple[_Part, ...] | None:
+    found = (_parts_along(whole, back, near) for back in _across(whole.tensor))
+    return next(filter(None, found), None)
+
+
+def _parts_along(whole: Node, back: int, near: list[Node]) -> tuple[_Part, ...] | None:
     """One of the parts may be wrong: the others, and its size, then show where it belongs."""
-    rows = _rows(whole.tensor)
+    rows = _across(whole.tensor)[back]
 
     def piece(node: Node, stop: int) -> Tensor:
-        return columns(whole.tensor, stop - node.tensor.size // rows, stop)
+        return columns(whole.tensor, stop - node.tensor.size // rows, stop, back)
 
     @cache
     def error(node: Node, stop: int) -> float:
@@ -133,11 +150,12 @@ def _parts_of(whole: Node, near: list[Node]) -> tuple[_Part, ...] | None:
         aligned = align(piece(node, stop), node.tensor)
         layout = (rotary.detected(aligned) or aligned).layout
         layers = 0 if whole.layer is None or node.layer is None else node.layer - whole.layer
-        return _Part(node.kind, layers, stop - node.tensor.size // rows, stop, layout)
+        return _Part(node.kind, layers, stop - node.tensor.size // rows, stop, back, layout)
 
-    tilings = map(placed, _tilings(whole.tensor, near))
-    best = min(tilings, key=lambda tiling: sum(error(*each) for each in tiling) / len(tiling))
-    if sum(error(*each) > ALIKE for each in best) > 1:
+    tilings = map(placed, _tilings(whole.tensor, back, near))
+    best = min(tilings, key=lambda t: sum(error(*each) for each in t) / len(t), default=[])
+    right = sum(error(*each) <= ALIKE for each in best)
+    if right < max(len(best) - 1, 2 if back else 1):  # one may be a batch's first sequence
         return None
     return tuple(part(*each) for each in best)
 
@@ -145,12 +163,13 @@ def _parts_of(whole: Node, near: list[Node]) -> tuple[_Part, ...] | None:
 def _take_slices(pool: Pool, whole: str, parts: dict[str, _Part]) -> None:
     for name, part in parts.items():
         recipe = partial(_sliced, name, whole, part)
-        why = f"its values are columns {part.start}:{part.stop} of {whole}"
+        why = f"its values are {'slices' if part.back else 'columns'} {part.start}:{part.stop}"
+        why += f" of {whole}"
         pool.add(Pair(*recipe(pool.ref.dump, pool.test.dump), "content", why, recipe=recipe))
 
 
 def _sliced(name: str, whole: str, part: _Part, ref: Dump, test: Dump) -> tuple[Tensor, Tensor]:
-    return ref[name], columns(test[whole], part.start, part.stop)
+    return ref[name], columns(test[whole], part.start, part.stop, part.back)
 
 
 def _take_joined(pool: Pool, whole: str, parts: dict[str, _Part]) -> None:
@@ -163,13 +182,14 @@ def _take_joined(pool: Pool, whole: str, parts: dict[str, _Part]) -> None:
 def _joined(whole: str, parts: dict[str, _Part], ref: Dump, test: Dump) -> tuple[Tensor, Tensor]:
     def laid_over(piece: Tensor, tensor: Tensor, layout: str) -> Tensor:
         aligned = all_layouts(piece, tensor).get(layout) or align(piece, tensor)
-        return reshape(aligned.test, squeezed(piece.shape))
+        return reshape(aligned.test, piece.shape)
 
     pieces = [
-        laid_over(columns(ref[whole], part.start, part.stop), test[name], part.layout)
-        for name, part in parts.items()
+        laid_over(columns(ref[whole], at.start, at.stop, at.back), test[name], at.layout)
+        for name, at in parts.items()
     ]
-    return ref[whole], concatenate(pieces, pieces[0].ndim - 1)
+    [axis] = {_axes(ref[whole])[part.back] for part in parts.values()}
+    return ref[whole], concatenate(pieces, axis)
 
 
 class _Repeat(NamedTuple):

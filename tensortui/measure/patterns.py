@@ -40,6 +40,7 @@ class Pattern(NamedTuple):
     words: str
     size: float  # rounding that changes values by this much could give it
     of_parameters: bool = False  # the rounding of a bias or a weight could, too
+    steady: bool = False  # it is about the same in all rows
 
 
 class CloseLook(NamedTuple):
@@ -102,7 +103,8 @@ def _row_gain(fits: Fits) -> Pattern:
     one_sign = len(gains) >= _ONE_SIGN and abs(np.sign(gains).sum()) == len(gains)
     # A factor is rounded up as often as down, unless all rows share it.
     unrounded = one_sign and largest > 1.5 * np.abs(gains).min()
-    return Pattern("one gain per row explains it", np.inf if unrounded else largest / 1.5)
+    size = np.inf if unrounded else largest / 1.5
+    return Pattern("one gain per row explains it", size, steady=one_sign and not unrounded)
 
 
 def _across_rows(fits: Fits) -> Iterator[str]:
@@ -112,16 +114,20 @@ def _across_rows(fits: Fits) -> Iterator[str]:
     # Rounded weights give an error that resembles the reference: a fit must do far better on it.
     if fits.after_gain(PER_CHANNEL) < _CLOSE_FIT * fits.variation(PER_CHANNEL):
         yield "one gain per channel explains it"
-    of_error, of_ref = fits.after_low_rank()
-    ranks = min(len(of_error), len(of_ref)) // 2
-    if (low := of_error[:ranks] < _CLOSE_FIT * of_ref[:ranks]).any():
-        yield f"it has rank {low.argmax() + 1}, as from terms missing in a sum of products"
+    yield from low_rank(fits)
     quarters = [
         np.linalg.norm(part) / len(part) ** 0.5 for part in np.array_split(fits.row_errors, 4)
     ]
     steady = all(later > _RAMP_STEP * earlier for earlier, later in pairwise(quarters))
     if steady and quarters[-1] > _RAMP_RISE * quarters[0]:
         yield "it grows steadily with the position"
+
+
+def low_rank(fits: Fits) -> Iterator[str]:
+    of_error, of_ref = fits.after_low_rank()
+    ranks = min(len(of_error), len(of_ref)) // 2
+    if (low := of_error[:ranks] < _CLOSE_FIT * of_ref[:ranks]).any():
+        yield f"it has rank {low.argmax() + 1}, as from terms missing in a sum of products"
 
 
 def _grid(values: Floats) -> float:

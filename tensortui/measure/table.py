@@ -1,5 +1,6 @@
 """The table that the judge reads: each pair's measurements, and which pairs feed it."""
 
+import math
 from bisect import bisect_left
 from collections import defaultdict, deque
 from collections.abc import Iterable, Mapping, Sequence
@@ -11,7 +12,7 @@ from tensortui.core.dump import Problem
 from tensortui.core.errors import ReadError
 from tensortui.core.float_types import kernel_type
 from tensortui.core.names import base_name
-from tensortui.core.precision import F32
+from tensortui.core.precision import F32, PRECISION
 from tensortui.core.progress import Progress
 from tensortui.core.replay import Point
 from tensortui.core.settings import Settings
@@ -19,6 +20,7 @@ from tensortui.match.pair import Pair
 from tensortui.match.plan import Plan
 from tensortui.match.trusted import Counterparts
 from tensortui.measure.measured import Measured
+from tensortui.measure.metrics import Metrics
 from tensortui.measure.patterns import CloseLook
 from tensortui.measure.threshold import MOSTLY_GAIN, Threshold
 from tensortui.measure.ties import Tie, may_decide
@@ -28,6 +30,7 @@ from tensortui.run.nodes import Run
 NEW = 2  # an error with this many times that of its inputs is mostly its own
 SIBLINGS = 3  # Q, K and V: the most tensors that lie between one and what it feeds
 _MOST_RECORDED = 16
+_SAME = 0.1  # share by which noise changes a gross error
 
 
 @dataclass(slots=True, eq=False)
@@ -86,9 +89,20 @@ def fill_table(
 
 def _add_baseline(table: list[Entry], counterparts: Counterparts) -> None:
     for entry in table:
-        entry.trusted = counterparts.of(entry.pair)
+        trusted, metrics = counterparts.of(entry.pair), entry.measured.metrics
+        entry.trusted = trusted if trusted and _speaks_for(trusted, entry.pair, metrics) else None
         inputs = (table[at].trusted for at in entry.inputs)
         entry.trusted_inputs = max((found.error or 0.0 for found in inputs if found), default=0.0)
+
+
+def _speaks_for(trusted: TrustedPair, pair: Pair, metrics: Metrics | None) -> bool:
+    """An error of unrelated values, or of padding that is now left out, is no measure of noise."""
+    if metrics is None or trusted.error is None:
+        return True
+    if trusted.error > PRECISION["q4"].ceiling:  # accepted only as it is
+        return math.isclose(metrics.error, trusted.error, rel_tol=_SAME)
+    masked = pair.ref.masked or pair.test.masked
+    return not (masked and trusted.size == trusted.compared > metrics.compared)
 
 
 def _complete(entry: Entry, table: list[Entry], settings: Settings, progress: Progress) -> None:

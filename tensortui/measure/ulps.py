@@ -10,6 +10,7 @@ from tensortui.core.float_types import FloatType, stored_type
 from tensortui.core.progress import Progress
 from tensortui.core.source import Block, known_on_both
 from tensortui.match.layouts import Aligned
+from tensortui.match.samples import sample_box, sampled
 from tensortui.measure.blocks import paired_blocks
 from tensortui.measure.metrics import Metrics
 
@@ -17,6 +18,7 @@ _BLOCK = 1 << 14  # elements; its many temporaries stay in the cache
 _BINS = 64  # up to half an ULP, and then one for each power of two
 _HALF = 1022  # the exponent bits of 0.5 in f64
 _FEWEST = 64  # fewer values may all be exact by chance
+_FEWEST_ROWS, _ROWS, _WIDEST = 8, 32, 1 << 15  # that are read to learn the size of each column
 _SLACK = 1.01  # the reference has its own small error, and may lie on the other side of a tie
 
 
@@ -29,9 +31,10 @@ class Ulps(NamedTuple):
     of: FloatType
     counts: tuple[int, ...]  # of the elements in each bin
     largest: Worst  # in ULPs
-    # Beyond one ULP and underflow, over the element's size plus its row's scale.
+    # Beyond one ULP and underflow, over the element's size plus the scale of its row and column.
     unexplained: Worst
     rounded_once: float  # of the values above their row's scale, the share within half an ULP
+    cut_off: float  # of the inexact ones among them, the share nearer to 0 by an ULP at most
 
     def bound(self, share: float) -> float:
         """The power of two within which this share of the elements lies."""
@@ -49,7 +52,8 @@ def measure_ulps(aligned: Aligned, metrics: Metrics, of: FloatType, progress: Pr
     """One more pass over the pair."""
     shape, counts = aligned.ref.shape, np.zeros(_BINS, np.int64)
     largest = unexplained = Worst()
-    large = large_and_exact = 0
+    large = large_and_exact = inexact = cut_off = 0
+    columns = _column_gains(aligned, metrics)
     slack = underflow(aligned, of) + _SLACK * metrics.rounding.absolute
 
     def worse(known: Worst, sizes: Floats, box: Box) -> Worst:
@@ -67,15 +71,31 @@ def measure_ulps(aligned: Aligned, metrics: Metrics, of: FloatType, progress: Pr
             ulps = gap / step
             exponents = np.asarray(ulps / _SLACK).view(np.int64) >> 52
             bins = np.clip(exponents - _HALF + 1, 0, _BINS - 1)
-            rest = (gap - step - (slack + metrics.rounding.relative * size)) / (size + scale)
+            terms = scale if columns is None else scale * columns[box[-1].start : box[-1].stop]
+            rest = (gap - step - (slack + metrics.rounding.relative * size)) / (size + terms)
         counts += np.bincount(bins.ravel(), minlength=_BINS)
         counts[0] -= left_out
         largest, unexplained = worse(largest, ulps, box), worse(unexplained, rest, box)
         is_large = size >= scale
         large += int(np.count_nonzero(is_large))
         large_and_exact += int(np.count_nonzero(is_large & (bins == 0)))
-    rounded_once = large_and_exact / max(large, _FEWEST)
-    return Ulps(of, tuple(counts.tolist()), largest, unexplained, rounded_once)
+        is_inexact = is_large & (ulps > _SLACK - 1)
+        inexact += int(np.count_nonzero(is_inexact))
+        cut_off += int(np.count_nonzero(is_inexact & (larger == size) & (bins <= 1)))
+    shares = large_and_exact / max(large, _FEWEST), cut_off / max(inexact, _FEWEST)
+    return Ulps(of, tuple(counts.tolist()), largest, unexplained, *shares)
+
+
+def _column_gains(aligned: Aligned, metrics: Metrics) -> Floats | None:
+    """How far each column stands above its rows. Its small results are sums of large terms."""
+    shape = aligned.ref.shape
+    if not shape or shape[-1] > _WIDEST or aligned.ref.size < _FEWEST_ROWS * shape[-1]:
+        return None
+    box = sample_box(shape, _ROWS * shape[-1], shape[-1])
+    with np.errstate(all="ignore"):
+        sizes = np.abs(sampled(aligned.ref, box)) / metrics.row_scale[metrics.rows.of_elements(box)]
+    sizes = np.nan_to_num(sizes, posinf=0).reshape(-1, shape[-1])
+    return np.asarray(np.maximum(1.0, np.median(sizes, axis=0)))
 
 
 def _compared(ref: Block, test: Block, fill: float | None) -> tuple[Floats, Floats, Floats, int]:

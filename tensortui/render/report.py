@@ -89,7 +89,7 @@ def since_baseline(analysis: Analysis) -> list[str]:
     outcome = analysis.outcome
     if outcome.baseline is None or outcome.changes is None:
         return []
-    titles = "worse", "better", "no longer paired", "not in it"
+    titles = "worse", "better", "no longer paired", "judged without it"
     groups = [(title, names) for title, names in zip(titles, outcome.changes, strict=True) if names]
     lines = [
         f"since {outcome.baseline.label}:{'' if groups else ' no error has doubled or halved'}"

@@ -7,14 +7,18 @@ from functools import reduce
 import numpy as np
 
 from tensortui.core.boxes import Box, Shape
-from tensortui.core.dtypes import Mask, widen
+from tensortui.core.dtypes import Mask, is_integer, widen
 from tensortui.core.dump import Dump
 from tensortui.core.errors import ReadError, UsageError
 from tensortui.core.shards import Joined, Unjoinable
 from tensortui.core.source import Block, Source, View
 from tensortui.core.tensor import Tensor
 
-_SCORES = re.compile(r"score|prob|soft_?max|mask|att(n|ention)(_?weights|s?$)|(kq|qk)(?!v)", re.I)
+_SCORES = re.compile(
+    r"(score|prob|soft_?max|mask(ed)?|att(n|ention)_?weight|attentions|kq(_scaled)?|qk)s?[-_.\d]*$",
+    re.I,
+)
+_PARAMETER = re.compile(r"\.(weight|bias)$")
 _FILL = -9e3
 
 
@@ -55,22 +59,42 @@ def masked_sides(ref: Dump, test: Dump, kept: Mask) -> tuple[Dump, Dump]:
 def _with_mask(dump: Dump, kept: Mask) -> Dump:
     """`kept` has no unit axes. Ranks are joined later, and the other side masks them."""
     widths = {tensor.shape[-1] for tensor in dump.tensors.values() if tensor.ndim}
-    masked, guessed = {}, []
+    square = (kept.shape[-1],) * 2
+    as_wide = (
+        kept.ndim < 3
+        and any(  # the model has as many channels as the mask has tokens
+            tensor.ndim == 3 and tensor.shape[1:] == square and not _per_token(tensor)
+            for tensor in dump.tensors.values()
+        )
+    )
+    masked: dict[str, Tensor] = {}
+    doubts: dict[str, str] = {}
     for name, tensor in dump.tensors.items():
-        if tensor.masked or tensor.weight or isinstance(tensor.source, Joined | Unjoinable):
+        parameter = tensor.weight or _PARAMETER.search(name)
+        if tensor.masked or parameter or isinstance(tensor.source, Joined | Unjoinable):
             continue
-        if tensor.size and (factors := _factors(tensor, kept, widths)):
+        if tensor.size and (factors := _factors(tensor, kept, widths, as_wide)):
             source = Masked(tensor.source, factors)
             masked[name] = replace(tensor, source=source, masked=True, printed_sum=None)
-            if kept.ndim < 3 and tensor.shape[1:-1].count(kept.shape[-1]) > 1:
-                guessed.append(name)
-    notes = [
-        f"{name} has two inner axes as long as the mask, which took the last" for name in guessed
-    ]
-    return replace(dump, tensors=dump.tensors | masked, notes=(*dump.notes, *notes[:1]))
+            if kept.ndim < 3 and (doubt := _doubt(tensor, kept, factors)):
+                doubts.setdefault(doubt, name)
+    notes = (doubt.format(name) for doubt, name in doubts.items())
+    return replace(dump, tensors=dump.tensors | masked, notes=(*dump.notes, *notes))
 
 
-def _factors(tensor: Tensor, kept: Mask, widths: set[int]) -> list[Mask]:
+def _doubt(tensor: Tensor, kept: Mask, factors: list[Mask]) -> str | None:
+    """Words for a guess that may hide a fault, with `{}` for the tensor's name."""
+    if _per_token(tensor):
+        return None
+    if tensor.shape[1:-1].count(kept.shape[-1]) > 1:
+        return "{} has two inner axes as long as the mask, which took the last"
+    # With one full sequence, every channel is still compared somewhere.
+    if not all(factor.reshape(-1, factor.shape[-1]).any(0).all() for factor in factors):
+        return "the mask took the last axis of {} for tokens; if not, some channels go unchecked"
+    return None
+
+
+def _factors(tensor: Tensor, kept: Mask, widths: set[int], as_wide: bool) -> list[Mask]:
     shape = tensor.shape
     if kept.ndim > 2:
         axes = _in_order(shape, kept.shape)
@@ -86,7 +110,7 @@ def _factors(tensor: Tensor, kept: Mask, widths: set[int]) -> list[Mask]:
             return []
         batch, rows = 0, rows.repeat(shape[0] // count, 0)  # batch and heads in one axis
         tokens = [axis for axis in (1, 2) if shape[axis] == length]
-    if not tokens:
+    if not tokens or (tokens == [len(shape) - 1] and as_wide and not _per_token(tensor)):
         return []
     inner = [axis for axis in tokens if axis < len(shape) - 1] or tokens
     square = tokens[-2:] == [len(shape) - 2, len(shape) - 1]
@@ -94,6 +118,11 @@ def _factors(tensor: Tensor, kept: Mask, widths: set[int]) -> list[Mask]:
     if batch is None:
         return [_spread(rows[0], [axis], len(shape)) for axis in axes]
     return [_spread(rows if batch < a else rows.T, [batch, a], len(shape)) for a in axes]
+
+
+def _per_token(tensor: Tensor) -> bool:
+    """Scores and ids have no channels."""
+    return bool(_SCORES.search(tensor.name)) or is_integer(tensor.source.dtype)
 
 
 def _is_scores(tensor: Tensor, rows: Mask, batch: int | None, widths: set[int]) -> bool:

@@ -123,7 +123,8 @@ CASES = [
     (
         np.rint(HALVES),
         np.floor(HALVES + 0.5),
-        "rounding: test is one step of 1 off in 24.6% of the elements, always up, and ref is even",
+        "rounding: test is off by one step (1) in 24.6% of the elements, always up, and ref is"
+        " even",
     ),
     (
         MATRIX,
@@ -215,7 +216,7 @@ def test_a_tail_names_the_tile_that_leaves_it():
 def test_a_truncating_cast_is_one_step_of_the_type_off():
     cut = (X.view("u4") & 0xFFFF0000).view("f4")
     (sentence,) = said(BF16, cut, rtol=1e-5)
-    assert sentence.startswith("rounding: test is one step of bf16 off")
+    assert sentence.startswith("rounding: test is off by one step (bf16)")
     assert "always toward zero" in sentence
 
 

@@ -105,6 +105,24 @@ def test_what_the_baseline_had_is_accepted():
     assert tensortui.compare(ref, port, baseline=port | {"ids": ref["ids"]}).result == "diverged"
 
 
+def test_a_baseline_of_another_prompt_allows_nothing():
+    other = run_model(layers=2, bugs={"embed": lambda x: x[::-1]})
+    wrong = run_model(layers=2, bugs={"layers.0.v_proj": lambda x: 1.2 * x})
+    for baseline in other, tensortui.compare(REF, other):
+        report = tensortui.compare(REF, wrong, baseline=baseline)
+        assert report.first_divergence.ref == "layers.0.v_proj"
+        assert "layers.0.v_proj" in report.baseline["new"]
+        assert tensortui.compare(REF, other, baseline=baseline).result == "match"
+
+
+def test_the_error_of_padding_is_no_noise_under_a_mask():
+    x, mask = normal(3, 10, 32), np.arange(10) < np.array([[10], [6], [3]])
+    good = np.where(mask[..., None], noisy(x, 1e-3), 0)
+    for baseline in good, tensortui.compare(x, good), tensortui.compare(x, good, mask=mask):
+        assert tensortui.compare(x, good, baseline=baseline, mask=mask).result == "match"
+        assert tensortui.compare(x, 1.2 * good, baseline=baseline, mask=mask).result == "diverged"
+
+
 def test_an_exact_baseline_allows_another_order_of_adding_up():
     x = normal(16, 64)
     assert tensortui.compare(x, noisy(x, 2e-7), baseline=x).result == "match"

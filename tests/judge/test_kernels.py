@@ -152,6 +152,77 @@ def test_a_bug_is_not_blamed_on_a_type():
     assert "narrower" not in "".join(judged(PRODUCT, noisy(PRODUCT * 1.01, 0.01)).notes)
 
 
+@pytest.mark.parametrize("columns", [24, 80])
+def test_a_missing_term_is_not_blamed_on_fp8(columns):
+    [note] = judged(PRODUCT[:, :columns], A[:, 1:] @ B[1:, :columns]).notes
+    assert "rank 1" in note
+
+
+def test_a_wrong_tail_of_a_matrix_is_no_padding():
+    test = PRODUCT.astype(np.float32)
+    test[:8, 64:] = 0
+    assert judged(PRODUCT, test).notes == []
+
+
+def test_a_truncated_result_differs_and_a_rounded_constant_does_not():
+    cut = (PRODUCT.astype(np.float32).view(np.uint32) >> 16).astype(np.uint16).view(BF16)
+    pair = judged(PRODUCT, cut)
+    assert pair.rule == "truncation" and "truncated to bf16" in pair.findings[0].message
+    assert judged(PRODUCT.astype(BF16), cut).rule == "truncation"
+    for units in 0.1, 0.2, 0.3, 0.4, 0.5, 0.9, 1:
+        scaled = (PRODUCT * (1 - units / 256)).astype(BF16)
+        assert judged(PRODUCT, scaled).rule is judged(PRODUCT.astype(BF16), scaled).rule is None
+
+
+def test_an_epsilon_is_no_error_of_a_long_sum():
+    x = normal(8, 8192)
+    squares = np.square(x, dtype=float).mean(1, keepdims=True)
+    one_by_one = np.square(x).cumsum(1)[:, -1:] / 8192
+    ref = x / np.sqrt(squares + 1e-5)
+    assert judged(ref, x / np.sqrt(one_by_one + np.float32(1e-5))).rule is None
+    assert judged(ref, (x / np.sqrt(squares)).astype(np.float32)).rule == "pattern"
+
+
+def test_the_small_results_of_a_large_column_may_cancel():
+    b = normal(512, 1000, seed=2) * np.where(np.arange(1000) == 5, 100, 1).astype(np.float32)
+    ref, test = A.astype(float) @ b, rounded(A, np.float16) @ rounded(b, np.float16)
+    assert judged(ref, test, precision="tf32").rule is None
+    test[7, 5] += 100
+    assert judged(ref, test, precision="tf32").rule is not None
+
+
+def test_fp8_inputs_err_little_in_a_sum_of_positive_terms():
+    a, b = (rounded(np.abs(x), ml_dtypes.float8_e4m3fn) for x in (A, B))
+    ref = np.abs(A).astype(float) @ np.abs(B)
+    assert judged(ref, a @ b, precision="fp8").rule is None
+    assert judged(ref, a[:, 48:] @ b[48:], precision="fp8").rule == "rounding"
+
+
+def test_an_fp8_result_is_rounded_once():
+    clamped = A.clip(-2, 2).astype(ml_dtypes.float8_e4m3fn)
+    assert judged(A, clamped).rule == "rounding"
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.int32])
+def test_integers_against_a_reference_that_is_not_rounded(dtype):
+    assert judged(PRODUCT, np.rint(PRODUCT).astype(dtype)).verdict == "close"
+    assert judged(PRODUCT, PRODUCT.astype(dtype)).verdict == "differs"
+
+
+def test_a_wrap_and_a_flush_are_named():
+    sums = np.rint(PRODUCT * 4000).astype(np.int32)
+    [found] = judged(sums, sums.astype(np.int16).astype(np.int32)).findings
+    assert found.kind == "overflow" and "wrapped around in 16 bits" in found.message
+    small = np.exp(3 * B) / 1e4
+    [found] = judged(small, small * (small >= 2.0**-14)).findings
+    assert found.kind == "function" and "below about 6.1e-05 flushed" in found.message
+
+
+def test_a_top_two_in_the_other_order_is_no_shift():
+    ids = np.argsort(A, 1)[:, :2]
+    assert judged(ids, ids[:, ::-1]).findings[0].kind == "permuted"
+
+
 @pytest.mark.parametrize(
     ("test", "verdict"),
     [

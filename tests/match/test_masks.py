@@ -56,6 +56,8 @@ def test_a_padded_batch_of_bert(tmp_path):
         ("scores", (3, 10, 10), SCORES[:, 0]),
         ("scores", (12, 10, 10), SCORES[:, 0].repeat(4, 0)),
         ("hidden", (3, 10, 10), STATES),  # as many channels as tokens
+        ("layers.0.self_attn", (3, 10, 10), STATES),
+        ("masked_lm.dense", (3, 10, 10), STATES),
     ],
 )
 @pytest.mark.parametrize("garbage", [None, np.nan])
@@ -75,6 +77,20 @@ def test_a_head_as_wide_as_the_sequence_is_long_keeps_its_channels():
     run["p"] = np.where(MASK[:, None, None], normal(3, 4, 10, 10, seed=2), 0)
     compared = [pair.compared for pair in tensortui.compare(run, run, mask=MASK).pairs]
     assert compared == [19 * 40, 19 * 40, 4 * SCORES.sum()]
+
+
+def test_channels_and_weights_as_long_as_the_sequence_are_kept():
+    run = {"x": normal(3, 10, 10), "pooled": normal(3, 10), "fc.weight": normal(30, 8)}
+    run["ids"] = np.arange(30).reshape(3, 10)
+    compared = [pair.compared for pair in tensortui.compare(run, run, mask=MASK).pairs]
+    assert compared == [19 * 10, 30, 240, 19]
+
+
+def test_a_guess_that_leaves_channels_unchecked_is_said():
+    run = {"q": normal(3, 4, 10, 10)}
+    assert tensortui.compare(run, run, mask=MASK).notes == []
+    [note] = tensortui.compare(run, run, mask=MASK & (np.arange(10) < 8)).notes
+    assert "took the last axis of q for tokens" in note
 
 
 def test_other_names_and_layouts_are_paired_through_the_garbage():

@@ -48,6 +48,25 @@ def test_a_wrong_part_is_named(layers):
     assert (first.ref, first.max_abs_index[1] >= 256) == (f"layers.{layers[0]}.qkv", True)
 
 
+@pytest.mark.parametrize(
+    "fuse",
+    [
+        lambda parts: np.concatenate(parts, 2),
+        lambda parts: np.concatenate(parts, 2).swapaxes(1, 2),
+        lambda parts: np.stack(parts, 2),
+    ],
+)
+def test_parts_may_be_fused_along_another_axis(fuse):
+    parts = [normal(2, 9, 4, 32, seed=seed) for seed in range(3)]
+    start, end = {"x": normal(2, 9, 64, seed=7)}, {"out": normal(2, 9, 64, seed=8)}
+    apart = start | {name: x.reshape(2, 9, 128) for name, x in zip("qkv", parts, strict=True)} | end
+    for result in "match", "diverged":
+        whole = start | {"qkv": fuse(parts)} | end
+        for report in tensortui.compare(apart, whole), tensortui.compare(whole, apart):
+            assert (report.result, report.only_ref, report.only_test) == (result, [], [])
+        parts[1] = parts[1] * 1.1
+
+
 def repeated(values, flat):
     heads = np.repeat(values.reshape(8, 4, 32), 3, axis=1)
     return heads.reshape(8, -1) if flat else heads.transpose(1, 0, 2)[None].copy()
