@@ -64,7 +64,8 @@ class Outline:
         self.entries = list(self.parents)
         in_sequence = [(e, up) for e, up in self.parents.items() if not (up and up[0].aside)]
         self.in_sequence = len(in_sequence)
-        widths = (len(entry.label) + len(up) for entry, up in in_sequence)  # with the indent
+        named = in_sequence or [(e, up) for e, up in self.parents.items() if e.sides]
+        widths = (len(entry.label) + len(up) for entry, up in named)  # with the indent
         self.name_width = max(len("layer 10 ✗ "), max(widths, default=0))
         self._by_key = {
             (side, tensor.name): entry

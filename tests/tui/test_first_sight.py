@@ -43,7 +43,10 @@ async def test_a_stale_tail_is_on_the_first_screen(size):
 @in_loop
 async def test_without_a_finding_the_best_guess_is_shown():
     async with exploring(normal(8, 256), normal(8, 256, seed=1), size=(80, 24)) as user:
-        assert "the values are unrelated" in user.text("diff")
+        assert re.search("off by .*the values are unrelated", user.text("diff"))
+    ref = {"a": normal(8, 256), "b": normal(8, 256, seed=1)}
+    async with exploring(ref, ref | {"b": noisy(ref["b"], 0.08, 5)}, size=(80, 24)) as user:
+        assert re.search(r"✗ off by [\d.]+%; no known pattern", user.text("diff"))
 
 
 @in_loop
@@ -146,6 +149,9 @@ async def test_another_shape_keeps_the_element_and_its_marks():
         await user.answer("g", "9,4")  # as the row's label has it
         assert user.index == (9, 4, 8) and " 9,4 " in user.text("values")
         await user.answer("V", "")
+        assert user.index == (9, 4 * 64 + 8)
+        await user.answer("V", "-1")
+        await user.press("escape")
         assert user.index == (9, 4 * 64 + 8)
 
 
@@ -340,3 +346,11 @@ async def test_the_overview_has_the_same_reservation_as_the_top_line():
         await user.press("U", "o")
         assert "out-1 differed, and you unpaired it" in user.text()
         assert "no divergence" not in user.text()
+
+
+@in_loop
+async def test_the_names_can_be_read_when_nothing_pairs():
+    async with exploring(
+        {"input_layernorm_weight": normal(3, 5)}, {"b": normal(7)} | {"c": normal(9)}
+    ) as user:
+        assert "input_layernorm_weight" in user.text("tree")

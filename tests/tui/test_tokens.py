@@ -92,3 +92,13 @@ async def test_the_steps_of_one_run_are_groups():
         await user.press("F", "J", ")", ")", "(")
         assert user.name == "q-1__2" and "▸ step 4" in user.text("tree")
         assert np.array_equal(user.session.scene.subject.tensor, PASS["q-1"][4:5])
+
+
+@in_loop
+async def test_a_pair_that_cannot_be_aligned_fills_its_row_of_the_overview():
+    ref, test = run("ref", PASS, [0, 8]), run("test", PASS, [0, 4, 5, 6, 7, 8])
+    for dump, shape in (ref, (3, 33)), (test, (5, 7, 2)):
+        dump.tensors["table"] = from_array("table", normal(*shape))
+    async with exploring(ref, test) as user:
+        await user.press("o")
+        assert re.search(r"table +[× ]*✗{28}", user.text())

@@ -51,7 +51,9 @@ def map_rows(layers: dict[Judged, int | None], height: int) -> list[MapRow]:
 def severities(judged: Judged, length: int) -> Array:
     """For each position, the number of its glyph."""
     found, sums = np.zeros(length, np.int8), judged.measured.by_token
-    if sums is not None:
+    if judged.differs and (sums is None or judged.wrong_tokens is None):  # no token is known right
+        found[:] = 6 if judged.role is Role.ORIGIN else 2 + np.searchsorted(_ERRORS, judged.error)
+    elif sums is not None:
         wrong = 6 if judged.role is Role.ORIGIN else 2 + np.searchsorted(_ERRORS, sums.errors)
         mask = False if judged.wrong_tokens is None else judged.wrong_tokens
         inside = sums.positions < length
@@ -94,11 +96,10 @@ def draw_token_map(
         before, after = (
             ink.painted("".join(c), QUIET, _STYLES) for c in (cells[:at], cells[at + 1 :])
         )
-        here = (
-            [Span(("+" if glyphs[at] in " ·" else "×").ljust(found.wide), ink.CURSOR)]
-            if at < count
-            else []
-        )
+        here = [
+            Span(("+" if glyph in " ·" else "×").ljust(found.wide), ink.CURSOR)
+            for glyph in glyphs[at : at + 1]
+        ]
         label = styled(shortened(row.label, gutter - 1), ACCENT if here else QUIET)
         lines.append([*fitted(label, gutter), *before, *here, *after])
     shades = zip("░▒▓█", ["inherited", *(f">{error:.0%}" for error in _ERRORS)], strict=True)

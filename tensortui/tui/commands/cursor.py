@@ -76,7 +76,7 @@ def ask_slice(session: Session) -> None:
         session.state = session.state.placed(viewport.sliced(parse_selection(text, viewport.shape)))
 
     viewport = session.scene.viewport
-    hint = f"of {list(viewport.shape)}, such as 0, :4, ::2; nothing shows all"
+    hint = f"of {list(viewport.shape)}, such as 0, :4, ::2; leave it empty for all"
     current = selection_text(viewport.selection, viewport.shape)
     session.ask(Prompt("Slice", accept, hint=hint, choices=(current,) * viewport.is_sliced))
 
@@ -96,16 +96,18 @@ def ask_axes(session: Session) -> None:
     session.ask(Prompt("Axes", accept, f"{axes[-1]}, {axes[-2]}", f"rows, columns of {shape}"))
 
 
+def viewed_as(scene: Scene, text: str) -> State:
+    own = _own_shape(scene)
+    shape = parse_shape(text, prod(own)) if text.strip() else own
+    viewport = Viewport.start(shape).moved(ravel(scene.index, scene.viewport.shape))
+    return replace(scene.state.placed(viewport), reshape=None if shape == own else (own, shape))
+
+
 def ask_shape(session: Session) -> None:
     def accept(text: str) -> None:
-        scene = session.scene
-        own = _own_shape(scene)
-        shape = parse_shape(text, prod(own)) if text.strip() else own
-        viewport = Viewport.start(shape).moved(ravel(scene.index, scene.viewport.shape))
-        reshape = None if shape == own else (own, shape)
-        session.state = replace(scene.state.placed(viewport), reshape=reshape)
+        session.state = viewed_as(session.scene, text)
 
-    hint = f"{list(_own_shape(session.scene))} as another shape, such as -1, 64; nothing undoes it"
+    hint = f"such as -1, 64; leave it empty for {list(_own_shape(session.scene))}"
     session.ask(Prompt("View as", accept, hint=hint))
 
 

@@ -78,6 +78,8 @@ def back(scene: Scene) -> State:
         return replace(state, filter="", only_differing=False, folds=frozenset(), group=None)
     if viewport.is_sliced:
         return state.placed(viewport.sliced(None))
+    if scene.subject and scene.subject.reshaped:
+        return cursor.viewed_as(scene, "")
     return state if scene.has_one_tensor else replace(state, focus=Pane.TREE)
 
 

@@ -117,7 +117,7 @@ def token_rows(scene: Scene) -> "list[MapRow]":
 
     if not (scene.state.by_token and scene.generation and scene.generation.timelines):
         return []
-    layers = {j: layer for j, layer in overview_layers(scene).items() if j.measured.by_token}
+    layers = {j: at for j, at in overview_layers(scene).items() if j.measured.by_token or j.differs}
     return map_rows(layers, scene.layout.picture[1] - MARGIN)
 
 

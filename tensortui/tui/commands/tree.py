@@ -118,7 +118,7 @@ def ask_filter(session: Session) -> None:
         session.state = _on_a_match(session.scene)
 
     preview("")
-    hint = "part of a name, or a glob; nothing shows all"
+    hint = "part of a name, or a glob; leave it empty for all"
     session.ask(Prompt("Filter", accept, hint=hint, preview=preview))
 
 

@@ -174,6 +174,7 @@ def _hints(scene: Scene, start: Spans, width: int) -> Spans:
         "] [": not scene.has_one_tensor and "tensor",
         "J K": entry and entry.layer is not None and "layer",
         ") (": subject and subject.tokens and "token",
+        "t": entry and entry.pair and scene.layout.sides == 1 and "other side",
         "L": scene.generation and scene.generation.logits and "top tokens",
         "B": subject and subject.baseline and "baseline",
         "Tab": (scene.comparing or not scene.has_one_tensor) and "pane",

@@ -36,7 +36,7 @@ from tensortui.tui.state import Pane
 from tensortui.tui.subject import Subject
 
 _TALLEST_CHART = 3
-_BY_SIZE = "jump", "earlier_tokens"  # rules that say no more than the tree and the headline do
+_BY_SIZE = "jump", "earlier_tokens"  # rules whose reason is little more than the error
 
 
 def diff_pane(scene: Scene) -> Framed:
@@ -84,7 +84,7 @@ def _prose(scene: Scene, subject: Subject, width: int) -> list[Spans]:
     if len(lines) + len(cause) <= SENTENCE:
         return lines + cause
     if not findings and judged.rule in _BY_SIZE:
-        return wrapped(styled(f"✗ {causes[0]}", WORST), width)
+        return wrapped(styled(f"✗ off by {percent(judged.error)}; {causes[0]}", WORST), width)
     return at_most(lines, 1) + cause if findings else lines + cause
 
 
