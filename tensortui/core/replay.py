@@ -73,4 +73,4 @@ class Replay:
     operations: tuple[Operation, ...]
     points: Mapping[str, Point]
     # What the two sides would say where each runs on its own, as the fields of `Choice`.
-    choices: tuple[tuple[int, int | None, int | None, float, float], ...] = ()
+    choices: tuple[tuple[int, int | None, int | None, float, float, int], ...] = ()

@@ -30,8 +30,8 @@ def replay_of(entries: Sequence[Entry]) -> Replay | None:
     operations = tuple(_operation(entry) for entry in entries if entry["replay"] == "operation")
     points = {str(e["of"]): _point(e, operations) for e in entries if e["replay"] == "point"}
     choices = (
-        (int(position), ref and int(ref), test and int(test), float(kl), float(margin))
-        for position, ref, test, kl, margin in entries[-1]["choices"]
+        (int(position), ref and int(ref), test and int(test), float(kl), float(margin), int(row))
+        for position, ref, test, kl, margin, row in entries[-1]["choices"]
     )
     return Replay(operations, points, tuple(choices))
 

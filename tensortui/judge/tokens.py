@@ -12,6 +12,7 @@ _HISTORY = 3  # tokens that show what is usual for a tensor
 # Times the largest error of the tokens before. Correct runs of llama.cpp reached 3.7 for one
 # token, but never stayed up.
 _LASTING_RISE, _LONE_RISE = 2.5, 6
+_LAST_RISE = 4  # the last token cannot show that it stays up
 _STAYS_UP = 1.5  # the median error of the next tokens, over that of the earlier ones
 _NEXT = 4
 _ABOVE_UPSTREAM = 1.5  # times the token's largest error so far
@@ -57,7 +58,7 @@ class TokenNoise:
             lasts = (
                 row >= _HISTORY and len(after) and np.median(after) > _STAYS_UP * np.median(before)
             )
-            if lasts or rise[row] > _LONE_RISE:
+            if lasts or rise[row] > (_LONE_RISE if len(after) else _LAST_RISE):
                 return Jump(row, float((before if row >= _HISTORY else errors[row + 1 :]).max()))
         return None
 

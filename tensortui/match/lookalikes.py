@@ -11,14 +11,19 @@ from itertools import islice, takewhile
 
 import numpy as np
 
+from tensortui.core.dtypes import Floats
 from tensortui.core.progress import Progress
+from tensortui.core.tensor import Tensor
+from tensortui.core.views import reshape, squeezed
 from tensortui.match.by_content import Match
-from tensortui.match.likeness import derived
+from tensortui.match.likeness import ALIKE, derived
 from tensortui.match.pair import Pair, Pool, Side
+from tensortui.match.samples import sample_box, sampled
 from tensortui.run.nodes import Node
 
 _NEIGHBOURS = 7  # most of so many depend on a tensor, even where branches run side by side
 _INPUTS = 4  # the last pairs, among which the inputs of a tensor are
+_BRANCH = 48  # the most tensors between the residual stream and its next sum
 _STANDS_OUT = 3  # times the errors before it
 _HEALED = 10  # times the errors after it
 _NEGLIGIBLE = 1e-3
@@ -63,10 +68,8 @@ def drop_lookalikes(pool: Pool, mirrored: bool, progress: Progress) -> None:
     for first, *others in families.values():
         progress.advance(0)
         pair = errors.pairs[first]
-        if (mirrored and (first or others)) or not errors.heals(first):
+        if (mirrored and (first or others)) or not errors.never_agree(first, others):
             continue
-        if any(errors[at] < errors[first] / _STANDS_OUT for at in others):
-            continue  # they agree in another layer
         alone = not others and not _has_rival(pool, pair)
         if alone and derived(pair.ref, pair.test):
             continue  # no other layer shows a convention, and nothing else could be meant
@@ -110,6 +113,16 @@ class _Errors:
     def __getitem__(self, at: int) -> float:
         return self._pool.error(self.pairs[at].ref, self.pairs[at].test)
 
+    def never_agree(self, first: int, others: list[int]) -> bool:
+        """Of the pairs that are one tensor in each layer."""
+        if self.heals(first):
+            return all(self[at] >= self[first] / _STANDS_OUT for at in others)
+        # Noise or a fault may follow the first. Then it takes a later layer, and a reason.
+        later = (at for at in others[:_INPUTS] if at + 1 < len(self.pairs) and self[at] > ALIKE)
+        harmless = (at for at in later if self[at + 1] < self[at] / _STANDS_OUT)
+        with_stream = (_is_residual_sum(self._pool, self.pairs[at]) for at in harmless)
+        return self[first] > _NOISE and any(with_stream)
+
     def heals(self, at: int) -> bool:
         """Whether a pair's error is new, and is gone after it."""
         if self[at] < _NEGLIGIBLE:
@@ -136,6 +149,24 @@ class _Errors:
     def _of(self, places: Iterable[int]) -> Iterator[float]:
         kept = (at for at in places if at not in self.dropped)
         return (self[at] for at in kept if not self._pool.is_summary(self.pairs[at]))
+
+
+def _is_residual_sum(pool: Pool, pair: Pair) -> bool:
+    """Whether one is the other plus an earlier tensor. While that is small, the two are alike."""
+    if pair.recipe or squeezed(pair.ref.shape) != squeezed(pair.test.shape):
+        return False
+
+    def values(tensor: Tensor) -> Floats:
+        return sampled(reshape(tensor, pair.ref.shape), sample_box(pair.ref.shape))
+
+    with np.errstate(all="ignore"):
+        gap = values(pair.test) - values(pair.ref)
+        for side, node, added in zip(pool.sides, pool.nodes(pair), (-gap, gap), strict=True):
+            earlier = (n.tensor for n in side.run.nodes[max(0, node.place - _BRANCH) : node.place])
+            left = (added - values(one) for one in earlier if one.shape == node.tensor.shape)
+            if any(np.linalg.norm(rest) < ALIKE * np.linalg.norm(gap) for rest in left):
+                return True
+    return False
 
 
 def _has_rival(pool: Pool, pair: Pair) -> bool:

@@ -52,7 +52,9 @@ def tie(scores: Aligned, result: Aligned, indices: bool) -> Tie | None:
     for count in range(1, min(_MOST_CHOSEN, ours.shape[1] - 1) + 1):
         # How far the reference's choice leads on the test side. Near 0, either may have won.
         lead = ranked[:, :count].min(1) - ranked[:, count:].max(1)
-        if (lead[wrong] <= slack[wrong]).all() and (lead[~wrong] >= 0).all():
+        # Values that are tied in most other rows too, such as rotary angles, decide nothing.
+        clear = (lead[~wrong] >= 0).all() and np.mean(lead[~wrong] > 0) > 0.5
+        if clear and (lead[wrong] <= slack[wrong]).all():
             return found
     return None
 

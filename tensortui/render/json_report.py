@@ -18,6 +18,7 @@ from tensortui.explain.analysis import Analysis
 from tensortui.judge.verdict import Judged
 from tensortui.render.operations import reach
 from tensortui.render.step_entries import dumped_names, step_entries
+from tensortui.run.logits import Choice
 
 SCHEMA = 1
 Json = dict[str, Any]
@@ -80,10 +81,7 @@ def _comparison_json(analysis: Analysis, pairs: list[Json]) -> Json:
         "assumed": outcome.assumed,
         "baseline": outcome.changes and outcome.changes._asdict(),
         "fork": generation and generation.fork,
-        "tokens": [
-            choice._asdict() | {"kl": strict(choice.kl), "margin": strict(choice.margin)}
-            for choice in analysis.choices
-        ],
+        "tokens": list(map(_choice_json, analysis.choices)),
         "replay": reach(outcome),
         "order": outcome.plan.leader.order,
         "pairs": pairs,
@@ -95,6 +93,11 @@ def _comparison_json(analysis: Analysis, pairs: list[Json]) -> Json:
         "skipped": [file.path for dump in (outcome.ref, outcome.test) for file in dump.skipped],
         "notes": outcome.notes,
     }
+
+
+def _choice_json(choice: Choice) -> dict[str, Any]:
+    found = choice._asdict() | {"kl": strict(choice.kl), "margin": strict(choice.margin)}
+    return {key: value for key, value in found.items() if key != "sequence" or value}
 
 
 def _first_json(analysis: Analysis) -> Json | None:

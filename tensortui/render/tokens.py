@@ -92,17 +92,17 @@ def summary_lines(analysis: Analysis) -> Iterator[str]:
 
 def _change(choice: Choice, outcome: Outcome) -> str:
     ref, test = (token_text(token, outcome) for token in (choice.ref, choice.test))
-    return f"{ref} → {test} at a margin of {choice.margin:.2g}"
+    within = f" in sequence {choice.sequence}" * (choice.sequence > 0)
+    return f"{ref} → {test}{within} at a margin of {choice.margin:.2g}"
 
 
 def choice_table(analysis: Analysis) -> list[str]:
     """Each side's choice at every position."""
     outcome = analysis.outcome
     rows = [("", "token", "ref", "test", "margin", "KL")]
-    for position, ref, test, kl, margin in analysis.choices:
+    for position, ref, test, kl, margin, sequence in analysis.choices:
         texts = token_text(ref, outcome), token_text(test, outcome)
-        rows.append(
-            ("=" if ref == test else "✗", str(position), *texts, f"{margin:.2g}", f"{kl:.2g}")
-        )
+        at = str(position) + f" of sequence {sequence}" * (sequence > 0)
+        rows.append(("=" if ref == test else "✗", at, *texts, f"{margin:.2g}", f"{kl:.2g}"))
     widths = [max(map(columns, column)) for column in zip(*rows, strict=True)]
     return ["  ".join(map(padded, row, widths)).rstrip() for row in rows] if rows[1:] else []

@@ -93,7 +93,7 @@ def visible_rows(
                 if not kept or kept.keeps(item):
                     yield TreeRow(item, depth)
             elif not kept or any(map(kept.keeps, item.entries)):
-                usually = bool(kept) or (all_open and not item.aside)
+                usually = bool(kept) or (all_open and not item.aside and item.key[0] != "step")
                 is_open = chosen.get(item.key, usually or item.key == ("remarks", "problems"))
                 yield TreeRow(item, depth, is_open)
                 yield from walk(item.children if is_open else (), depth + 1)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import compress
+from itertools import compress, product, repeat
 from typing import NamedTuple
 
 import numpy as np
@@ -30,6 +30,7 @@ class Choice(NamedTuple):
     test: int | None
     kl: float  # KL(ref ‖ test) in nats
     margin: float  # the reference's lead over its second logit
+    sequence: int = 0  # of a batch
 
 
 class Candidate(NamedTuple):
@@ -40,10 +41,7 @@ class Candidate(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Logits:
-    """By position, sequence and token. A batch's choices are those of its first sequence.
-
-    Reading raises ReadError.
-    """
+    """By position, sequence and token. Reading raises ReadError."""
 
     ref: Tensor
     test: Tensor
@@ -54,26 +52,28 @@ class Logits:
             block = side.read((rows, range(sequence, sequence + 1), range(side.shape[-1])))
             yield widen(block.filled())[:, 0]
 
-    def _at(self, position: int, sequence: int = 0) -> list[Floats] | None:
+    def at(self, position: int, sequence: int = 0) -> list[Floats] | None:
         [rows] = np.nonzero(self.positions == position)
         known = len(rows) and sequence < self.ref.shape[1]
         return list(self._rows(range(rows[0], rows[0] + 1), sequence)) if known else None
 
     @cached_property
     def choices(self) -> list[Choice]:
+        """For each position. Of a batch, that of the sequence whose sides are furthest apart."""
         rows, count = range(len(self.positions)), max(1, BLOCK // self.ref.shape[-1])
         found: list[Choice] = []
-        for start in rows[::count]:
+        for start, sequence in product(rows[::count], range(self.ref.shape[1])):
             part = rows[start : start + count]
-            found += _choices(self.positions[part], *self._rows(part))
+            found += _choices(self.positions[part], sequence, *self._rows(part, sequence))
         if self.ref.masked or self.test.masked:  # padding reads as NaN, and says nothing
             sides = self.ref.masked, self.test.masked
             found = [c for c in found if None not in compress((c.ref, c.test), sides)]
-        return found
+        found.sort(key=lambda c: (c.position, c.ref != c.test, c.kl != c.kl, c.kl, -c.sequence))
+        return list({choice.position: choice for choice in found}.values())
 
-    def top(self, position: int, count: int) -> list[Candidate]:
+    def top(self, choice: Choice, count: int) -> list[Candidate]:
         """The tokens among the likeliest of either side, in the reference's order."""
-        if (rows := self._at(position)) is None:
+        if (rows := self.at(choice.position, choice.sequence)) is None:
             return []
         ref, test = (np.exp(_log_softmax(side)[0]) for side in rows)
         tokens = {int(token) for side in (ref, test) for token in np.argsort(-side)[:count]}
@@ -82,9 +82,9 @@ class Logits:
 
     def near_tie(self, position: int, sequence: int = 0) -> Choice | None:
         """The choice there, if the sides differ in it by a gap that their noise can close."""
-        if (rows := self._at(position, sequence)) is None:
+        if (rows := self.at(position, sequence)) is None:
             return None
-        [choice] = _choices(np.array([position]), *rows)
+        [choice] = _choices(np.array([position]), sequence, *rows)
         if choice.ref is None or choice.test is None or choice.ref == choice.test:
             return None
         ref, test = rows[0][0], rows[1][0]
@@ -102,11 +102,12 @@ def _log_softmax(rows: Floats) -> Floats:
         return np.asarray(shifted - np.log(np.exp(shifted).sum(1, keepdims=True)))
 
 
-def _choices(positions: Array, ref: Floats, test: Floats) -> Iterator[Choice]:
+def _choices(positions: Array, sequence: int, ref: Floats, test: Floats) -> Iterator[Choice]:
     ours, theirs = _log_softmax(ref), _log_softmax(test)
     with np.errstate(all="ignore"):
         terms = np.where(ours == -np.inf, 0.0, np.exp(ours) * (ours - theirs))
         second, first = np.partition(ref, -2, axis=1)[:, -2:].T
         margins = (first - second).tolist()
     picks = [[None if np.isnan(row).any() else int(row.argmax()) for row in s] for s in (ref, test)]
-    return map(Choice, positions.tolist(), *picks, np.maximum(terms.sum(1), 0).tolist(), margins)
+    kls = np.maximum(terms.sum(1), 0).tolist()
+    return map(Choice, positions.tolist(), *picks, kls, margins, repeat(sequence))

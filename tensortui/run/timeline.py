@@ -200,10 +200,21 @@ def _timelines(
     known_rows: set[tuple[Shape, int]] = set()
     for side in sorted((0, 1), key=lambda side: -len(steps[side])):
         start = starts[side]
+        own_steps = _with_prelude(steps[side][start:], steps[1 - side][0])
         own = _spans(tuple(map(len, spans[side][start:]))) if start else spans[side]
-        found[side] = _timeline(steps[side][start:], own, steps[side][:start], known_rows)
+        found[side] = _timeline(own_steps, own, steps[side][:start], known_rows)
         known_rows = {(series.row, series.axis) for series in found[side].series.values()}
     return [found[0], found[1]]
+
+
+def _with_prelude(steps: list[Step], other: Step) -> list[Step]:
+    """In one pass, only the other run shows what came before the loop, such as an encoder."""
+    looped = {key.name for key in other.keys if key.call >= 0}
+    before = {key.name for key in other.keys} - looped
+    if len(steps) > 1 or not before:
+        return steps
+    keys = (Key(k.name, -1 - k.call) if k.name in before else k for k in steps[0].keys)
+    return [steps[0]._replace(keys=tuple(keys))]
 
 
 def _timeline(

@@ -117,7 +117,7 @@ def test_the_choices_of_each_side():
     ours, theirs = ref["lm_head"][0, 9].astype(float), test["lm_head__5"][0, 0].astype(float)
     p, q = (np.exp(row) / np.exp(row).sum() for row in (ours, theirs))
     wanted = 9, p.argmax(), q.argmax(), np.sum(p * np.log(p / q)), np.diff(np.sort(ours))[-1]
-    assert report.tokens[4] == pytest.approx(wanted)
+    assert report.tokens[4][:5] == pytest.approx(wanted)
 
 
 def test_one_pass_each_has_tokens_and_a_position():

@@ -168,6 +168,8 @@ def _problems(generation: Generation, timelines: Timelines, settings: Settings) 
     for name in (name for name, pieces in test.irregular.items() if len(pieces) > 1):
         like = ref.series.get(name)
         regular = like and like.holds is not Holds.NO_TOKENS and len(like.positions) == ref.length
+        # In one pass, attention weights pass for rows of the sequence's length.
+        regular = like and regular and ref.length not in like.row
         if (regular or named_logits(name)) and _chosen(name, settings):
             yield f"{name} was not compared: its shape does not follow the tokens of each step"
 

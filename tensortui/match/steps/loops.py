@@ -64,5 +64,5 @@ def _numbered(dump: Dump, steps: list[Step]) -> Dump:
     """With the steps that were inferred, so that reports can name them."""
     if len(steps) < 2 or steps[-1].tensors[0].step is not None or len(steps[-1].keys) < 2:
         return dump
-    numbered = {t.name: replace(t, step=at) for at, step in enumerate(steps) for t in step.tensors}
-    return replace(dump, tensors={name: numbered[name] for name in dump})
+    numbers = {tensor.name: at for at, step in enumerate(steps) for tensor in step.tensors}
+    return replace(dump, tensors={name: replace(dump[name], step=numbers[name]) for name in dump})

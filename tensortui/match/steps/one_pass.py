@@ -7,7 +7,9 @@ import numpy as np
 
 from tensortui.core.boxes import whole
 from tensortui.core.dtypes import is_integer
+from tensortui.core.joins import STACK
 from tensortui.core.records import replace
+from tensortui.core.shards import join_of
 from tensortui.core.tensor import Tensor
 from tensortui.core.views import reshape, select, squeezed, transpose
 from tensortui.match.layouts import plain_layouts
@@ -32,13 +34,17 @@ def logits_pair(pairs: Sequence[Pair], of_tokens: bool) -> Pair | None:
     if (found := next(named, None)) or not (of_tokens and pairs):
         return found
     widest = max(reversed(pairs[-_LAST:]), key=width)
-    others = (width(pair) for pair in pairs if width(pair) != width(widest))
-    return widest if width(widest) >= max(_VOCABULARY, 2 * max(others, default=0)) else None
+    # An encoder ends in a layer, whose widest tensor the layers before have too.
+    last = (width(pair) for pair in pairs[-_LAST:] if width(pair) != width(widest))
+    others = max([*map(width, pairs[:-_LAST]), *last], default=0)
+    return widest if width(widest) >= max(_VOCABULARY, 2 * others) else None
 
 
 def logits_of(pair: Pair, end: int) -> Logits | None:
     """Up to a position. One side may have padded its vocabulary."""
     if pair.tokens is None or pair.tokens.axis == pair.ref.ndim - 1 or not pair.ref.size:
+        return None
+    if join_of(pair.ref) == str(STACK):  # each rank has only a part of the vocabulary
         return None
     axis, positions, series = pair.tokens
     rows, test = pair.ref.shape[:-1], pair.test

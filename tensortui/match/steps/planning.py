@@ -8,13 +8,14 @@ from tensortui.core.dump import Dump
 from tensortui.core.errors import ReadError
 from tensortui.core.progress import Progress
 from tensortui.core.settings import Settings
-from tensortui.core.shards import Joined, Unjoinable
+from tensortui.core.shards import Unjoinable, joined_source
 from tensortui.match.plan import Plan
 from tensortui.match.ranks import fitted_plan
 from tensortui.match.steps.loops import plan_loop
 from tensortui.match.steps.one_pass import with_tokens
 from tensortui.match.steps.positions import plan_by_position
 from tensortui.run.counts import token_counts
+from tensortui.run.sharded import first_rank
 from tensortui.run.steps import Step, find_steps
 from tensortui.run.timeline import Timelines, line_up
 
@@ -23,13 +24,13 @@ _REPEAT = re.compile(r"__[0-9*?{\[]")
 
 def plan_runs(ref: Dump, test: Dump, settings: Settings, progress: Progress) -> Plan:
     """The plan's runs hold the tensors as its pairs have them."""
-    steps = find_steps(ref), find_steps(test)
+    steps = find_steps(first_rank(ref)), find_steps(first_rank(test))
     if len(steps[0]) == len(steps[1]) == 1:
         return _one_pass(ref, test, steps, settings, progress)
     counts = None if _as_dumped(ref, test, steps) else token_counts(*steps)
     if counts is not None:
         timelines = line_up(steps, counts)
-        if not _names_a_step(settings, timelines):
+        if not (_names_a_step(settings, timelines) or _splits_tokens(ref, test, timelines)):
             return plan_by_position(ref, test, timelines, settings, progress)
     return plan_loop(ref, test, steps, settings, progress)
 
@@ -52,11 +53,21 @@ def _one_pass(
 
 
 def _as_dumped(ref: Dump, test: Dump, steps: tuple[list[Step], list[Step]]) -> bool:
-    """Joining steps would hide the shares of ranks, and lose the sums that a log prints."""
+    """Joining steps would hide that a share is missing, and lose the sums that a log prints."""
     tensors = [*ref.tensors.values(), *test.tensors.values()]
-    sharded = any(isinstance(tensor.source, Joined | Unjoinable) for tensor in tensors)
+    lacking = any(isinstance(tensor.source, Unjoinable) for tensor in tensors)
     alike = len(steps[0]) == len(steps[1])
-    return sharded or not (ref and test) or (alike and any(t.printed_sum for t in tensors))
+    return lacking or not (ref and test) or (alike and any(t.printed_sum for t in tensors))
+
+
+def _splits_tokens(ref: Dump, test: Dump, timelines: Timelines) -> bool:
+    """Ranks that each hold some of a step's tokens can only be compared step by step."""
+    ours, theirs = timelines.ref, timelines.test
+    sharded = any(map(joined_source, (*ref.tensors.values(), *test.tensors.values())))
+    loose = (*ours.irregular.values(), *theirs.irregular.values())
+    split = any(pieces[0].tensor.ndim < 4 for pieces in loose)  # attention weights have four axes
+    alike = len(ours.steps) == len(theirs.steps)
+    return sharded and alike and (split or ours.spans != theirs.spans)
 
 
 def _names_a_step(settings: Settings, timelines: Timelines) -> bool:

@@ -10,20 +10,22 @@ import numpy as np
 
 from tensortui.core.dtypes import Array
 from tensortui.core.dump import Dump
-from tensortui.core.errors import ReadError
+from tensortui.core.joins import STACK
 from tensortui.core.progress import Progress
 from tensortui.core.records import replace
 from tensortui.core.settings import Settings
+from tensortui.core.shards import join_of
 from tensortui.core.tensor import Tensor
 from tensortui.match.pair import Pair
 from tensortui.match.plan import Plan
 from tensortui.match.ranks import fitted_plan
 from tensortui.match.steps.accounts import accounted
+from tensortui.match.steps.near_ties import near_tie
 from tensortui.match.steps.one_pass import logits_of, logits_pair
 from tensortui.run import forks
 from tensortui.run.generation import Generation, TokenAxis
-from tensortui.run.logits import Choice
 from tensortui.run.series import Holds, Series, as_cache, for_each_sequence
+from tensortui.run.sharded import joined_like, over_ranks
 from tensortui.run.timeline import Timeline, Timelines
 
 _TOKENS = 4  # on which the pairs are found
@@ -36,13 +38,17 @@ def plan_by_position(
     sides = timelines.ref, timelines.test
     # Runs that differ from their first token on have nothing to be cut to.
     end = timelines.fork or min(side.length for side in sides)
-    series = [_comparable(side, other, end) for side, other in (sides, sides[::-1])]
+    series = [_comparable(ref, *sides, end), _comparable(test, sides[1], sides[0], end)]
     early = _early_positions(series, end)
     short = [
         {name: view for name, one in own.items() if (view := _short(one, early, end))}
         for own in series
     ]
     plan = fitted_plan(_dump(ref, short[0]), _dump(test, short[1]), settings, progress)[2]
+    series = [
+        {name: joined_like(one, run.dump.get(name)) for name, one in own.items()}
+        for own, run in zip(series, plan.runs, strict=True)
+    ]
     found = {pair: _in_full(pair, series, end) for pair in plan.pairs}
     pairs = [pair for pair in found.values() if pair]
 
@@ -50,8 +56,10 @@ def plan_by_position(
     logits = logits_of(last, end if timelines.fork is None else timelines.fork) if last else None
     generation = Generation(end, timelines, logits, timelines.ref.ids, timelines.fork)
     if (fork := timelines.fork) is not None:
-        generation = replace(generation, near_tie=_near_tie(generation, fork))
-        if not generation.near_tie and (first := _shows_fork(found, series, fork)):
+        first = _shows_fork(found, series, fork)
+        tie = near_tie(generation, pairs, first and found[first])
+        generation = replace(generation, near_tie=tie)
+        if first and not tie:
             length = max(end, fork + 1)
             found[first] = _in_full(first, series, length)
             pairs = [pair for pair in found.values() if pair]
@@ -61,8 +69,8 @@ def plan_by_position(
         generation = replace(generation, unit="step" if one_by_one else "token")
 
     dumps = [
-        _dump(dump, _joined(series[side], short[side], pairs, side, end))
-        for side, dump in enumerate((ref, test))
+        _dump(run.dump, _joined(series[side], short[side], pairs, side, end))
+        for side, run in enumerate(plan.runs)
     ]
     plan = replace(plan.within(*dumps), pairs=pairs, generation=generation)
     return accounted(plan, (ref, test), series, settings, progress)
@@ -72,12 +80,14 @@ def _dump(dump: Dump, tensors: dict[str, Tensor]) -> Dump:
     return replace(dump, tensors=tensors, tokens=())
 
 
-def _comparable(side: Timeline, other: Timeline, end: int) -> dict[str, Series]:
+def _comparable(dump: Dump, side: Timeline, other: Timeline, end: int) -> dict[str, Series]:
     likes = other.series
     found = {n: as_cache(one, likes[n]) if n in likes else one for n, one in side.series.items()}
     batch = next((s.row[0] for s in side.series.values() if s.axis and s.row[0] > 1), 1)
     found |= {n: for_each_sequence(found[n], likes[n], batch) for n in found if n in likes}
-    return found | _same_steps(side, other, end)
+    sharded = (n for n, one in found.items() if join_of(dump[one.pieces[0].tensor.name]))
+    found |= {name: side.series[name] for name in sharded} | _same_steps(side, other, end)
+    return {name: over_ranks(one, dump) for name, one in found.items()}
 
 
 def _same_steps(side: Timeline, other: Timeline, end: int) -> dict[str, Series]:
@@ -94,20 +104,27 @@ def _same_steps(side: Timeline, other: Timeline, end: int) -> dict[str, Series]:
 
 
 def _early_positions(series: list[dict[str, Series]], end: int) -> Array:
-    """The first of those that most tensors have: the last layer may lack the prompt's rows."""
-    holders = np.zeros(end, int)
-    for one in (*series[0].values(), *series[1].values()):
-        if one.holds is not Holds.NO_TOKENS and prod(one.row) >= _WIDE:
-            holders[one.positions[one.positions < end]] += 1
-    return np.flatnonzero(holders == holders.max())[:_TOKENS]
+    """Of the prompt where possible, since a fault in the cache spoils the decode steps.
+
+    The last layer may have only the prompt's last row, as it does in a run of one pass.
+    """
+    holders = np.zeros((2, end), int)
+    for counts, own in zip(holders, series, strict=True):
+        for one in own.values():
+            if one.holds is not Holds.NO_TOKENS and prod(one.row) >= _WIDE:
+                counts[one.positions[one.positions < end]] += 1
+    common = np.flatnonzero(holders.sum(0) == holders.sum(0).max())
+    most = (2 * holders > holders.max(1, keepdims=True)).all(0)
+    before = np.flatnonzero(most[: common[0]])[: _TOKENS - 1]
+    return np.append(before, common[0]) if len(before) else common[:_TOKENS]
 
 
 def _short(series: Series, early: Array, end: int) -> Tensor | None:
     if series.holds is Holds.NO_TOKENS:
         return series.whole()
     own = series.positions[series.positions < end]
-    if np.isin(early, own).any():
-        return series.at(early)
+    if (held := np.isin(early, own)).any():
+        return series.at(early if held[:-1].any() else early[-1:])
     return series.at(own[:_TOKENS]) if len(own) else None
 
 
@@ -125,7 +142,8 @@ def _in_full(pair: Pair, series: list[dict[str, Series]], end: int) -> Pair | No
         positions = np.intersect1d(positions, one.positions, assume_unique=True)
     if len(positions) and all(one.holds is not Holds.NO_TOKENS for one in every):
         pair = pair.within(*(Dump("", {s.name: s.at(positions) for s in own}) for own in members))
-        return replace(pair, tokens=TokenAxis(ours.axis, positions, (ours, theirs)))
+        axis = ours.axis + (join_of(pair.ref) == str(STACK))
+        return replace(pair, tokens=TokenAxis(axis, positions, (ours, theirs)))
     # An encoder's output is the same in every step, and may look like rows by chance.
     timeless = any(one.holds is Holds.NO_TOKENS for one in every)
     same_size = ours.whole().size == theirs.whole().size
@@ -133,24 +151,6 @@ def _in_full(pair: Pair, series: list[dict[str, Series]], end: int) -> Pair | No
         pair = pair.within(*(Dump("", {s.name: s.whole() for s in own}) for own in members))
         return replace(pair, dumped=(ours.pieces[-1].tensor.name, theirs.pieces[-1].tensor.name))
     return None
-
-
-def _near_tie(generation: Generation, fork: int) -> Choice | None:
-    """In every sequence that forks, and only if each side was then fed its own choice."""
-    assert generation.timelines
-    logits, forked = generation.logits, generation.timelines.forked
-    try:
-        ties = [logits.near_tie(fork - 1, sequence) if logits else None for sequence in forked]
-    except ReadError:  # measuring meets the same error, and reports it
-        return None
-    tie = ties[0] if all(ties) else None
-    fed = generation.timelines.ref.ids, generation.timelines.test.ids
-    chosen = (tie.ref, tie.test) if tie else ()
-    return (
-        tie
-        if all(ids is None or ids[fork] == own for ids, own in zip(fed, chosen, strict=False))
-        else None
-    )
 
 
 def _shows_fork(

@@ -70,7 +70,7 @@ def top_token_lines(scene: Scene, outcome: Outcome, logits: Logits) -> list[Span
         return spell(int(ids[position])) if ids is not None and position < len(ids) else ""
 
     question = logits, choice.position
-    top = scene.jobs.ask("top tokens", question, lambda _: logits.top(choice.position, _CANDIDATES))
+    top = scene.jobs.ask("top tokens", question, lambda _: logits.top(choice, _CANDIDATES))
     right = candidate_lines(top.value or [], choice, spell, names, width - left - _GAP)
     table = choice_lines(choices, at, fed, spell, names, (left, height - len(head)))
     return [*head, *side_by_side([table, right], [left + _GAP, width - left - _GAP])][:height]
