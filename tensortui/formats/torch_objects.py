@@ -72,9 +72,9 @@ def read_objects(pickle: Pickle, open_storage: Callable[[str], File], order: str
     """`order` is the byte order of the storages. A bare tensor has the empty name."""
     entries: list[tuple[str, Callable[[], Contents]]] = []
     texts: dict[int, bytes] = {}
-    problems = []
+    problems, walk = [], _Walk(pickle.steps)
     try:
-        for name, node in _Walk(pickle.steps).leaves("", pickle.value):
+        for name, node in walk.leaves("", pickle.value):
             if len(entries) == MAX_TENSORS:
                 raise FormatError(f"it holds more than {MAX_TENSORS:,} tensors")
             entries.append((name, partial(_leaf, node, open_storage, order, texts)))
@@ -82,6 +82,8 @@ def read_objects(pickle: Pickle, open_storage: Callable[[str], File], order: str
         problems.append(str(error))
     contents = container(entries)
     contents.problems += problems
+    if walk.number:
+        contents.notes.append(f"its Python numbers, such as {walk.number[:200]}, are skipped")
     return contents
 
 
@@ -91,6 +93,7 @@ class _Walk:
     def __init__(self, steps: int) -> None:
         self.visits_left = 2 * steps + 10_000
         self.ancestors: set[int] = set()
+        self.number = ""  # the name of the first one that is in no tensor
 
     def leaves(self, name: str, value: Any) -> Iterator[tuple[str, Node]]:
         if holds_values(value):
@@ -105,6 +108,8 @@ class _Walk:
                     raise FormatError("its objects refer to each other too often to be listed")
                 if isinstance(child, Node | tuple):
                     yield from self.leaves(_joined(name, key), child)
+                elif type(child) in (int, float) and not self.number:
+                    self.number = _joined(name, key)
             self.ancestors.remove(id(value))
 
 

@@ -78,6 +78,12 @@ def test_nested_values_of_every_type(torch, saved):
     assert_holds(pickle.loads(pickle.dumps(opened(saved(value)))), expected)
 
 
+def test_python_numbers_are_skipped_with_a_note(torch, saved):
+    dump = opened(saved({"x": torch.ones(2), "logits": [0.5, 1.5], "done": True}))
+    assert list(dump) == ["x"]
+    assert "Python numbers, such as logits.0, are skipped" in " ".join(dump.notes)
+
+
 def test_a_bare_tensor_is_named_after_its_file(torch, saved):
     path = saved(torch.tensor([0, 1 + 2j, 3j])[1:])
     assert_holds(opened(path.parent), {"x": np.array([[1, 2], [0, 3]], "f4")})
