@@ -24,7 +24,7 @@ bool open_file(File *file);
 void read_file(File *file, char *out, int64_t offset, int64_t length);
 bool close_file(File *file); /* whether every read was whole, and the file is as it was listed */
 
-#define WINDOW (1 << 17) /* bytes: what the system has just copied is still in the L2 cache */
+#define WINDOW (1 << 18) /* bytes: what the system has just copied is still in the L2 cache */
 
 /* Elements in memory, or in a file that is read through a window. */
 typedef struct {

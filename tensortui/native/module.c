@@ -87,7 +87,7 @@ static PyObject *add_block(PyObject *module, PyObject *args) {
         return NULL;
 
     Side sides[2];
-    char *windows = aligned_alloc(64, 2 * WINDOW);
+    char *windows = aligned_alloc(4096, 2 * WINDOW);
     if (!windows) {
         PyErr_NoMemory();
     } else if (start < 0 || row_length < 1 || (known.len && known.len != count) ||
@@ -178,7 +178,7 @@ static PyObject *sum_pairs(PyObject *module, PyObject *args) {
 
     Py_ssize_t count = PyTuple_Size(tuples), parsed = 0;
     Job *jobs = calloc(count + 1, sizeof(Job));
-    char *windows = aligned_alloc(64, 2 * WINDOW);
+    char *windows = aligned_alloc(4096, 2 * WINDOW);
     int64_t room = Py_MIN(rows.len / sizeof(Row), scale.len / sizeof(double)), needed;
     while (jobs && parsed < count && room >= 0 &&
            (needed = parse_job(PyTuple_GetItem(tuples, parsed), jobs + parsed)) >= 0)
