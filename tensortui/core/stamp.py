@@ -20,6 +20,9 @@ class Stamp(NamedTuple):
     def line(self) -> bytes:
         return f"\n#tensortui 1 {self.dtype} {self.writer} {self.name_hash}\n".encode()
 
+    def under_any_name(self) -> re.Pattern[bytes]:
+        return re.compile(self._replace(name_hash="[0-9a-f]{8}").line() + rb"\Z")
+
 
 def name_hash(name: str) -> str:
     return f"{zlib.adler32(name.encode(errors='surrogateescape')):08x}"

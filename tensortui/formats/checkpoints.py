@@ -40,7 +40,7 @@ def _by_layer(tensors: Iterable[Tensor]) -> list[Tensor]:
 
 def with_checkpoint(found: dict[str, Contents]) -> dict[str, Contents]:
     """A folder's files, with shards joined under the name of the first, and its model marked."""
-    if not any(contents.kind is Kind.CONTAINER for contents in found.values()):
+    if Kind.CONTAINER not in [contents.kind for contents in found.values()]:
         return found
     groups = _grouped(found)
     main = _main_checkpoint({whole: found[names[0]] for whole, names in groups.items()}, found)

@@ -15,9 +15,9 @@ from tensortui.formats.contents import Contents, Kind
 
 def commenting_logs(found: Mapping[str, Contents]) -> list[str]:
     """The logs that speak of other files: all beside real dumps, else the op logs beside others."""
-    filled = {name: contents for name, contents in found.items() if contents.tensors}
-    logs = [name for name, contents in filled.items() if contents.kind is Kind.LOG]
-    if len(logs) < len(filled):
+    log = Kind.LOG  # a member is slow to look up
+    logs = [name for name, contents in found.items() if contents.kind is log and contents.tensors]
+    if any(contents.tensors and contents.kind is not log for contents in found.values()):
         return logs
     of_ops = [n for n in logs if all(isinstance(t.source, NoValues) for t in found[n].tensors)]
     return of_ops if len(of_ops) < len(logs) else []

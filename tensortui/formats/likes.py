@@ -1,5 +1,6 @@
 """Most files of a run have the size and the header of an earlier one, and need no parsing."""
 
+import re
 from collections.abc import Iterator, Sequence
 from itertools import chain
 
@@ -13,6 +14,7 @@ from tensortui.storage.files import File, read_ends
 
 _HEAD = 128  # bytes: the usual header of a `.npy`
 _BATCH = 512  # files
+_TENSOR = Kind.TENSOR  # a member is slow to look up
 
 
 def ends_of(files: Sequence[File]) -> Iterator[bytes]:
@@ -25,7 +27,7 @@ class Likes:
     def __init__(self) -> None:
         self._lengths: dict[tuple[int, str], int] = {}  # of the header, by size and extension
         self._models: dict[
-            tuple[int, str, bytes], tuple[Tensor, Strided, FileElements, object]
+            tuple[int, str, bytes], tuple[Tensor, Strided, FileElements, re.Pattern[bytes] | None]
         ] = {}
 
     def add(self, file: File, extension: str, ends: bytes, contents: Contents) -> None:
@@ -35,26 +37,20 @@ class Likes:
         source = None if tensor.notes else tensor.source
         if type(source) is Strided and type(stored := source.elements) is FileElements:
             stamped = stored.start + stored.available * stored.stored.itemsize < file.size
-            stamp = _stamp(ends) if stamped else None
+            stamp = parse_stamp(ends[_HEAD:]) if stamped else None
             if stored.start <= _HEAD:
                 self._lengths[file.size, extension] = stored.start
                 key = file.size, extension, ends[: stored.start]
-                self._models[key] = tensor, source, stored, stamp
+                self._models[key] = tensor, source, stored, stamp.under_any_name() if stamp else None
 
     def like(self, file: File, name: str, extension: str, ends: bytes) -> Contents | None:
         header = ends[: self._lengths.get((file.size, extension), 0)]
         if not (found := self._models.get((file.size, extension, header))):
             return None
         model, source, stored, stamp = found
-        if stamp and stamp != _stamp(ends):
+        if stamp and not stamp.search(ends, _HEAD):
             return None
         elements = FileElements(file, stored.start, stored.stored, stored.available)
         source = Strided(elements, source.strides)
         tensor = Tensor(name, model.dtype, model.shape, source, model.layout, 0, file.path)
-        return Contents(Kind.TENSOR, [tensor], [], [])
-
-
-def _stamp(ends: bytes) -> tuple[str, str] | None:
-    """All but the hash of the name."""
-    stamp = parse_stamp(ends[_HEAD:])
-    return stamp and (stamp.dtype, stamp.writer)
+        return Contents(_TENSOR, [tensor], [], [])

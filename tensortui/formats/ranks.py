@@ -26,7 +26,8 @@ _LISTED = 3
 
 def rank_folders(listing: Listing) -> dict[str, int]:
     """The ranks' numbers by their folders, in order. Empty for an ordinary folder."""
-    found = {m[1]: int(m[2]) for name in listing.files if (m := RANK_FOLDER.match(name))}
+    below = (name for name in listing.files if "/" in name)
+    found = {m[1]: int(m[2]) for name in below if (m := RANK_FOLDER.match(name))}
     if len(set(found.values())) < len(found):  # `rank0` beside `tp0` are two runs
         return {}
     return dict(sorted(found.items(), key=lambda item: item[1]))

@@ -66,7 +66,7 @@ def _dump_of(
     if listing.is_folder or rest:
         found = with_checkpoint(found)
     tensors, order = _arranged(found, listing)
-    notes = [f"{listing.files[name].path}: {note}" for name in found for note in found[name].notes]
+    notes = [f"{listing.files[n].path}: {note}" for n, each in found.items() for note in each.notes]
     single = not listing.is_folder and len(tensors) == 1
     problems, skipped = tuple(listing.problems), tuple(listing.skipped)
     stamps = {f.path: (f.size, f.changed_ns or f.modified_ns) for f in listing.files.values()}
@@ -155,10 +155,9 @@ def _arranged(found: dict[str, Contents], listing: Listing) -> tuple[dict[str, T
 def _named(found: dict[str, Contents], in_folder: bool) -> dict[str, Tensor]:
     if not in_folder:  # a file's names are unique already
         return {tensor.name: tensor for contents in found.values() for tensor in contents.tensors}
-    namer, tensors = Namer(), {}
+    namer, tensors, keyed = Namer(), {}, Kind.CONTAINER
     for file_name, contents in found.items():
-        keyed = contents.kind is Kind.CONTAINER
-        prefix = f"{os.path.splitext(file_name)[0]}/" if keyed else ""
+        prefix = f"{os.path.splitext(file_name)[0]}/" if contents.kind is keyed else ""
         for tensor in contents.tensors:
             name = namer.unique(prefix + tensor.name)
             tensors[name] = tensor if name == tensor.name else replace(tensor, name=name)

@@ -89,8 +89,8 @@ class Coverage:
 
     def _handed_on_unjudged(self) -> Iterator[Problem]:
         """A replay went on from the port's tensor, so only its own pair can show a fault in it."""
-        partners = {pair.names for pair in self.plan.pairs}
         handed = self.ref.replay.points.items() if self.ref.replay else ()
+        partners = {pair.names for pair in self.plan.pairs} if handed else ()
         lost = [
             (name, point.handed)
             for name, point in handed

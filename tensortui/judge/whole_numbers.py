@@ -19,8 +19,8 @@ def must_be_equal(entry: Entry, metrics: Metrics, settings: Settings) -> bool:
 
 def rounds_to_another(entry: Entry, metrics: Metrics) -> bool:
     """One side holds integers, and a fraction on the other side is nearer to another integer."""
-    wide = any(size > 1 for size in _integer_sizes(entry))
-    return wide and metrics.totals.fractional and metrics.totals.peak >= 0.5
+    nearer = metrics.totals.fractional and metrics.totals.peak >= 0.5
+    return nearer and any(size > 1 for size in _integer_sizes(entry))
 
 
 def _integer_sizes(entry: Entry) -> list[int]:

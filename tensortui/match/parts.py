@@ -202,7 +202,8 @@ class _Repeat(NamedTuple):
 def pair_repeated(pool: Pool, progress: Progress) -> None:
     """Under grouped-query attention one side may dump K and V with each head repeated."""
     found: list[tuple[tuple[Node, Node], _Repeat]] = []
-    named = [p for p in pool.pairs if p.ref.size != p.test.size and not (p.recipe or p.layout)]
+    unlike = (pair for pair in pool.pairs if pair.ref.shape != pair.test.shape)
+    named = [p for p in unlike if p.ref.size != p.test.size and not (p.recipe or p.layout)]
     misfits = {pool.nodes(pair): pair for pair in named if align(pair.ref, pair.test).misfit}
     tried: Counter[str] = Counter()
     for ref, test in misfits:

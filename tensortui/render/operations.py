@@ -23,7 +23,7 @@ _QUANTISED = ("q8", "fp8", "q4")
 def fault_lines(analysis: Analysis) -> Iterator[str]:
     """One for each fault, however many layers share it."""
     outcome = analysis.outcome
-    sizes = Counter(_kind(judged, outcome) for judged in outcome.judged)
+    sizes = Counter(_kind(judged, outcome) for judged in outcome.judged if outcome.faults)
     for group in outcome.faults:
         first, point = group[0], group[0].entry.point
         kinds = list(dict.fromkeys(_kind(judged, outcome) for judged in group))

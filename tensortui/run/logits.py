@@ -13,13 +13,13 @@ from tensortui.core.boxes import BLOCK
 from tensortui.core.dtypes import Array, Floats, widen
 from tensortui.core.tensor import Tensor
 
-_LOGITS = re.compile(r"logit|lm_head|result_output", re.IGNORECASE)
+_LOGITS = re.compile(r"logit|lm_head|result_output")
 _OF_A_CHOICE = re.compile(r"router|moe|gate|att(n|ention)|scale", re.IGNORECASE)
 _SIGMAS = 4  # that noise may move the gap between two logits
 
 
 def named_logits(name: str) -> bool:
-    return bool(_LOGITS.search(name)) and not _OF_A_CHOICE.search(name)
+    return bool(_LOGITS.search(name.lower())) and not _OF_A_CHOICE.search(name)
 
 
 class Choice(NamedTuple):
