@@ -2,7 +2,7 @@
 
 import os
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain, islice
 from queue import SimpleQueue
 from threading import Thread
@@ -12,6 +12,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 MAX_THREADS = 8  # more would only wait for the GIL and for memory, each holding its blocks
+_BATCH = 512  # files: a few milliseconds of system calls
 
 
 def cores() -> int:
@@ -26,6 +27,14 @@ def in_threads(task: Callable[[Item], Result], items: Iterable[Item]) -> Iterato
     if len(first) < 2 or cores() == 1:
         return map(task, chain(first, items))
     return pooled(task, chain(first, items), cores())
+
+
+def in_batches(
+    task: Callable[[Sequence[Item]], list[Result]], items: Sequence[Item]
+) -> Iterator[Result]:
+    """A result for each item, from a task that takes many at once and frees the GIL meanwhile."""
+    batches = (items[at : at + _BATCH] for at in range(0, len(items), _BATCH))
+    return chain.from_iterable(in_threads(task, batches))
 
 
 def pooled(task: Callable[[Item], Result], items: Iterator[Item], count: int) -> Iterator[Result]:

@@ -2,25 +2,22 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from itertools import chain
 
 from tensortui.core.stamp import STAMP_BYTES, parse_stamp
 from tensortui.core.strided import Strided
 from tensortui.core.tensor import Tensor
-from tensortui.core.threads import in_threads
+from tensortui.core.threads import in_batches
 from tensortui.formats.contents import Contents, Kind
 from tensortui.storage.elements import FileElements
 from tensortui.storage.files import File, read_ends
 
 _HEAD = 128  # bytes: the usual header of a `.npy`
-_BATCH = 512  # files
 _TENSOR = Kind.TENSOR  # a member is slow to look up
 
 
 def ends_of(files: Sequence[File]) -> Iterator[bytes]:
     """What `Likes` needs of each file, read on every core."""
-    batches = (files[at : at + _BATCH] for at in range(0, len(files), _BATCH))
-    return chain.from_iterable(in_threads(lambda b: read_ends(b, _HEAD, STAMP_BYTES), batches))
+    return in_batches(lambda batch: read_ends(batch, _HEAD, STAMP_BYTES), files)
 
 
 class Likes:
@@ -41,14 +38,15 @@ class Likes:
             if stored.start <= _HEAD:
                 self._lengths[file.size, extension] = stored.start
                 key = file.size, extension, ends[: stored.start]
-                self._models[key] = tensor, source, stored, stamp.under_any_name() if stamp else None
+                ending = stamp.under_any_name() if stamp else None
+                self._models[key] = tensor, source, stored, ending
 
     def like(self, file: File, name: str, extension: str, ends: bytes) -> Contents | None:
         header = ends[: self._lengths.get((file.size, extension), 0)]
         if not (found := self._models.get((file.size, extension, header))):
             return None
-        model, source, stored, stamp = found
-        if stamp and not stamp.search(ends, _HEAD):
+        model, source, stored, ending = found
+        if ending and not ending.search(ends, _HEAD):
             return None
         elements = FileElements(file, stored.start, stored.stored, stored.available)
         source = Strided(elements, source.strides)

@@ -40,6 +40,9 @@ def sum_pairs(
     A job is each side with its type, the number of elements, and the length of a row.
     """
 
+def stat_files(paths: tuple[str, ...], /) -> list[tuple[int, int, int] | None]:
+    """The size, mtime and ctime of each regular file; None for anything else."""
+
 def read_ends(files: tuple[InFile, ...], head: int, tail: int, /) -> list[bytes]:
     """So many of each file's first and last bytes; none if it is shorter, or cannot be read."""
 

@@ -11,7 +11,22 @@
 
 #ifdef __APPLE__
 #define st_mtim st_mtimespec
+#define st_ctim st_ctimespec
 #endif
+
+static bool in_nanoseconds(struct timespec time, long long *out) {
+    return !__builtin_mul_overflow(time.tv_sec, 1000000000LL, out) &&
+           !__builtin_add_overflow(*out, time.tv_nsec, out);
+}
+
+Status status_of(const char *path) {
+    struct stat status;
+    if (stat(path, &status) || !S_ISREG(status.st_mode)) return (Status){0};
+    Status file = {.size = status.st_size};
+    file.found = in_nanoseconds(status.st_mtim, &file.modified_ns) &&
+                 in_nanoseconds(status.st_ctim, &file.changed_ns);
+    return file;
+}
 
 bool open_file(File *file) {
     file->descriptor = open(file->path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);

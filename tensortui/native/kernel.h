@@ -20,6 +20,13 @@ typedef struct {
     bool failed; /* a read fell short */
 } File;
 
+/* What `stat` says of a regular file. */
+typedef struct {
+    long long size, modified_ns, changed_ns;
+    bool found; /* else it is something else, or its times do not fit */
+} Status;
+
+Status status_of(const char *path);
 bool open_file(File *file);
 void read_file(File *file, char *out, int64_t offset, int64_t length);
 bool close_file(File *file); /* whether every read was whole, and the file is as it was listed */

@@ -29,12 +29,18 @@ static int parse_build(PyObject *number, Pass **pass) {
     return 0;
 }
 
-/* An `InFile`. The path is borrowed from it; one that is not UTF-8 is left to Python. */
+/* It is borrowed. One that is not UTF-8 names no file here, and so is left to Python. */
+static const char *path_of(PyObject *text) {
+    const char *path = PyUnicode_AsUTF8AndSize(text, NULL);
+    return path ? path : (PyErr_Clear(), "");
+}
+
+/* An `InFile`. */
 static bool parse_file(PyObject *in_file, File *file, long long *start) {
     PyObject *path;
     if (!PyArg_ParseTuple(in_file, "ULKL", &path, &file->size, &file->modified_ns, start))
         return false;
-    if (!(file->path = PyUnicode_AsUTF8AndSize(path, NULL))) PyErr_Clear(), file->path = "";
+    file->path = path_of(path);
     return true;
 }
 
@@ -200,6 +206,31 @@ static PyObject *sum_pairs(PyObject *module, PyObject *args) {
     return results;
 }
 
+static PyObject *stat_files(PyObject *module, PyObject *args) {
+    PyObject *texts;
+    if (!PyArg_ParseTuple(args, "O!", &PyTuple_Type, &texts)) return NULL;
+
+    Py_ssize_t count = PyTuple_Size(texts);
+    struct {
+        const char *path;
+        Status status;
+    } *files = calloc(count + 1, sizeof *files);
+    if (!files) return PyErr_NoMemory();
+    for (Py_ssize_t at = 0; at < count; at++) files[at].path = path_of(PyTuple_GetItem(texts, at));
+    Py_BEGIN_ALLOW_THREADS
+    for (Py_ssize_t at = 0; at < count; at++) files[at].status = status_of(files[at].path);
+    Py_END_ALLOW_THREADS
+    PyObject *results = PyList_New(count);
+    for (Py_ssize_t at = 0; results && at < count; at++) {
+        Status s = files[at].status;
+        PyObject *result = s.found ? Py_BuildValue("LLL", s.size, s.modified_ns, s.changed_ns)
+                                   : Py_NewRef(Py_None);
+        if (!result || PyList_SetItem(results, at, result) < 0) Py_CLEAR(results);
+    }
+    free(files);
+    return results;
+}
+
 static PyObject *read_ends(PyObject *module, PyObject *args) {
     PyObject *in_files, *results = NULL;
     Py_ssize_t head, tail;
@@ -317,6 +348,7 @@ static PyMethodDef functions[] = {
     {"add_block", add_block, METH_VARARGS, NULL},
     {"sum_rows", sum_rows, METH_VARARGS, NULL},
     {"sum_pairs", sum_pairs, METH_VARARGS, NULL},
+    {"stat_files", stat_files, METH_VARARGS, NULL},
     {"read_ends", read_ends, METH_VARARGS, NULL},
     {"read_runs", read_runs, METH_VARARGS, NULL},
     {"copy_transposed", copy_transposed, METH_VARARGS, NULL},

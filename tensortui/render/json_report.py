@@ -22,6 +22,7 @@ from tensortui.run.logits import Choice
 
 SCHEMA = 1
 Json = dict[str, Any]
+_ENCODER = json.JSONEncoder(ensure_ascii=False, allow_nan=False)
 
 
 def strict(number: float | None) -> float | str | None:
@@ -36,7 +37,8 @@ def encoded(data: object) -> str:
         char = found[0]
         return json.dumps(visible(char) if "\ud800" <= char <= "\udfff" else char)[1:-1]
 
-    return re.sub(r"[^ -~]", escaped, json.dumps(data, ensure_ascii=False, allow_nan=False))
+    text = _ENCODER.encode(data)
+    return text if text.isascii() and "\x7f" not in text else re.sub(r"[^ -~]", escaped, text)
 
 
 def values_json(

@@ -23,6 +23,8 @@ if KERNEL != "numpy":
 HEAD_BYTES = 512  # from which a format is told
 CHANGED = "changed after it was opened. Is it still being written?"
 
+Status = tuple[int, int, int]  # a file's size, `modified_ns` and `changed_ns`
+
 
 class File(ABC):
     """Bytes as they were when the file was listed. Safe across threads, and can be pickled."""
@@ -72,12 +74,14 @@ class Listing:
 
 
 class LocalFile(File):
-    def __init__(self, path: str, status: os.stat_result, location: str | None = None) -> None:
+    def __init__(
+        self, path: str, status: os.stat_result | Status, location: str | None = None
+    ) -> None:
         self.path = path
         self.location = location or os.path.abspath(path)
-        self.size = status.st_size
-        self.modified_ns = status.st_mtime_ns
-        self.changed_ns = status.st_ctime_ns
+        if isinstance(status, os.stat_result):
+            status = status.st_size, status.st_mtime_ns, status.st_ctime_ns
+        self.size, self.modified_ns, self.changed_ns = status
 
     def read_runs(self, offsets: Sequence[int], out: memoryview) -> None:
         try:
@@ -104,6 +108,11 @@ class LocalFile(File):
             return LocalFile(path, os.stat(location), location)
         except OSError as error:
             raise ReadError(path, os_cause(error)) from None
+
+
+def stat_files(paths: Sequence[str]) -> list[Status | None]:
+    """In one call. None for all but regular files, and wherever C cannot tell."""
+    return [None] * len(paths) if KERNEL == "numpy" else _extension.stat_files(tuple(paths))
 
 
 def read_ends(files: Sequence[File], head: int, tail: int) -> list[bytes]:

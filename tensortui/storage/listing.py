@@ -5,13 +5,13 @@ import os
 import stat
 from collections import Counter
 from contextlib import suppress
-from operator import attrgetter
 
 from tensortui.core.dump import Problem
 from tensortui.core.errors import ReadError, os_cause
 from tensortui.core.names import suggestion
+from tensortui.core.threads import in_batches
 from tensortui.core.urls import as_url, is_url
-from tensortui.storage.files import File, Listing, LocalFile
+from tensortui.storage.files import File, Listing, LocalFile, stat_files
 
 Identity = tuple[int, int]  # of a folder: its device and inode
 
@@ -60,33 +60,37 @@ def _cause(path: str, error: OSError) -> str:
 def _walk(
     folder: str, prefix: str, ancestors: set[Identity], visits: Counter[Identity], listing: Listing
 ) -> None:
-    location = os.path.join(os.path.abspath(folder), "")
-    with os.scandir(folder) as scan:
-        entries = sorted(scan, key=attrgetter("name"))
-    for entry in entries:
-        name = prefix + entry.name
-        if entry.name.startswith("."):  # .git, .DS_Store, and files that are being written
+    shown, location = os.path.join(folder, ""), os.path.join(os.path.abspath(folder), "")
+    entries = sorted(os.listdir(folder))
+    paths = [shown + entry for entry in entries]
+    for entry, path, quick in zip(entries, paths, in_batches(stat_files, paths), strict=True):
+        name = prefix + entry
+        if entry.startswith("."):  # .git, .DS_Store, and files that are being written
             listing.skipped.append(Problem(name, "hidden"))
             continue
+        absolute = path if shown == location else location + entry
+        if quick:
+            listing.files[name] = LocalFile(path, quick, absolute)
+            continue
         try:
-            status = entry.stat()
+            status = os.stat(path)
             if stat.S_ISREG(status.st_mode):
-                listing.files[name] = LocalFile(entry.path, status, location + entry.name)
+                listing.files[name] = LocalFile(path, status, absolute)
                 continue
             identity = (status.st_dev, status.st_ino)
             if not stat.S_ISDIR(status.st_mode):
                 listing.skipped.append(Problem(name, "not a regular file"))
-            elif identity in ancestors or (entry.is_symlink() and _encloses(entry.path, folder)):
+            elif identity in ancestors or (os.path.islink(path) and _encloses(path, folder)):
                 listing.skipped.append(Problem(name, "a symbolic link that loops"))
             elif len(ancestors) > _MAX_DEPTH:
-                listing.problems.append(Problem(entry.path, f"lies over {_MAX_DEPTH} folders deep"))
-            elif entry.is_symlink() and visits[identity] >= _MAX_VISITS:
+                listing.problems.append(Problem(path, f"lies over {_MAX_DEPTH} folders deep"))
+            elif os.path.islink(path) and visits[identity] >= _MAX_VISITS:
                 listing.skipped.append(Problem(name, f"listed under {_MAX_VISITS} names already"))
             else:
                 visits[identity] += 1
-                _walk(entry.path, f"{name}/", ancestors | {identity}, visits, listing)
+                _walk(path, f"{name}/", ancestors | {identity}, visits, listing)
         except OSError as error:
-            listing.problems.append(Problem(entry.path, _cause(entry.path, error)))
+            listing.problems.append(Problem(path, _cause(path, error)))
 
 
 def _encloses(link: str, folder: str) -> bool:

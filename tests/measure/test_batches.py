@@ -16,6 +16,7 @@ from tensortui.measure import batches, kernel, numpy_kernel, stream, sums
 from tensortui.measure.measured import measure_pair
 from tensortui.measure.metrics import measure
 from tensortui.native import KERNEL
+from tensortui.storage import listing
 from tests.helpers import dump_bytes, noisy, normal, opened
 
 needs_c = pytest.mark.skipif(KERNEL == "numpy", reason="the C kernel is not in use")
@@ -123,6 +124,24 @@ def test_files_that_are_alike_read_as_if_each_were_parsed(tmp_path, monkeypatch)
     assert KERNEL == "numpy" or len(parsed) <= len(found[0]) - 10
     monkeypatch.setattr(likes.Likes, "add", lambda *_: None)
     assert found == described(opened(tmp_path))
+
+
+def test_c_lists_a_folder_as_python_does(tmp_path, monkeypatch):
+    for name, time in {"old": -5, "new": 10**18 + 7, "late": 2**63 + 10**9, "x\udcff": 3}.items():
+        (tmp_path / name).write_bytes(bytes(len(name)))
+        os.utime(tmp_path / name, ns=(0, time))
+    (tmp_path / "link").symlink_to("new")
+    os.mkfifo(tmp_path / "pipe")
+
+    def listed():
+        found = listing.list_files(str(tmp_path))
+        return [(name, vars(file)) for name, file in found.files.items()], found.skipped
+
+    monkeypatch.setattr(threads, "_BATCH", 2)
+    found = listed()
+    assert len(found[0]) == 5
+    monkeypatch.setattr(listing, "stat_files", lambda paths: [None] * len(paths))
+    assert found == listed()
 
 
 def test_a_name_that_is_no_utf8_is_read_too(tmp_path):
