@@ -1,5 +1,6 @@
 """What stands in the way of calling a run a match, though none of its pairs differs."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,6 +15,8 @@ from tensortui.judge.verdict import Judged, Verdict, described_only
 from tensortui.match.plan import Plan
 
 _STOPPED_EARLY = 0.25  # more of the reference than this, after its last pair, is not just a head
+_LACKS = "it lacks {}, though it has that tensor in an earlier layer"
+_MEANT = "If that is meant, use --include"
 
 
 class Divergence(NamedTuple):
@@ -79,7 +82,7 @@ class Coverage:
         if len(pairs) == len(self.plan.pairs) and not checked:
             problems += self._nothing_compared(explained=bool(problems))
         else:
-            problems += self._stopped_early()
+            problems += list(self._last_layer_lacking()) or self._stopped_early()
             problems += [
                 Problem(judged.pair.test.name, f"was not compared: {judged.reason}")
                 for judged in pairs
@@ -138,7 +141,7 @@ class Coverage:
         if (step := run[trailing[-1]].step) > run[last].step:  # a loop's result is its last step's
             lack = f"the reference goes on to step {step:,}"
         elif due:
-            lack = f"it lacks {due[0]}, though it has that tensor in an earlier layer"
+            lack = _LACKS.format(due[0])
         elif self._ends_within_a_layer():
             lack = "its last layer lacks tensors that the layer before has"
         elif len(trailing) > _STOPPED_EARLY * (len(paired) + len(self.plan.only_ref)):
@@ -146,8 +149,23 @@ class Coverage:
         else:
             return
         or_wrong = ", or went wholly wrong," if self.plan.leftovers[1].trailing else ""
-        message = f"stopped early{or_wrong} after {last}: {lack}. If that is meant, use --include"
+        message = f"stopped early{or_wrong} after {last}: {lack}. {_MEANT}"
         yield Problem(self.test.label, message)
+
+    def _last_layer_lacking(self) -> Iterator[Problem]:
+        """Without an order, the end is the highest layer and much of what is outside the layers."""
+        run, left = self.plan.runs[0], self.plan.leftovers[0]
+        if self.test.single or not left.free or all(side.in_order for side in self.plan.runs):
+            return
+        paired = [run[pair.ref.name] for pair in self.plan.pairs if not pair.of_weights]
+        lacking = [run[name] for name in left.free]
+        ours, theirs = (sum(node.layer is None for node in nodes) for nodes in (lacking, paired))
+        highest: dict[str, int] = {}
+        for node in paired:
+            highest[node.kind] = max(highest.get(node.kind, 0), node.layer or 0)
+        due = [n for n in lacking if (n.layer or 0) > highest.get(n.kind, math.inf)]
+        if due and ours >= theirs:
+            yield Problem(self.test.label, f"stopped early: {_LACKS.format(due[0].name)}. {_MEANT}")
 
     def _ends_within_a_layer(self) -> bool:
         """By the test's names, for a reference whose names show no layers."""

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from functools import cached_property
+from itertools import takewhile
 
 import numpy as np
 
@@ -15,7 +16,7 @@ from tensortui.match.pair import Pair, Pool
 from tensortui.match.probes import fit
 from tensortui.match.samples import sampled
 from tensortui.match.sequences import Places, best_path
-from tensortui.run.names import words
+from tensortui.run.names import leaf, words
 from tensortui.run.nodes import Node
 
 _SAME_PLACE = "the same size and place in the run"
@@ -23,7 +24,7 @@ _SUSPECT = 0.06  # a fault that leaves less is still near enough for pairing by 
 _SIBLINGS = 3  # a fault may show only after so many pairs: K and V follow a wrong Q
 _MOST = 10  # candidates of one size, on each side of a gap, whose values are read
 _UNRELATED = 0.7  # an error from which values count for nothing
-_NAME_WORTH, _BLANK_WORTH = 0.2, 0.01
+_HABIT_WORTH, _NAME_WORTH, _BLANK_WORTH = 0.4, 0.2, 0.01
 
 _WINDOW = 32  # prints that are matched at once
 _SLACK = 2  # extra prints on each side that the counts do not show
@@ -114,6 +115,13 @@ class Gaps:
         return {node.kind for pair in self._pool.pairs for node in self._pool.nodes(pair)}
 
     @cached_property
+    def _habits(self) -> set[tuple[str, str]]:
+        """How the names of partners end, up to the first fault."""
+        pool = self._pool
+        agreeing = takewhile(lambda p: pool.error(p.ref, p.test) <= _SUSPECT, pool.anchors())
+        return {(leaf(pair.ref.name), leaf(pair.test.name)) for pair in agreeing}
+
+    @cached_property
     def _users(self) -> Counter[str]:
         kinds = {node.kind for side in self._pool.sides for node in side.free.values()}
         return Counter(word for kind in kinds for word in words(kind))
@@ -127,6 +135,7 @@ class Gaps:
         worth = [
             max(0.0, _UNRELATED - pool.error(ref.tensor, test.tensor))
             + _BLANK_WORTH * (test.name in pool.test.blank)
+            + _HABIT_WORTH * ((leaf(ref.name), leaf(test.name)) in self._habits)
             for test in tests
         ]
         shared = [

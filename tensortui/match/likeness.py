@@ -2,9 +2,11 @@
 
 import numpy as np
 
+from tensortui.core.dtypes import Floats
 from tensortui.core.tensor import Tensor
 from tensortui.match import rotary
 from tensortui.match.alignment import align
+from tensortui.match.layouts import Aligned
 from tensortui.match.samples import FEWEST, SHORTEST_ROW, sample_box, sampled
 
 RELATED = 1.0  # the distance at a correlation of a half
@@ -24,28 +26,43 @@ def disagreement(ref: Tensor, test: Tensor) -> float:
     return max(error, 1.0) if aligned.misfit else error
 
 
-def derived(ref: Tensor, test: Tensor, or_blank: bool = True) -> bool:
+def derived(ref: Tensor, test: Tensor, or_blank: bool = True, least: float = 0.5) -> bool:
     """Whether the test could be the reference gone wrong, where chance would not make it so.
 
-    It is then correlated, mostly the same, or the same values in another order. With `or_blank`,
-    it may also be constant or NaN.
+    It is then correlated by `least`, mostly the same, or the same values in another order.
+    With `or_blank`, it may also be constant or NaN.
     """
     aligned = align(ref, test)
     if aligned.misfit == "shape":
         return False
-    box = sample_box(aligned.ref.shape)
-    a, b = (sampled(side, box).ravel() for side in (aligned.ref, aligned.test))
-    usable = np.isfinite(a) & np.isfinite(b)
-    a, b = a[usable], b[usable]
+    a, b, count = _finite_sample(aligned)
     if len(a) < FEWEST or b.min() == b.max():
-        return or_blank and test.source.complete and len(usable) >= FEWEST
+        return or_blank and test.source.complete and count >= FEWEST
     with np.errstate(all="ignore"):
-        chance = min(1 - _SAME, max(0.5, _SIGMAS / np.sqrt(len(a))))
+        chance = min(1 - _SAME, max(least, _SIGMAS / np.sqrt(len(a))))
         return bool(
             abs(np.corrcoef(a, b)[0, 1]) > chance
             or np.mean(np.abs(b - a) < _SAME * np.abs(a)) > 0.5
             or np.linalg.norm(np.sort(b) - np.sort(a)) < _SAME * np.linalg.norm(a - a.mean())
         )
+
+
+def correlation(ref: Tensor, test: Tensor) -> float:
+    """0 where one is constant, or no layout fits."""
+    aligned = align(ref, test)
+    if aligned.misfit == "shape":
+        return 0.0
+    a, b, _ = _finite_sample(aligned)
+    with np.errstate(all="ignore"):
+        return float(np.nan_to_num(np.corrcoef(a, b)[0, 1])) if len(a) >= FEWEST else 0.0
+
+
+def _finite_sample(aligned: Aligned) -> tuple[Floats, Floats, int]:
+    """Also how many elements were read."""
+    box = sample_box(aligned.ref.shape)
+    a, b = (sampled(side, box).ravel() for side in (aligned.ref, aligned.test))
+    usable = np.isfinite(a) & np.isfinite(b)
+    return a[usable], b[usable], len(usable)
 
 
 def _relative_error(ref: Tensor, test: Tensor) -> float:

@@ -27,6 +27,7 @@ _BRANCH = 48  # the most tensors between the residual stream and its next sum
 _STANDS_OUT = 3  # times the errors before it
 _HEALED = 10  # times the errors after it
 _NEGLIGIBLE = 1e-3
+_SOMEWHAT_ALIKE, _NEARLY_THE_SAME = 0.5, 0.99  # correlations
 _NOISE = 0.05  # 8-bit noise may begin just after a lookalike, but a fault leaves more
 _WHY_PAIRED = {
     "content": "are alike",
@@ -71,7 +72,9 @@ def drop_lookalikes(pool: Pool, mirrored: bool, progress: Progress) -> None:
         if (mirrored and (first or others)) or not errors.never_agree(first, others):
             continue
         alone = not others and not _has_rival(pool, pair)
-        if alone and derived(pair.ref, pair.test):
+        # What feeds layers that agree is no output. If it is only somewhat alike, it is a term.
+        least = _NEARLY_THE_SAME if errors.feeds_layers(first) else _SOMEWHAT_ALIKE
+        if alone and derived(pair.ref, pair.test, least=least):
             continue  # no other layer shows a convention, and nothing else could be meant
         errors.dropped.update([first, *others])
         if pair.paired_by != "position" or alone:
@@ -135,6 +138,10 @@ class _Errors:
         gone = min(self[at] / _HEALED, max(_NOISE, _STANDS_OUT * before))
         # One of them may be a lookalike too: K after Q.
         return bool(after) and (float(np.median(after)) < gone or after[-2:][0] < 2 * before)
+
+    def feeds_layers(self, at: int) -> bool:
+        later = (self._layer(other) for other in range(at + 1, len(self.pairs)))
+        return self._pool.in_order and any(layer is not None for layer in later)
 
     def _later(self, at: int) -> Iterable[int]:
         """Without an order of execution, only another layer is known to come later."""

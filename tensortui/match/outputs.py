@@ -2,30 +2,27 @@
 
 import math
 from collections import Counter, defaultdict
-from functools import partial
 
 import numpy as np
 
 from tensortui.core.dtypes import is_integer, widen
-from tensortui.core.dump import Dump
 from tensortui.core.names import natural_key
 from tensortui.core.progress import Progress
 from tensortui.core.source import NoValues
 from tensortui.core.tensor import Tensor
-from tensortui.core.views import squeezed
 from tensortui.match.alignment import align
 from tensortui.match.by_place import Gaps
+from tensortui.match.likeness import correlation
+from tensortui.match.padding import USUAL_PADDING, without_padding
 from tensortui.match.pair import Pair, Pool, Side
-from tensortui.match.parts import columns
-from tensortui.match.probes import fit
+from tensortui.match.probes import fit, row_length
 from tensortui.run.logits import named_logits
 from tensortui.run.names import words
 from tensortui.run.nodes import Node
 
-_PADDING = 1.25  # a padded vocabulary is at most so many times as long, unless it is short
-_TILE = 16  # a short one is padded to a multiple of this
 _HEADS = 4  # without layers, so many last pairs may be outputs
 _MOST_IDS = 64  # more whole numbers than this, in the size of an output, may be that output
+_LIKE, _RELATED = 0.1, 0.5  # correlations
 _MOST = 8  # candidates whose values are read
 _ADVICE = "; if they are meant to differ, list one under `unpaired` in the config"
 
@@ -93,7 +90,7 @@ def _pair_other_heads(pool: Pool) -> None:
     """A model may have several outputs, and a right one says nothing about those before it.
 
     After the layers, two tensors of one size are the same head if they alone have some word in
-    their names, or if the test's is blank.
+    their names, if the test's is blank, or if they have a shape that no layer has.
     """
     anchors = pool.anchors()
     body = [pair for pair in anchors if pool.nodes(pair)[0].layer is not None]
@@ -104,15 +101,17 @@ def _pair_other_heads(pool: Pool) -> None:
         for side, start in zip(pool.sides, starts, strict=True)
     )
     placed = [p for p in pool.pairs if p.paired_by == "position" and pool.places(p) > starts]
-    couples = [(a, b) for a in refs[-_MOST:] for b in tests[-_MOST:]]
-    couples = [(a, b) for a, b in couples if a.tensor.size == b.tensor.size]
+    couples = _of_one_size([(a, b) for a in refs[-_MOST:] for b in tests[-_MOST:]])
     if not (placed or couples):
         return
     users = Counter(word for side in pool.sides for kind in side.kinds for word in words(kind))
+    usual = _sizes_in_layers(pool)
 
     def same_head(ref: Node, test: Node) -> bool:
         if ref.layer is not None or test.layer is not None or ref.name in pool.ref.blank:
             return False
+        if usual and _is_own(ref, usual) and not correlation(ref.tensor, test.tensor) > _RELATED:
+            return True  # a related one may be the same head before its bias or its activation
         shared = words(ref.name) & words(test.name)
         return test.name in pool.test.blank or any(users[word] == 2 for word in shared)
 
@@ -134,19 +133,53 @@ def _listed_by_name(pool: Pool) -> bool:
 
 
 def _pair_without_order(pool: Pool) -> None:
-    """An output lies outside the layers, and has a size of its own unless a fault shows in it."""
-    usual = {pair.ref.size for pair in pool.pairs if pool.nodes(pair)[0].layer is not None}
+    """An output lies outside the layers. It has a size of its own, or follows from the last one."""
+    usual = _sizes_in_layers(pool)
     refs, tests = (
-        {
-            n.tensor.size: n
-            for n in sorted(side.candidates(), key=lambda n: n.name in side.blank)
-            if n.layer is None and _is_array(n) and _has_values(n)
-        }
+        [n for n in side.candidates() if n.layer is None and _is_array(n) and _has_values(n)]
         for side in pool.sides
     )
-    for size in [size for size in refs if size in tests]:
-        if size not in usual or tests[size].name in pool.test.blank:
-            _pair_by_size(pool, [refs[size]], [tests[size]], f"each may be an output{_ADVICE}")
+    why = f"each may be an output{_ADVICE}"
+    ours = {node.tensor.size: node for node in refs}
+    theirs = {n.tensor.size: n for n in sorted(tests, key=lambda n: n.name in pool.test.blank)}
+    for size in [size for size in ours if size in theirs]:
+        if size not in usual or theirs[size].name in pool.test.blank:
+            _pair_by_size(pool, [ours[size]], [theirs[size]], why)
+    paired = (pool.nodes(pair)[0] for pair in pool.pairs if not pool.is_summary(pair))
+    if not usual or any(_is_own(node, usual) and node.tensor.size > max(usual) for node in paired):
+        return
+    heads = [
+        max(own, key=lambda node: node.tensor.size)
+        for side, nodes in zip(pool.sides, (refs, tests), strict=True)
+        if (own := [n for n in nodes if _is_own(n, usual) and not side.holds_ids(n)])
+    ]
+    free = len(heads) == 2 and heads[0].name in pool.ref.free and heads[1].name in pool.test.free
+    if free and (pair := _as_outputs(pool, heads[0], heads[1])):
+        pool.outputs.add(pool.add(pair))
+    refs = [n for n in refs[-_MOST:] if n.name in pool.ref.free and _lateness(pool.ref, n) > _LIKE]
+    tests = [n for n in tests[-_MOST:] if refs and _lateness(pool.test, n) > -_LIKE]
+    _pair_by_size(pool, refs, [node for node in tests if node.name in pool.test.free], why)
+
+
+def _sizes_in_layers(pool: Pool) -> set[int]:
+    """Those of the paired tensors, and of their rows."""
+    tensors = [pair.ref for pair in pool.pairs if pool.nodes(pair)[0].layer is not None]
+    return {size for tensor in tensors for size in (tensor.size, row_length(tensor))}
+
+
+def _is_own(node: Node, usual: set[int]) -> bool:
+    return usual.isdisjoint((node.tensor.size, row_length(node.tensor)))
+
+
+def _lateness(side: Side, node: Node) -> float:
+    """How much more it is like the last layer's tensors than like the first one's."""
+    numbers = [number for number in side.layers if number is not None]
+    if not numbers:
+        return 0.0
+    ends = (side.layers[end(numbers)] for end in (min, max))
+    alike = ([n.tensor for n in nodes if n.tensor.size == node.tensor.size] for nodes in ends)
+    first, last = (max((correlation(t, node.tensor) for t in each), default=0.0) for each in alike)
+    return last - first
 
 
 def _pair_by_size(pool: Pool, refs: list[Node], tests: list[Node], why: str) -> None:
@@ -182,16 +215,17 @@ def _last_pair(pool: Pool, gaps: Gaps) -> Pair | None:
     refs = [node for node in refs if node.name not in pool.ref.copies]
     new = [node for node in tests if node.name not in pool.test.copies]
     ours, theirs = (max(reversed(side), key=_is_array, default=None) for side in (refs, new))
-    choices = [
-        [(ours, test) for test in new if ours],
-        [(ref, theirs) for ref in refs if theirs],
-        [(ours, test) for test in tests if ours],
-    ]
-    same_size = [[(a, b) for a, b in each if a.tensor.size == b.tensor.size] for each in choices]
-    for couples in *same_size[:2], *choices[:2], same_size[2]:
+    ends = [(ref, theirs) for ref in refs if theirs] + [(ours, test) for test in new if ours]
+    skipped = [(ours, test) for test in tests if ours]
+    any_two = [(a, b) for a in refs[-_MOST:] for b in new[-_MOST:] if _is_array(a)]
+    for couples in _of_one_size(ends), ends, _of_one_size(skipped), _of_one_size(any_two):
         if pairs := [pair for a, b in reversed(couples) if (pair := _as_outputs(pool, a, b))]:
             return pool.add(min(pairs[:_MOST], key=lambda p: min(1.0, pool.error(p.ref, p.test))))
     return None
+
+
+def _of_one_size(couples: list[tuple[Node, Node]]) -> list[tuple[Node, Node]]:
+    return [(ref, test) for ref, test in couples if ref.tensor.size == test.tensor.size]
 
 
 def _without_ids(side: Side, nodes: list[Node], others: list[Node]) -> list[Node]:
@@ -204,7 +238,7 @@ def _is_array(node: Node) -> bool:
     return node.tensor.size > 1
 
 
-def _as_outputs(pool: Pool, ref: Node, test: Node, padding: float = _PADDING) -> Pair | None:
+def _as_outputs(pool: Pool, ref: Node, test: Node, padding: float = USUAL_PADDING) -> Pair | None:
     """If their shapes allow it. A loss and a sampled token have one shape, but are not alike."""
     if not (_is_array(ref) and _is_array(test)):
         alike = pool.ref.holds_ids(ref) == pool.test.holds_ids(test)
@@ -212,18 +246,7 @@ def _as_outputs(pool: Pool, ref: Node, test: Node, padding: float = _PADDING) ->
             return None
     if fit(ref.tensor, test.tensor) or not align(ref.tensor, test.tensor).misfit:
         return Pair(ref.tensor, test.tensor, "position", f"the runs end with these{_ADVICE}")
-    (*rows, ours), (*other_rows, theirs) = (squeezed(n.tensor.shape) or (1,) for n in (ref, test))
-    width, padded = sorted((ours, theirs))
-    to_tiles = padded < 2 * width and width % _TILE > padded % _TILE == 0
-    if not (to_tiles or padded <= padding * width) or (rows and other_rows and rows != other_rows):
-        return None
-    recipe = partial(_unpadded, (ref.name, test.name), width)
-    why = f"the runs end with these; the first {width:,} columns are compared"
-    return Pair(*recipe(pool.ref.dump, pool.test.dump), "position", why, recipe=recipe)
-
-
-def _unpadded(names: tuple[str, str], width: int, ref: Dump, test: Dump) -> tuple[Tensor, Tensor]:
-    return columns(ref[names[0]], 0, width), columns(test[names[1]], 0, width)
+    return without_padding(pool, ref.tensor, test.tensor, padding)
 
 
 def holds_nan(tensor: Tensor, progress: Progress) -> bool:

@@ -136,6 +136,16 @@ class Pool:
             self.test.free.pop(name, None)
         return pair
 
+    def is_plain_guess(self, pair: Pair) -> bool:
+        return pair.guessed and not pair.recipe and pair not in self.outputs
+
+    def exchange(self, at: int, test: Node) -> None:
+        """Gives a pair another test tensor, if that is free."""
+        if self.test.free.pop(test.name, None):
+            old = self.pairs[at].test.name
+            self.test.free[old] = self.test.run[old]
+            self.pairs[at] = replace(self.pairs[at], test=test.tensor)
+
     def keep(self, pairs: list[Pair]) -> None:
         """Undo all other pairs."""
         self.pairs = []

@@ -13,6 +13,7 @@ from tensortui.match.by_content import follow_names, mutual_nearest, pair_by_con
 from tensortui.match.by_name import pair_by_names, pair_by_rules
 from tensortui.match.by_place import Gaps, pair_mirrored, pair_prints
 from tensortui.match.lookalikes import drop_lookalikes, follow_exceptions
+from tensortui.match.modules import pair_last_nodes, without_folded
 from tensortui.match.outputs import (
     after_last_pair,
     holds_nan,
@@ -35,7 +36,8 @@ class Leftovers:
 
     reasons: dict[str, str]  # by name, in order
     outputs: list[str]  # the run's outputs among them
-    trailing: list[str]  # those after the last pair, without aliases and what the user set aside
+    free: list[str]  # without aliases and what was set aside
+    trailing: list[str]  # those of them after the last pair
     nan: str | None = None  # the first of the outputs and the trailing ones that holds NaN
 
 
@@ -104,10 +106,12 @@ def _guess(pool: Pool, progress: Progress) -> None:
     matches = mutual_nearest(pool, refs, tests, progress)
     del refs, tests
     pair_recorded_outputs(pool)
+    matches = without_folded(pool, matches) if pool.in_order else matches
     pair_by_content(pool, matches)
     follow_exceptions(pool, matches)
     pair_fused(pool, progress)
     pair_repeated(pool, progress)
+    pair_last_nodes(pool)
     gaps = Gaps(pool)
     # Where names pair most tensors, a name that is on one side only is meant to be.
     if pool.in_order and len(pool.pairs) > max(1, 2 * known):
@@ -130,12 +134,11 @@ def _prefer_same_shape(pool: Pool) -> None:
     for at, pair in enumerate(pool.pairs if aliases else ()):
         old, shape = pair.test.name, squeezed(pair.ref.shape)
         new = aliases.get((old, shape))
-        plain = pair.paired_by == "content" and not pair.recipe and pair not in pool.outputs
+        plain = pair.paired_by == "content" and pool.is_plain_guess(pair)
         if new and new in test.free and plain and squeezed(pair.test.shape) != shape:
-            pool.pairs[at] = replace(pair, test=test.dump[new])
-            test.free[old] = test.run[old]
+            pool.exchange(at, test.run[new])
             test.copies[old] = new
-            del test.free[new], test.copies[new]
+            del test.copies[new]
 
 
 def _to_probe(pool: Pool, side: Side) -> list[Node]:
@@ -163,8 +166,9 @@ def _leftovers(pool: Pool, settings: Settings, progress: Progress) -> tuple[Left
             if _chosen(settings, node.name)
         }
         outputs = [n.name for n in outputs_of(side) if n.name in reasons] if reasons else []
-        trailing = [n.name for n in side.candidates(start) if n.name in reasons] if reasons else []
-        found.append(Leftovers(reasons, outputs, trailing))
+        free = [node.name for node in side.candidates() if node.name in reasons] if reasons else []
+        trailing = [name for name in free if side.run[name].place >= start]
+        found.append(Leftovers(reasons, outputs, free, trailing))
     if pool.pairs and not (settings.equal_nan or pool.ref.dump.single):
         found[1] = replace(found[1], nan=_first_nan(pool, found[1], progress))
     return found[0], found[1]

@@ -39,6 +39,7 @@ class Probes:
     ordered: Array  # `start` and `end`, sorted: survives any order within a row
     log_rms: Array
     values: Array  # how many the probes hold
+    length: Array  # of `start` and of `end`
     size: Array
     row: Array  # elements per token
     extents: Array  # a hash of the sorted shape
@@ -56,6 +57,9 @@ class Probes:
             return np.asarray(a[:, None] == b)
 
         start, end = _apart(self.start, other.start), _apart(self.end, other.end)
+        if (reshaped := same(self.size, other.size) & ~same(self.length, other.length)).any():
+            start = np.where(reshaped, _apart_where_both(self.start, other.start), start)
+            end = np.where(reshaped, _apart_where_both(self.end, other.end), end)
         nearer = np.minimum(start, end)
         found = (start + end + 2 * nearer) / 4  # a bug often spares the first token
         grid = np.where(same(self.extents, other.extents), _apart(self.grid, other.grid), FAR)
@@ -76,6 +80,12 @@ class Probes:
 
 def _apart(ours: Array, theirs: Array) -> Array:
     return np.asarray(np.sqrt(np.maximum(0, 2 - 2 * (ours @ theirs.T))))
+
+
+def _apart_where_both(ours: Array, theirs: Array) -> Array:
+    """Over the length of the shorter probe: that of a flat tensor goes on past the first row."""
+    squares = ((ours * ours) @ (theirs != 0).T) * ((ours != 0) @ (theirs * theirs).T)
+    return np.asarray(np.sqrt(np.maximum(0, 2 - 2 * (ours @ theirs.T) / np.sqrt(squares + 1e-12))))
 
 
 def row_length(tensor: Tensor) -> int:
@@ -148,9 +158,13 @@ def _read(tensor: Tensor, box: Box) -> Array:
     return widen(tensor.read(box).filled())
 
 
+def _probe_length(tensor: Tensor, most: int) -> int:
+    row = row_length(tensor)
+    return min(row if row >= _FEW // 2 else tensor.size, most)
+
+
 def _parts(tensor: Tensor, length: int) -> tuple[Array, Array, Array]:
-    size, row = tensor.size, row_length(tensor)
-    count = min(row if row >= _FEW // 2 else size, length)
+    size, count = tensor.size, _probe_length(tensor, length)
     box, axes = _grid(tensor.shape, length)
     if size <= _SMALL:
         values = _read(tensor, whole(tensor.shape))
@@ -202,6 +216,7 @@ def _probes(nodes: list[Node], raw: Array) -> Probes:
         ordered,
         log_rms,
         values,
+        length=np.array([_probe_length(tensor, raw.shape[2]) for tensor in tensors]),
         size=np.array([tensor.size for tensor in tensors]),
         row=np.array([row_length(tensor) for tensor in tensors]),
         extents=np.array([hash(tuple(sorted(squeezed(tensor.shape)))) for tensor in tensors]),

@@ -26,8 +26,10 @@ def fill_bound(least: float) -> float:
     return 0.45 * min(least, MILDEST_FILL)
 
 
-def is_fill(bound: float, rest: Totals) -> bool:
+def is_fill(bound: float, rest: Totals, whole: Totals) -> bool:
     """A fill is repeated, and stands apart from the other values. An overflow is not."""
+    if rest.same_inf == rest.known and whole.ref_min < whole.ref_max:
+        return False  # there are no others: these are large values
     return rest.same_inf >= _FEWEST and _DWARFS * rest.magnitude < -2 * bound
 
 

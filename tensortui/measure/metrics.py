@@ -80,7 +80,7 @@ def past_fill(
     ref = replace(ref, source=WithoutFill(ref.source, ours))
     test = replace(test, source=WithoutFill(test.source, theirs))
     rest, fill = _measure(ref, test, progress, executor), max(ours, theirs)
-    if not is_fill(fill, rest.totals):
+    if not is_fill(fill, rest.totals, plain.totals):
         return plain
     if not rest.nonfinite_mismatches(equal_nan=True):
         return replace(rest, fill=fill, whole_numbers=rest.whole_numbers and not rest.max_abs)

@@ -3,7 +3,7 @@
 import re
 import sys
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -113,6 +113,23 @@ def spelling(name: str) -> str:
 @lru_cache(1024)
 def words(name: str) -> frozenset[str]:
     return frozenset(_WORD.findall(name.replace("{n}", " ").casefold()))
+
+
+def leaf(name: str) -> str:
+    """The last part of a path that says something, without numbers: `bn` of `layer1.0.bn2`."""
+    parts = re.split(r"[./]", _NUMBER.sub("", base_name(name)))
+    return next((part for part in reversed(parts) if part), "")
+
+
+def path(name: str) -> str:
+    return ".".join(_WORD_OR_NUMBER.findall(name.casefold()))
+
+
+def scopes(name: str) -> Iterator[str]:
+    """The `path` of each module that a node may lie in, also without that of a wrapper."""
+    parts = [path(part) for part in re.split(r"[./]", name) if part]
+    for start in 0, 1:
+        yield from (".".join(parts[start:stop]) for stop in range(start + 1, len(parts)))
 
 
 def lies_within(name: str, module: str) -> bool:

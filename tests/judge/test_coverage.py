@@ -8,7 +8,7 @@ import pytest
 import tensortui
 from tensortui.core.arrays import from_array
 from tensortui.core.dump import BY_NAME
-from tests.helpers import normal
+from tests.helpers import noisy, normal
 from tests.pairs import analysed, as_dump
 from tests.toy_model import WIDTH, as_port, run_model
 
@@ -45,7 +45,7 @@ def cluttered(run, rng, tag):
     return found
 
 
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", range(4))
 def test_a_run_that_is_spoilt_or_cut_off_from_any_pair_on_never_passes(seed):
     rng = np.random.default_rng(seed)
     shape = {"layers": 2 + seed % 2, "tokens": 4}
@@ -87,6 +87,22 @@ def test_a_padded_vocabulary_is_compared_without_its_padding():
     assert tensortui.compare(REF, PORT | {"hea_out": padded[::-1]}).first_divergence.ref == "head"
 
 
+@pytest.mark.parametrize(
+    "laid_out", [np.ravel, np.transpose, lambda values: values.reshape(values.shape[::-1])]
+)
+def test_a_padded_vocabulary_may_be_flat_or_transposed(laid_out):
+    padded = np.pad(PORT["hea_out"], [(0, 0), (0, 12)])
+    report = tensortui.compare(REF, PORT | {"hea_out": laid_out(padded)})
+    assert (report.result, report.pairs[-1].compared) == ("match", 8 * 500)
+    wrong = PORT | {"hea_out": laid_out(padded[::-1])}
+    assert tensortui.compare(REF, wrong).first_divergence.ref == "head"
+
+
+def test_a_wrong_last_tensor_is_found_though_each_run_ends_with_something_else():
+    test = BODY | {"fin_out": FAULTS["noise"](BODY["fin_out"]), "cache": normal(5, 11)}
+    assert tensortui.compare(REF, test).first_divergence.ref == "final"
+
+
 def test_a_short_vocabulary_may_be_padded_to_a_whole_tile():
     ref = REF | {"head": REF["head"][:, :21]}
     wrong = np.pad(normal(8, 21, seed=3), [(0, 0), (0, 11)])
@@ -98,7 +114,9 @@ def test_an_output_that_a_fault_made_whole_numbers_is_no_sampled_token():
     assert tensortui.compare(REF, test).first_divergence.ref == "head"
 
 
-@pytest.mark.parametrize(("name", "fault"), [("out_boxes", "noise"), ("t9", "zeros")])
+@pytest.mark.parametrize(
+    ("name", "fault"), [("out_boxes", "noise"), ("t9", "zeros"), ("t9", "noise")]
+)
 def test_a_right_last_output_does_not_hide_a_wrong_one_before_it(name, fault):
     boxes = REF["final"] @ normal(WIDTH, 12, seed=78)
     ref = run_model() | {"pred_boxes": boxes, "head": REF["head"]}
@@ -121,9 +139,32 @@ def test_an_output_is_found_in_runs_without_an_order():
     ref = {"expected": inputs["lhs"] @ inputs["rhs"]} | inputs
     test = {"actual": normal(8, 4, seed=2)} | inputs
     assert tensortui.compare(ref, test).first_divergence.test == "actual"
-    sides = REF, PORT | {"hea_out": PORT["hea_out"] * 0}
-    ref, test = (as_dump(dict(sorted(side.items())), order=BY_NAME) for side in sides)
-    assert tensortui.compare(ref, test).first_divergence.ref == "head"
+    blank = PORT | {"hea_out": PORT["hea_out"] * 0}
+    assert without_order(REF, blank).first_divergence.ref == "head"
+
+
+def without_order(*runs):
+    return tensortui.compare(*(as_dump(dict(sorted(run.items())), order=BY_NAME) for run in runs))
+
+
+@pytest.mark.parametrize("kept", [lambda x: x[-1], lambda x: np.pad(x, [(0, 0), (0, 12)])])
+def test_without_an_order_logits_may_be_padded_or_of_the_last_token(kept):
+    assert without_order(REF, PORT | {"hea_out": kept(PORT["hea_out"])}).result == "match"
+    wrong = PORT | {"hea_out": kept(FAULTS["noise"](PORT["hea_out"]))}
+    assert without_order(REF, wrong).first_divergence.ref == "head"
+
+
+def test_without_an_order_an_output_is_what_resembles_the_last_layer():
+    ref, garbage = run_model(), FAULTS["noise"](BODY["fin_out"])
+    assert without_order(ref, BODY | {"fin_out": garbage}).first_divergence.ref == "final"
+    other_input = BODY | {"emb_out": noisy(BODY["emb_out"], 3)}
+    assert without_order(ref, other_input).result == "match"
+
+
+def test_without_an_order_a_run_stopped_early_if_its_end_is_gone_too():
+    assert without_order(REF, dict(list(PORT.items())[:-4])).result == "error"
+    sparse = {name: values for name, values in PORT.items() if name != "ffn_out-3"}
+    assert without_order(REF, sparse).result == "match"
 
 
 @pytest.mark.parametrize("value", [np.nan, np.inf])

@@ -180,6 +180,10 @@ def test_small_values_beside_huge_ones_may_not_all_be_zero():
     assert last(np.where(huge, 1e4, X), np.where(huge, 1e4, 0 * X), precision="q8").rule == "detail"
 
 
+def test_large_negative_values_are_no_fill():
+    assert last(X - 2e6, 1.1 * (X - 2e6)).verdict == "differs"
+
+
 def test_a_masks_fill_hides_no_pattern():
     def masked(scores):
         return np.where(np.tri(64), scores, -1e9).astype(np.float32)
