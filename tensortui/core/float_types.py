@@ -64,7 +64,8 @@ def _of(name: str, dtype: DType) -> FloatType:
 
 def kernel_type(ref: Tensor, test: Tensor, precision: str) -> FloatType:
     """That of the precision, or else the coarser stored one. Integers have a step of 1."""
-    if test.source.dtype.kind in "iu" and not is_integer(ref.source.dtype):
-        return FLOAT_TYPES.get(precision, FloatType(test.dtype, 24, 0))
+    rounded_off = test.source.dtype.kind in "iu" and not is_integer(ref.source.dtype)
+    if rounded_off and precision in ("auto", "f32"):
+        return FloatType(test.dtype, 24, 0)
     stored = min(stored_type(test), stored_type(ref), key=lambda found: found.bits)
     return FLOAT_TYPES.get(precision, stored)

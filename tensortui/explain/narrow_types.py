@@ -26,7 +26,7 @@ def narrower_type(case: Case) -> list[str]:
     grid, growth = None if grid == stored else grid, _growth(points)
     if grid and error < 1.5 * grid.unit:
         return [
-            f"the test's values are rounded to {grid.name}; --precision {grid.name} allows that"
+            f"the test holds {grid.name} values; if that is meant, give --precision {grid.name}"
         ]
     gaps, sizes = (points.test - points.ref) / points.scale, points.ref / points.scale
     chance = max(_CORRELATED, 3 / len(gaps) ** 0.5)

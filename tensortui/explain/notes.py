@@ -36,7 +36,8 @@ def notes(
     located = blame or replayed or outcome.settings.kernel
     doubts = _doubts(judged, outcome) if first and not located else []
     guesses: list[str] = []
-    if kinds <= {"heals"} and metrics and metrics.compared:
+    narrowed = outcome.settings.kernel and kinds == {"precision"}  # it still wants the advice
+    if (narrowed or kinds <= {"heals"}) and metrics and metrics.compared:
         with np.errstate(all="ignore"):
             case = Case(judged, judged.aligned, metrics, outcome, progress)
             guesses = lookalike(case) or _unrelated(case) or _pattern(case)

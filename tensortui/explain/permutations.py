@@ -34,6 +34,7 @@ _FEWEST_FEATURES = 32
 _PROBES = 8
 _MOVED = 0.5  # in row scales: the largest difference, at least, once values have moved
 _EXACT = 1e-6
+_LONG_ROW = 64
 
 
 class _Slices(NamedTuple):
@@ -164,6 +165,8 @@ def within_rows(case: Case) -> list[Finding]:
     # Sorting brings any two long rows within about 1/sqrt(length) of each other.
     if not rms(before) or residual > min(case.noise, rms(before) / 8, 0.15 / length**0.5):
         return []
+    if residual and length > _LONG_ROW and np.mean(before > case.noise) < 1 / 8:
+        return []  # in a long row, sorting also hides a few wrong values in the noise
     plain_fact = not residual and distinct(sample.ref) >= 4  # even if only two changed places
     if not plain_fact and case.residual(undone, moves=True) is None:
         return []

@@ -57,8 +57,8 @@ def _variation(metrics: Metrics) -> float:
 
 
 def _rounds_inputs(entry: Entry, unit: float) -> bool:
-    """As tf32 and fp8 do: the result is stored in a wider type."""
-    return unit > stored_type(entry.pair.test).unit
+    """As tf32 and fp8 do: the result has more digits. One that was widened for a dump has not."""
+    return unit > max(stored_type(entry.pair.test).unit, entry.look.grid if entry.look else 0.0)
 
 
 def _is_rounded(entry: Entry, unit: float) -> bool:

@@ -14,7 +14,7 @@ from tensortui.judge.regression import expected_of_baseline
 from tensortui.judge.rules import Breach, Rule, Trial
 from tensortui.judge.upstream import Reach
 from tensortui.judge.verdict import Judged, Verdict, described_only
-from tensortui.judge.whole_numbers import must_be_equal, rounds_to_another
+from tensortui.judge.whole_numbers import beyond_nearest, must_be_equal
 from tensortui.match.strict import shape_fault
 from tensortui.measure.metrics import VALUES_PER_PARAMETER, Metrics
 from tensortui.measure.table import Entry
@@ -97,9 +97,9 @@ def _by_rules(judged: Judged, trial: Trial, rules: Sequence[Rule]) -> Judged:
         surprising = judged.threshold.exact or trial.error > trial.expected.error
         if surprising or trial.entry.measured.outlier:
             return replace(judged, tie=tie, excused=judged.threshold.exact)
-    fractions = rounds_to_another(trial.entry, trial.metrics)
-    if judged.threshold.exact or fractions:
-        threshold = Threshold(trial.metrics, atol=0.499 if fractions else 0.0)
+    limit = beyond_nearest(trial.entry, trial.metrics)
+    if judged.threshold.exact or limit:
+        threshold = Threshold(trial.metrics, atol=limit)
         return replace(judged, threshold=threshold).differing(
             "exact", "whole numbers must be equal"
         )

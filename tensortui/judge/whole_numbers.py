@@ -1,7 +1,8 @@
 """Ids, positions, counts and masks have no noise. Not all whole numbers are such, though."""
 
 from tensortui.core.dtypes import is_integer
-from tensortui.core.precision import F32_UNIT, PRECISION
+from tensortui.core.float_types import stored_type
+from tensortui.core.precision import F32, F32_UNIT, PRECISION
 from tensortui.core.settings import Settings
 from tensortui.measure.metrics import Metrics
 from tensortui.measure.table import Entry
@@ -17,10 +18,16 @@ def must_be_equal(entry: Entry, metrics: Metrics, settings: Settings) -> bool:
     return not (grid <= PRECISION[settings.precision].unit and grid * metrics.totals.magnitude > 1)
 
 
-def rounds_to_another(entry: Entry, metrics: Metrics) -> bool:
-    """One side holds integers, and a fraction on the other side is nearer to another integer."""
-    nearer = metrics.totals.fractional and metrics.totals.peak >= 0.5
-    return nearer and any(size > 1 for size in _integer_sizes(entry))
+def beyond_nearest(entry: Entry, metrics: Metrics) -> float:
+    """If one side holds integers and a fraction on the other is nearer to another integer: the
+    difference from which on that is so. Else 0."""
+    totals = metrics.totals
+    if totals.peak < 0.5:
+        return 0.0
+    if entry.ulps and entry.ulps.of.smallest == 0:  # a kernel's own noise may decide a tie
+        limit = 0.5 + max(F32.floor, stored_type(entry.pair.ref).unit) * totals.magnitude
+        return limit if totals.peak > limit else 0.0
+    return 0.499 if totals.fractional and any(size > 1 for size in _integer_sizes(entry)) else 0.0
 
 
 def _integer_sizes(entry: Entry) -> list[int]:

@@ -207,6 +207,25 @@ def test_an_fp8_result_is_rounded_once():
 def test_integers_against_a_reference_that_is_not_rounded(dtype):
     assert judged(PRODUCT, np.rint(PRODUCT).astype(dtype)).verdict == "close"
     assert judged(PRODUCT, PRODUCT.astype(dtype)).verdict == "differs"
+    test = np.rint(PRODUCT).astype(dtype)
+    test[3, 5] += 1
+    assert judged(PRODUCT, test).mismatches == 1
+    ties = np.rint(2 * PRODUCT) / 2
+    assert judged(ties, np.rint(ties).astype(dtype)).verdict == "close"
+
+
+def test_a_bf16_result_that_was_dumped_as_f32():
+    assert "--precision bf16" in judged(PRODUCT, rounded(PRODUCT, BF16)).notes[0]
+    assert judged(PRODUCT, rounded(PRODUCT, BF16), precision="bf16").verdict == "close"
+    cut = (PRODUCT.astype(np.float32).view(np.uint32) & np.uint32(0xFFFF0000)).view(np.float32)
+    assert judged(PRODUCT, cut, precision="bf16").rule == "truncation"
+
+
+def test_one_zero_in_a_long_row_is_no_other_order():
+    ref = normal(2048, 2048)
+    test = ref.astype(BF16)
+    test[-1, -1] = 0
+    assert [found.kind for found in judged(ref, test).findings] == ["outliers"]
 
 
 def test_a_wrap_and_a_flush_are_named():
