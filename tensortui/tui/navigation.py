@@ -56,7 +56,7 @@ def at_token(scene: Scene, position: int) -> State:
 
 def followed(scene: Scene) -> State:
     """On the first divergence, unless the user has moved."""
-    first = scene.find(scene.snapshot.first)
+    first = scene.find(scene.snapshot.start)
     if first is None or not scene.state.following:
         return scene.state
     return replace(selecting(scene, first), following=True)

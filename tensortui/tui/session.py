@@ -122,12 +122,15 @@ class Session:
             self._go_to_nonfinite()
         if not (judged and outcome and (subject := scene.subject)):
             return
-        if judged.differs:
+        if self._is_suspect(judged):
             start_findings(judged, outcome, self.jobs)
         if self.state.corrected and subject.finding and subject.finding.corrected:
             start_correction(judged.aligned.ref, subject.finding.corrected, self.jobs)
         if self.state.to_mismatch and scene.has_values:
             self._go_to_mismatch(subject, judged)
+
+    def _is_suspect(self, judged: Judged) -> bool:
+        return judged.differs or judged is self.snapshot.assumed_from
 
     def _measure_out_of_turn(self, pair: Pair) -> None:
         """The scan's next snapshot has the result."""
@@ -147,7 +150,7 @@ class Session:
         token, search = self.state.token, subject.search
         box = subject.token_box(judged.position if token is None else token)
         found: list[Index] | None = []
-        if search and judged.differs:
+        if search and self._is_suspect(judged):
             find = partial(_clearest, search, box, token is None)
             found = self.jobs.ask("first mismatch", (search, box, token), find).value
         if found:

@@ -5,7 +5,9 @@ from dataclasses import dataclass, field, replace
 
 from tensortui.comparison import Comparison
 from tensortui.core.dump import Dump, Problem
+from tensortui.judge.expected import assumed_precision
 from tensortui.judge.outcome import Outcome
+from tensortui.judge.verdict import Judged
 from tensortui.match.pair import Pair
 from tensortui.render import summary
 from tensortui.render.file_tree import file_outline
@@ -46,6 +48,7 @@ class Snapshot:
     complete: bool = False  # the trees have every tensor
     headline: str = ""  # once there is one
     in_doubt: bool = False  # nothing diverges, but the headline has a reservation
+    assumed_from: Judged | None = None  # the first pair that passes only by an assumed precision
     measuring: Pair | None = None
 
     @property
@@ -66,6 +69,11 @@ class Snapshot:
         if not (self.outcome and self.headline and (first := self.outcome.first_divergence)):
             return None
         return ("ref", first.ref) if first.ref is not None else ("test", first.test or "")
+
+    @property
+    def start(self) -> ItemKey | None:
+        """Where to look first. In a pass that is an assumption, a small fault would begin there."""
+        return ("ref", self.assumed_from.pair.ref.name) if self.assumed_from else self.first
 
 
 def dumps_as_read(comparison: Comparison) -> tuple[Dump, Dump]:
@@ -145,7 +153,9 @@ def with_outcome(snapshot: Snapshot, outcome: Outcome, unpaired_faults: list[str
     if not outcome.finished:
         return snapshot
     if outcome.result == "match" and (unpaired_faults or outcome.assumed or outcome.unchecked):
-        snapshot = replace(snapshot, in_doubt=True)
+        doubted = (j for j in outcome.judged if not j.entry.trusted and assumed_precision([j]))
+        first = next(doubted, None) if outcome.assumed and not unpaired_faults else None
+        snapshot = replace(snapshot, in_doubt=True, assumed_from=first)
     skipped = [
         Problem(os.path.join(dump.label, file.path), file.message)
         for dump in snapshot.dumps.values()

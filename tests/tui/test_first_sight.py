@@ -250,6 +250,23 @@ async def test_a_run_that_is_incomplete_says_why_first(tmp_path):
 
 
 @in_loop
+async def test_an_assumed_pass_opens_where_the_error_begins():
+    ref, _ = layered(2)
+    test = ref | {name: noisy(ref[name], 0.003, 99) for name in ("in-1", "out-1")}
+    async with exploring(ref, test) as user:
+        assert user.name == "in-1" and "? the error steps up from 0 to 0.003" in user.text("diff")
+        await user.press("]", "f")
+        assert user.name == "in-1"
+
+
+@in_loop
+async def test_a_masks_fill_is_named_beside_the_agreement():
+    ref = np.where(np.tri(8, dtype=bool), normal(8, 8), np.float32(-1e9))
+    async with exploring(ref, np.where(ref > -1e8, ref, -np.inf)) as user:
+        assert "count as a mask's fill" in user.text("diff")
+
+
+@in_loop
 async def test_only_a_plain_pass_is_green():
     ref, _ = layered(2)
     test = {name: noisy(ref[name], 0.01, seed) for seed, name in enumerate(ref, 100)}

@@ -45,7 +45,7 @@ def by_files(scene: Scene) -> State:
 
 def first_divergence(scene: Scene) -> State:
     snapshot = scene.snapshot
-    if (first := scene.find(snapshot.first)) and first.joined_as:  # one step's file has no pair
+    if (first := scene.find(snapshot.start)) and first.joined_as:  # one step's file has no pair
         return first_divergence(replace(scene, state=replace(scene.state, by_files=False)))
     if first:
         return replace(_revealing(scene, first), to_mismatch=True, token=None)

@@ -75,7 +75,8 @@ def _sections(scene: Scene) -> Iterator[tuple[str, list[Spans]]]:
 def _verdict(scene: Scene, judged: Judged) -> list[Spans]:
     assert scene.subject
     findings, pair = scene.subject.findings, judged.pair
-    best, others = scene.subject.finding, (findings.value or [])[1:]
+    # The verdict's sentence has the best finding, if the pair differs.
+    best, others = scene.subject.finding, (findings.value or [])[judged.differs :]
     mismatches = (
         scene.mismatches.total if scene.mismatches and not scene.subject.corrected else None
     )

@@ -116,6 +116,10 @@ def diff_sentence(scene: Scene, subject: Subject) -> Spans:
         where = "within" if within else "above"
         left = f"{percent(subject.metrics.error)} remains, {where} the noise"
         return styled(f"{finding.kind} undone: {left}. c goes back", GOOD if within else BAD)
+    if judged is scene.snapshot.assumed_from:
+        begins = f"an error of {percent(judged.error)} begins here"
+        text = finding.message if finding else f"{begins}: a lower precision, or a small fault"
+        return styled(f"? {text}", DOUBT)
     return captions.verdict_sentence(judged, finding)
 
 
