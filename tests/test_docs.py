@@ -1,49 +1,92 @@
 """The manual's commands run, and its links lead somewhere."""
 
+import os
 import re
 import shlex
+import shutil
+from pathlib import Path
 
+import numpy as np
 import pytest
 
 from tensortui.cli import parsing
+from tensortui.cli.arguments import BUILDERS, EXAMPLES
 from tensortui.cli.main import main
-from tests.helpers import ROOT, SAMPLE_DUMPS
+from tests.helpers import ROOT, SAMPLE_DUMPS, normal
+from tests.recording.tiny_models import save_llama, write_gguf, write_onnx
 
 PAGES = [ROOT / "README.md", SAMPLE_DUMPS / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 TEXTS = {page: page.read_text(encoding="utf-8") for page in PAGES}
+COMMAND = re.compile(r"(?:^|^ {2,4}|^\$ |&& .venv/bin/)tensortui (.*)", re.M)
+HELP = "\n".join(line for lines in EXAMPLES.values() for line in lines)
 COMMANDS = [
-    command
-    for text in TEXTS.values()
-    for command in re.findall(r"(?:^|^    |^\$ |bin/)tensortui (.*sample_dumps.*)", text, re.M)
+    *COMMAND.findall(HELP),
+    *(c for text in TEXTS.values() for c in COMMAND.findall(text) if "sample_dumps" in c),
 ]
+GRAPH = "mlp (float[8, 32] x) => (float[8, 32] y) { product = MatMul(x, w)\n y = Relu(product) }"
 
 
 @pytest.fixture
-def beside_the_samples(tmp_path, monkeypatch):
-    (tmp_path / "sample_dumps").symlink_to(SAMPLE_DUMPS)
+def files(tmp_path, monkeypatch):
+    """The dumps that the manual's commands name."""
     monkeypatch.chdir(tmp_path)
+    Path("run").mkdir()
+    links = {"sample_dumps": "", "ref": "ref", "port": "ggml", "run/ref": "ref", "run/test": "ggml"}
+    links |= {"cpu.log": "logs/mlir_cpu.log", "gpu.log": "logs/mlir_gpu.log"}
+    for name, sample in links.items():
+        Path(name).symlink_to(SAMPLE_DUMPS / sample)
+    np.save("ref.npy", normal(8, 32))
+    np.save("out.npy", normal(8, 32).astype(np.float16))
 
 
-@pytest.mark.parametrize("command", COMMANDS)
-def test_commands_on_the_samples_run(command, beside_the_samples, capsys):
+@pytest.fixture(scope="session")
+def llama(tmp_path_factory):
+    pytest.importorskip("transformers", reason="needs the transformers extra")
+    return save_llama(tmp_path_factory.mktemp("llama"))
+
+
+def add_models(command, request, monkeypatch):
+    """Small random ones, under the names that the command uses."""
+    if "my-model" in command or ".gguf" in command:
+        Path("my-model").symlink_to(request.getfixturevalue("llama"))
+    if ".gguf" in command:
+        if "GGML_PREFIX" not in os.environ:
+            pytest.skip("needs GGML_PREFIX to point at an installed llama.cpp")
+        monkeypatch.setenv("PATH", f"{os.environ['GGML_PREFIX']}/bin", prepend=":")
+        monkeypatch.setenv("LLAMA_ARG_THREADS", "1")
+        write_gguf(Path("my-model"), "model-q8_0.gguf", quantised=True)
+    if ".onnx" in command:
+        pytest.importorskip("onnxruntime", reason="needs the onnx extra")
+        np.save("x.npy", normal(8, 32))
+        for name in "model.onnx", "model-int8.onnx":
+            write_onnx(name, GRAPH, {"w": normal(32, 32, seed=1)})
+
+
+@pytest.mark.parametrize("command", dict.fromkeys(COMMANDS))
+def test_commands_run(command, files, request, monkeypatch, capfdbinary):
     words = shlex.split(re.split(r" [|>] ", command)[0], comments=True)
-    assert main(words) in (0, 1), capsys.readouterr().err
+    if words[0] in parsing.RUNNING:
+        shutil.rmtree("run")
+    add_models(command, request, monkeypatch)
+    # The models are ported correctly; the samples have a bug.
+    assert main(words) in ([0] if words[0] in parsing.RUNNING else [0, 1]), capfdbinary.readouterr()
 
 
-def test_the_python_example_runs(beside_the_samples, capsys):
+@pytest.mark.parametrize("command", BUILDERS)
+def test_help_has_an_example_and_its_flags_are_in_the_manual(command, capsys):
+    with pytest.raises(SystemExit):
+        parsing.parse([command, "--help"])
+    options, examples = capsys.readouterr().out.split("\nexamples:\n")
+    shown = [parsing.parse(shlex.split(c.split(" > ")[0])) for c in COMMAND.findall(examples)]
+    assert command in [args.command for args in shown]
+    flags = set(re.findall(r"--[a-z-]+", options)) - {"--help"}
+    assert flags - set(re.findall(r"--[a-z-]+", TEXTS[ROOT / "docs" / "commands.md"])) == set()
+
+
+def test_the_python_example_runs(files, capsys):
     [example] = re.findall(r"```python\n(.*?)```", TEXTS[ROOT / "docs" / "python.md"], re.S)
     exec(example, {})
     assert "first divergence" in capsys.readouterr().out
-
-
-@pytest.mark.parametrize(
-    "command", ["explore", "compare", "ls", "show", "export", "check", "record"]
-)
-def test_every_flag_is_in_the_manual(command, capsys):
-    with pytest.raises(SystemExit):
-        parsing.parse([command, "--help"])
-    flags = set(re.findall(r"--[a-z-]+", capsys.readouterr().out)) - {"--help"}
-    assert flags - set(re.findall(r"--[a-z-]+", TEXTS[ROOT / "docs" / "commands.md"])) == set()
 
 
 def test_the_kernel_example_runs():

@@ -26,11 +26,37 @@ It may be host:/dumps or a URL. A folder of rank0/, rank1/, ... is one run.
 Exit status: 1 if anything diverges; else 2 if anything could not be checked; else 0.
 """
 
-
 _MODELS = """\
 A model is a Hugging Face name or folder (run by transformers), a .gguf (run by llama.cpp)
 or an .onnx (run by ONNX Runtime). A command is any program that uses ggml as a shared library.
 """
+
+EXAMPLES = {
+    "explore": (
+        "tensortui check ./my-model model-q8_0.gguf --keep run",
+        "tensortui run/ref run/test",
+        "tensortui cpu.log gpu.log",
+        'eval "$(tensortui --completion bash)"',
+    ),
+    "check": (
+        "tensortui check ./my-model model-q8_0.gguf",
+        "tensortui check ./my-model -- llama-completion -m model-q8_0.gguf -p 'Once upon' -n 8",
+        "tensortui check model.onnx model-int8.onnx --input x=x.npy",
+    ),
+    "record": (
+        "tensortui record hf/ ./my-model --generate 4",
+        "tensortui record ggml/ -- llama-completion -m model-q8_0.gguf -p 'Once upon' -n 8",
+    ),
+    "compare": (
+        "tensortui compare ref/ port/ --precision q8",
+        "tensortui compare cpu.log gpu.log --json",
+        "tensortui compare ref.npy out.npy --kernel",
+    ),
+    "ls": ("tensortui ls port/",),
+    "show": ("tensortui show port/ ffn_out-1 --slice '-1, :8'",),
+    "export": ("tensortui export port/ ffn_out-1 --slice ':2' -o part.npy",),
+    "header": ("tensortui header > tensortui_dump.h",),
+}
 
 
 class _Version(argparse.Action):
@@ -41,12 +67,27 @@ class _Version(argparse.Action):
         parser.exit()
 
 
+class _Completion(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *given: object, **_: object) -> None:
+        from argcomplete import shellcode
+
+        _namespace, shell, _option = given
+        sys.stdout.write(shellcode(["tensortui"], shell=str(shell)))
+        parser.exit()
+
+
 def _explore(parser: argparse.ArgumentParser) -> None:
     parser.usage = "tensortui [COMMAND] REF [TEST] [options]"
     parser.description = f"Find the first wrong tensor of a port, and see why.\n\n{_COMMANDS}"
     parser.add_argument("ref", metavar="REF", help="the reference's dumps")
     parser.add_argument("test", metavar="TEST", nargs="?", help="the port's dumps")
     parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
+    parser.add_argument(
+        "--completion",
+        action=_Completion,
+        choices=("bash", "zsh", "fish"),
+        help="print the code that gives this shell Tab completion",
+    )
     start = parser.add_argument_group("where the explorer opens")
     start.add_argument("--tensor", metavar="NAME", help="at this tensor, by either side's name")
     start.add_argument("--slice", metavar="S", help="with this slice of it")
@@ -80,7 +121,7 @@ def _record(parser: argparse.ArgumentParser) -> None:
     parser.usage = "tensortui record [options] DIR (MODEL | -- COMMAND...)"
     parser.description = f"Run a model, and write every tensor that it computes.\n\n{_MODELS}"
     parser.add_argument("folder", metavar="DIR", help="for the dumps")
-    parser.add_argument("model", metavar="MODEL", nargs="?")
+    parser.add_argument("model", metavar="MODEL", nargs="?", help="the model to run")
     _running(parser)
     _filtering(parser.add_argument_group("filtering").add_argument)
 
@@ -111,7 +152,7 @@ def _reporting(parser: argparse.ArgumentParser) -> None:
 
 def _ls(parser: argparse.ArgumentParser) -> None:
     parser.description = "List the tensors at a path, in execution order."
-    parser.add_argument("path", metavar="PATH")
+    parser.add_argument("path", metavar="PATH", help="a folder of dumps, a file or a log")
     parser.add_argument("--json", action="store_true", help="print JSON")
     _reading(parser)
 
@@ -144,7 +185,7 @@ def _header(parser: argparse.ArgumentParser) -> None:
 
 
 def _tensor(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("path", metavar="PATH")
+    parser.add_argument("path", metavar="PATH", help="a folder of dumps, a file or a log")
     parser.add_argument("name", metavar="NAME", nargs="?", help="a tensor, as `ls` names it")
     parser.add_argument("--slice", metavar="S", help="as in NumPy: '0, :4, ::2'")
     _reading(parser)
@@ -207,3 +248,4 @@ BUILDERS = {
     "export": _export,
     "header": _header,
 }
+COMMANDS = [command for command in BUILDERS if command != "explore"]  # the explorer has no word

@@ -12,6 +12,10 @@ def main(argv: list[str] | None = None) -> int:
     """Everything else is imported in here, where Ctrl+C is caught."""
     gc.set_threshold(GC_THRESHOLD)
     try:
+        if "_ARGCOMPLETE" in os.environ:  # the shell asks what Tab should offer
+            from tensortui.cli.completion import offer
+
+            offer()
         return _with_messages(sys.argv[1:] if argv is None else argv)
     except KeyboardInterrupt:
         return _INTERRUPTED

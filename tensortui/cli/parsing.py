@@ -6,7 +6,7 @@ import re
 import sys
 from typing import NoReturn
 
-from tensortui.cli.arguments import BUILDERS
+from tensortui.cli.arguments import BUILDERS, COMMANDS, EXAMPLES
 from tensortui.core.names import suggestion
 from tensortui.core.text import visible
 from tensortui.core.urls import without_secrets
@@ -14,7 +14,6 @@ from tensortui.core.urls import without_secrets
 _TAKE_NEGATIVES = ("--slice", "--at", "--rtol", "--atol")  # `-1, :4` would look like an option
 RUNNING = ("check", "record")  # these take a command after `--`
 _NEGATIVE = re.compile(r"-[0-9.]")
-_COMMANDS = [command for command in BUILDERS if command != "explore"]
 _SYNONYMS = {"diff": "compare", "cmp": "compare", "list": "ls", "cat": "show", "print": "show"}
 _SYNONYMS |= {"help": "--help", "version": "--version"}
 
@@ -24,6 +23,7 @@ class _Parser(argparse.ArgumentParser):
         super().__init__(
             prog="tensortui" if command == "explore" else f"tensortui {command}",
             formatter_class=argparse.RawDescriptionHelpFormatter,
+            epilog="\n  ".join(["examples:", *EXAMPLES[command]]),
             allow_abbrev=False,  # or a new option could break a script
         )
         BUILDERS[command](self)
@@ -74,10 +74,10 @@ def _command_hint(word: str) -> str:
     """Only a bare word can be meant as a command."""
     if word in _SYNONYMS:
         return f"; did you mean {_SYNONYMS[word]!r}?"
-    return suggestion(word, _COMMANDS) if word.isalpha() else ""
+    return suggestion(word, COMMANDS) if word.isalpha() else ""
 
 
 def _option_hint(option: str, parser: _Parser) -> str:
-    if owner := next((other for other in _COMMANDS if option in _Parser(other).options), None):
+    if owner := next((other for other in COMMANDS if option in _Parser(other).options), None):
         return f"; it goes after 'tensortui {owner}'"
     return suggestion(option, parser.options)
