@@ -170,7 +170,7 @@ def join_pieces(
     if flat and len(span) > 1 and (len(kinds) > 1 or (row, 0) in known_rows or not late):
         return Series(name, pieces, Holds.TOKENS, row, 0)
     if len({squeezed(shape) for shape, _ in kinds}) > 1:
-        return _cache(name, pieces)
+        return _cache(name, pieces) or _kept_logits(name, pieces)
     if len(pieces) == 1 and not late and len(span) > 1:
         return Series(name, pieces, Holds.NO_TOKENS)
     return _last_rows(name, pieces)
@@ -187,6 +187,20 @@ def _cache(name: str, pieces: Sequence[Piece]) -> Series | None:
             states = [Piece(tensor, range(span.stop)) for tensor, span in pieces]
             return Series(name, states, Holds.CACHE, _one_row(pattern, axis), axis)
     return None
+
+
+def _kept_logits(name: str, pieces: Sequence[Piece]) -> Series | None:
+    """Each step has them for some of its last tokens, as when a draft is checked."""
+    pattern = max((piece.tensor.shape for piece in pieces), key=prod)
+    if not named_logits(name) or len(pattern) < 2:
+        return None
+    axis, last = len(pattern) - 2, []
+    for tensor, span in pieces:
+        kept = tensor.size * pattern[axis] // prod(pattern)
+        if not (0 < kept <= len(span) and fits(tensor.shape, pattern, axis, kept)):
+            return None
+        last.append(Piece(tensor, span[-kept:]))
+    return Series(name, last, Holds.TOKENS, _one_row(pattern, axis), axis)
 
 
 def as_cache(series: Series, like: Series) -> Series:

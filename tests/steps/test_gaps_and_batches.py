@@ -144,3 +144,14 @@ def recurrent(cut, forgets_at=None):
 def test_a_batch_of_states_against_one_pass():
     assert tensortui.compare(recurrent(1), recurrent(9)).result == "match"
     assert first(tensortui.compare(recurrent(1), recurrent(9, forgets_at=5))) == ("y", 5)
+
+
+def test_each_step_may_keep_some_rows_of_logits():
+    test = dumped(steps((7, 3, 2)), last_logits=False)
+    test["lm_head"] = test["lm_head"][:, -3:]
+    report = tensortui.compare(one_pass(), test)
+    assert (report.result, [choice.position for choice in report.tokens]) == (
+        "match",
+        [*range(4, 12)],
+    )
+    assert first(tensortui.compare(one_pass(), changed(test, ["lm_head__2"], np.negative)))[1] == 7
