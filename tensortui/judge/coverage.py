@@ -9,6 +9,7 @@ from typing import NamedTuple
 from tensortui.core.boxes import whole
 from tensortui.core.dump import Dump, Problem
 from tensortui.core.joins import without_rank
+from tensortui.core.names import base_name
 from tensortui.core.settings import Settings
 from tensortui.core.text import counted
 from tensortui.judge.verdict import Judged, Verdict, described_only
@@ -138,8 +139,11 @@ class Coverage:
         kinds = {node.kind for node in paired}
         due = [name for name in trailing if run[name].kind in kinds]
         last = max(paired, key=lambda node: node.place).name
+        earlier = {(base_name(n.name), n.call) for n in paired if n.step < run[last].step}
         if (step := run[trailing[-1]].step) > run[last].step:  # a loop's result is its last step's
             lack = f"the reference goes on to step {step:,}"
+        elif again := [name for name in trailing if (base_name(name), run[name].call) in earlier]:
+            lack = f"it lacks {again[0]}, though an earlier step has that tensor"
         elif due:
             lack = _LACKS.format(due[0])
         elif self._ends_within_a_layer():

@@ -155,3 +155,9 @@ def test_each_step_may_keep_some_rows_of_logits():
         [*range(4, 12)],
     )
     assert first(tensortui.compare(one_pass(), changed(test, ["lm_head__2"], np.negative)))[1] == 7
+
+
+@pytest.mark.parametrize("names", [NAMES, ["first", "second", "third"]])
+def test_a_loop_must_finish_its_last_step(names):
+    report = tensortui.compare(loop(NAMES, count=8), without(loop(names, count=8), "(up|third)__8"))
+    assert "it lacks up__8, though an earlier step" in report.problems[0].message

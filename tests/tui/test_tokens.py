@@ -102,3 +102,11 @@ async def test_a_pair_that_cannot_be_aligned_fills_its_row_of_the_overview():
     async with exploring(ref, test) as user:
         await user.press("o")
         assert re.search(r"table +[× ]*✗{28}", user.text())
+
+
+@in_loop
+async def test_a_short_loop_shows_each_tensor_once():
+    loop = run("test", {name: PASS[name] for name in NAMES[:2]}, [0, 2, 4, 6])
+    async with exploring(loop) as user:
+        await user.press("F", ")")
+        assert user.name == "q-0__2" and user.text("tree").count("q-0") == 1
