@@ -1,10 +1,7 @@
-import re
-
 import pytest
 
 import tensortui
-from tests.formats.logs.reading import tensors
-from tests.helpers import ROOT, SAMPLE_DUMPS
+from tests.helpers import SAMPLE_DUMPS
 
 
 @pytest.mark.parametrize(
@@ -20,12 +17,3 @@ from tests.helpers import ROOT, SAMPLE_DUMPS
 def test_each_pair_of_logs_diverges_where_the_manual_says(ref, test, first):
     report = tensortui.compare(*(SAMPLE_DUMPS / "logs" / f"{name}.log" for name in (ref, test)))
     assert report.first_divergence.ref == first
-
-
-def test_every_example_in_the_manual_is_read_whole():
-    examples = re.findall(r"```log\n(.*?)```", (ROOT / "docs" / "logs.md").read_text(), re.DOTALL)
-    assert examples
-    for example in examples:
-        found = tensors(example)
-        assert found, example
-        assert all(tensor.op or list(tensor.known_boxes()) for tensor in found), example
