@@ -21,17 +21,18 @@ def best_path(
     ours: int, theirs: int, worth: Callable[[int, int], float], band: range
 ) -> list[Places]:
     """The pairs of most worth, among those whose difference of places is in the band."""
-    best: dict[Places, tuple[float, Places | None]] = {}
     before: dict[Places, Places | None] = {}
-    nothing, last = (0.0, None), None
+    nothing: tuple[float, Places | None] = 0.0, None  # a path's worth, and its last pair
+    best, above = nothing, [nothing] * (theirs + 1)
     for i in range(ours):
+        row = [nothing] * (theirs + 1)  # at j + 1, the best path up to (i, j)
         for j in range(max(0, i + band.start), min(theirs, i + band.stop)):
-            score, before[i, j] = best.get((i - 1, j - 1), nothing)
-            options = [best.get((i - 1, j), nothing), best.get((i, j - 1), nothing)]
-            options += [(score + gain, (i, j))] if (gain := worth(i, j)) else []
-            best[i, j] = max(options, key=lambda option: option[0])
-            last = best[i, j][1]
-    return _traced(last, before)
+            best = row[j] if row[j][0] > above[j + 1][0] else above[j + 1]
+            if (gain := worth(i, j)) and above[j][0] + gain > best[0]:
+                best, before[i, j] = (above[j][0] + gain, (i, j)), above[j][1]
+            row[j + 1] = best
+        above = row
+    return _traced(best[1], before)
 
 
 def _traced(link: Places | None, before: dict[Places, Places | None]) -> list[Places]:
