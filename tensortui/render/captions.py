@@ -50,7 +50,8 @@ def verdict_sentence(judged: Judged, finding: Finding | None) -> Spans:
     if judged.rule in ("jump", "follows"):  # in the tree's unit
         reason = f"the error is {percent(judged.error)}, noise explains {percent(judged.tolerated)}"
     if judged.role is Role.INHERITED:
-        text = f"inherited: {finding.message if finding else reason}"
+        source = f" from {judged.origin.pair.test.name}" if judged.origin else ""
+        text = f"inherited{source}: {finding.message if finding else reason}"
     elif judged.differs:
         text = f"{finding.kind}: {finding.message}" if finding else reason
     elif judged.agrees and judged.error:

@@ -243,7 +243,9 @@ class Session:
         if isinstance(error, UsageError) and not self._has_loaded:
             self._give_up(error)
         else:
-            self.state = self.state.refusing(f"{error} (r retries)")
+            # What is on the screen may be a pass of an earlier run, and a message would not last.
+            self.snapshot = replace(self.snapshot, headline=f"{error} (r retries)", in_doubt=True)
+            self.state = self.state.refusing(self.snapshot.headline)
 
     def _give_up(self, error: TensortuiError) -> None:
         self.failure = error

@@ -47,7 +47,7 @@ class Snapshot:
     outcome: Outcome | None = None
     complete: bool = False  # the trees have every tensor
     headline: str = ""  # once there is one
-    in_doubt: bool = False  # nothing diverges, but the headline has a reservation
+    in_doubt: bool = False  # the headline is a pass with a reservation, or why loading failed
     assumed_from: Judged | None = None  # the first pair that passes only by an assumed precision
     measuring: Pair | None = None
 

@@ -51,3 +51,16 @@ async def test_what_is_masked_is_dim_and_unmarked(tmp_path):
         lines = user.app.main.canvas.lines
         styles = [span.style for line in lines for span in line if span.text.startswith("7.250")]
         assert styles.count(QUIET) == len(styles) - 1 > 3  # one is under the cursor
+
+
+@in_loop
+async def test_a_pass_does_not_outlast_a_reload_that_failed(tmp_path):
+    np.save(mask := tmp_path / "mask.npy", np.ones((2, 4), bool))
+    run = {"x": normal(2, 4, 6)}
+    async with exploring(run, run, mask=str(mask)) as user:
+        mask.unlink()
+        await user.press("r", "l")
+        assert "no divergence" not in user.text() and "mask.npy" in user.text("answer")
+        np.save(mask, np.ones((2, 4), bool))
+        await user.press("r")
+        assert user.text("answer").startswith(" = no divergence")

@@ -321,7 +321,7 @@ async def test_faults_are_a_key_apart():
 async def test_a_filter_lands_on_what_differs():
     async with exploring(*SAMPLES) as user:
         await user.answer("/", "l_out")
-        assert user.name == "l_out-1"
+        assert user.name == "l_out-1" and "inherited from ffn_out-1" in user.text("diff")
 
 
 @in_loop

@@ -38,6 +38,7 @@ from tensortui.tui.layout import BORDER
 from tensortui.tui.prompt import Prompt
 from tensortui.tui.scene import Scene
 from tensortui.tui.session import Session
+from tensortui.tui.snapshot import Snapshot
 from tensortui.tui.state import Picture
 
 _RESULT_MARKS = {"match": "=", "diverged": "✗", "error": "!"}
@@ -67,16 +68,15 @@ def top_lines(session: Session) -> list[Spans]:
     snapshot, outcome, status = scene.snapshot, scene.snapshot.outcome, scene.jobs.status("load")
     facts = [styled(status, ACCENT)] if status else []
     above: list[Spans] = []
-    if outcome and snapshot.headline:
-        text, colour = _headline(session, outcome, width - 4)
+    if snapshot.headline:
+        text, colour = _headline(snapshot, width - 4)
         top, words = scene.layout.top, list(map(plain, wrapped(styled(text), width - 2)))
         texts = [*words[: top - 1], " ".join(words[top - 1 :])][: len(words)]
         *above, left = (styled(f" {part} ", f"bold reverse {colour}") for part in texts)
     elif snapshot.complete and not scene.comparing:
         left = styled(f" {counted(len(snapshot.dumps['ref']), 'tensor')} ", "bold reverse")
     else:
-        waiting = "opening…" if "load" in scene.jobs.running else "not finished; r retries"
-        left, facts = styled(f" {status or waiting} ", "bold reverse"), []
+        left, facts = styled(f" {status or 'opening…'} ", "bold reverse"), []
     facts += _facts(outcome) if outcome else []
     labels = [
         shortened(dump.label, 32 if scene.comparing else 60) for dump in snapshot.dumps.values()
@@ -88,11 +88,12 @@ def top_lines(session: Session) -> list[Spans]:
     )
 
 
-def _headline(session: Session, outcome: Outcome, width: int) -> tuple[str, str]:
+def _headline(snapshot: Snapshot, width: int) -> tuple[str, str]:
     """Its text and colour. A narrow screen keeps the name that the tree has."""
-    text, first = session.snapshot.headline, outcome.first_divergence
-    if session.snapshot.in_doubt:
+    text, outcome = snapshot.headline, snapshot.outcome
+    if snapshot.in_doubt or outcome is None:
         return f"? {text}", DOUBT
+    first = outcome.first_divergence
     if first and width_of(styled(text)) > width:
         lead = "first divergence: " if width > 40 else "first: "
         if width > 60 and outcome.first and outcome.first.pair.names == first:
