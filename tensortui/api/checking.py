@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from tensortui.api.fusion import check_fused
 from tensortui.api.models import kind_of, record
@@ -42,6 +42,11 @@ def record_both(
     if hub_model and replays:
         say(f"replaying {ref.label} on the port's tensors")
         ref = _Replayed(hub_model, folder / "test", test.files)
+    elif replays and port.precision in ("q8", "q4") and _is_graph(ref) and _is_graph(test):
+        from tensortui.api.onnx_replaying import ReplayedGraph  # it imports ONNX Runtime
+
+        say(f"replaying {ref.label} on the port's tensors")
+        ref = ReplayedGraph(cast(Any, ref), folder / "test")
     else:
         say(f"running {ref.label}")
     reference = record(ref, folder / "ref", _following(port, request), precision)
@@ -61,6 +66,10 @@ def record_both(
     if found:  # the tensors may agree, but given a text the port does not compute the same
         journal.report_problem(found)
     return found
+
+
+def _is_graph(runner: Runner) -> bool:
+    return hasattr(runner, "graph")
 
 
 def _forget(path: Path) -> None:

@@ -146,7 +146,7 @@ def pair_by_content(pool: Pool, matches: list[Match]) -> None:
     ends = [pool.places(pair) for pair in pool.pairs if pool.in_order and pair.test.output]
     for match, place in zip(matches, places, strict=True):
         # A head that only the reference has, and its likeness to what led to the test's output.
-        is_head = bool(ends) and place[0] > max(ends)[0] and place[1] < max(ends)[1]
+        is_head = any(place[0] > ref and place[1] < test for ref, test in ends)
         if is_head and pool.error(match.ref.tensor, match.test.tensor) > ALIKE:
             continue
         in_step = pool.in_order and place in chain and match.margin > _CLEAR / 4

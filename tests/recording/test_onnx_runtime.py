@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -78,13 +79,64 @@ def test_a_fault_that_shows_only_when_kernels_are_fused(cli, mlp, monkeypatch, f
     assert (done.status, "fused, as in use, its y is off by" in done.err) == (2, True)
 
 
+@pytest.mark.parametrize(("outlier", "status"), [(100, 0), (0, 1)])
+def test_only_outliers_excuse_a_coarse_scale(cli, outlier, status):
+    head = "g (float[512, 32] x) => (float[512, 32] y)"
+    text = "{ codes = QuantizeLinear(x, s, z)  y = DequantizeLinear(codes, s, z) }"
+    port = write_onnx("q.onnx", head + text, {"s": np.array(0.8, "f4"), "z": np.array(0, "i1")})
+    ref = write_onnx("f.onnx", head + "{ y = Identity(x) }")
+    x = normal(512, 32)
+    x[0, :2] = outlier, -outlier
+    np.save("x.npy", x)
+    assert cli("check", ref, port, "--input", "x=x.npy").status == status
+
+
+@pytest.mark.parametrize("form", ["QDQ", "QOperator"])
+def test_static_codes_are_recorded_as_the_values_that_they_stand_for(cli, form):
+    from onnxruntime.quantization import QuantFormat, QuantType, quantize_static
+
+    text = """g (float[1, 8, 16, 16] x) => (float[1, 8, 16, 16] y) {
+        first = Conv(x, w)  active = Relu(first)  y = Conv(active, v)
+    }"""
+    x, w, v = normal(1, 8, 16, 16), normal(8, 8, 1, 1, seed=1), normal(8, 8, 1, 1, seed=2)
+    np.save("x.npy", x)
+    ref = write_onnx("f.onnx", text, {"w": w, "v": v})
+
+    def status(calibration):
+        reader = SimpleNamespace(get_next=iter([{"x": calibration}, None]).__next__)
+        quantize_static(ref, "q.onnx", reader, QuantFormat[form], activation_type=QuantType.QUInt8)
+        return cli("check", ref, "q.onnx", "--input", "x=x.npy").status
+
+    assert status(x) == 0  # though the quantiser has dropped the ReLU
+    assert status(x / 3) == 1
+
+
+def test_a_quantised_graph_is_replayed_so_that_each_fault_shows(cli):
+    from onnxruntime.quantization import quantize_dynamic
+
+    layers = "".join(f"p{n} = MatMul(h{n}, w{n})  h{n + 1} = Tanh(p{n})  " for n in range(6))
+    text = f"g (float[32, 64] h0) => (float[32, 64] h6) {{ {layers} }}"
+    weights = {f"w{n}": normal(64, 64, seed=n) / 4 for n in range(6)}
+    np.save("x.npy", normal(32, 64, seed=9))
+    ref = write_onnx("f.onnx", text, weights)
+
+    def faults(**changed):
+        quantize_dynamic(write_onnx("changed.onnx", text, weights | changed), "q.onnx")
+        report = cli("check", ref, "q.onnx", "--input", "h0=x.npy", "--json", "--keep", ".").report
+        assert cli("compare", "ref", "test", "--json").report["pairs"] == report["pairs"]
+        return [pair["ref"] for pair in report["pairs"] if pair["verdict"] == "differs"]
+
+    assert faults() == []
+    assert faults(w2=weights["w2"][::-1].copy(), w5=weights["w5"] * 1.05) == ["p2", "p5"]
+
+
 def test_an_interrupted_run_is_marked(cli, mlp, monkeypatch):
     from tensortui.recording.folder import Folder
 
     def write(folder, name, *args):
         if name == "y":
             raise KeyboardInterrupt
-        right(folder, name, *args)
+        return right(folder, name, *args)
 
     right = Folder.write
     monkeypatch.setattr(Folder, "write", write)

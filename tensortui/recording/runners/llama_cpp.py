@@ -8,7 +8,7 @@ import tempfile
 from dataclasses import replace
 from pathlib import Path
 
-from tensortui.core.errors import UsageError
+from tensortui.core.errors import UsageError, WriteError
 from tensortui.core.text import visible
 from tensortui.recording.runners.ggml import GgmlCommand
 from tensortui.recording.runners.request import Recorded, Request
@@ -37,7 +37,7 @@ class GgufModel:
                 recorded = command.record(path, request)
                 failed = recorded.status != 0
                 return recorded
-            except (KeyboardInterrupt, SystemExit):
+            except (KeyboardInterrupt, SystemExit, WriteError):  # no fault of llama.cpp's
                 failed = False
                 raise
             finally:

@@ -1,7 +1,10 @@
 """An ONNX model, run by ONNX Runtime with every node's result made an output."""
 
+import copy
 import ctypes
+import math
 import os
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +17,7 @@ from tensortui.core.ops import Op, Operand
 from tensortui.core.settings import coarsest
 from tensortui.core.text import counted
 from tensortui.recording.folder import Folder, emptied_folder, file_name
+from tensortui.recording.runners.onnx_codes import codes_of, repeats_of
 from tensortui.recording.runners.onnx_inputs import first_feed, next_feed, token_ids
 from tensortui.recording.runners.request import Recorded, Request, Tokens, failing_as, require_room
 
@@ -24,6 +28,9 @@ try:
 except ImportError:
     raise UsageError(missing_extra("running an ONNX model", "onnx")) from None
 
+Handed = Mapping[str, list[Array]]  # by the name of a result, step by step
+
+_OWN = "#own"  # ends the name of a result whose place an input has taken
 _UNFUSED = (
     "ONNX Runtime cannot fuse away a node that is recorded. To test its fused kernels, record "
     "fewer nodes with --include"
@@ -43,6 +50,7 @@ class OnnxModel:
     def __init__(self, path: str, provider: str | None) -> None:
         self.label = path
         self.files = None
+        self._beside = os.path.dirname(os.path.abspath(path))  # its external data
         self.provider = _provider(provider or "cpu")
         with failing_as(self.label, "is no ONNX model"):
             self.model = onnx.load(path, load_external_data=False)
@@ -54,8 +62,15 @@ class OnnxModel:
         self.input_names = {each.name for each in self.inputs}
         self.outputs = {each.name for each in self.graph.output}
         self.nodes = _in_order(self.graph.node)
+        with failing_as(self.label, "its scales cannot be read"):
+            self.codes = codes_of(self.nodes, self.outputs, self._scalar)
+        repeats = repeats_of(self.nodes, self.codes, self.weights).items()
+        self.repeats = {name: first for name, first in repeats if name not in self.outputs}
+        self.dumps: dict[str, list[str]] = {}  # of each result in the latest run, step by step
 
-    def record(self, path: Path, request: Request) -> Recorded:
+    def record(self, path: Path, request: Request, handed: Handed | None = None) -> Recorded:
+        """A result that is `handed` is recorded, but what follows is given those values instead."""
+        self.dumps.clear()
         feed, assumed = first_feed(self.label, self.inputs, request)
         wanted = self._wanted(request)
         folder = emptied_folder(path, "capture")
@@ -65,19 +80,25 @@ class OnnxModel:
             nodes = counted(len(nested), "If, Loop or Scan node")
             folder.note(f"of {nodes}, only results are recorded")
         with folder.recording():
-            fed = self._run(folder, wanted, feed, request)
+            fed = self._run(folder, wanted, feed, request, handed or {})
         unfused = _UNFUSED if wanted.keys() - self.outputs else None
         return Recorded(self._precision(), fed, unfused=unfused)
 
     def _run(
-        self, folder: Folder, wanted: dict[str, Any], feed: dict[str, Array], request: Request
+        self,
+        folder: Folder,
+        wanted: dict[str, Any],
+        feed: dict[str, Array],
+        request: Request,
+        handed: Handed,
     ) -> tuple[Tokens, ...]:
-        session = self._session(wanted)
+        session = self._session(wanted, handed)
         fed = token_ids(feed)
         forced = list(request.fed[len(fed) :])
         more = len(forced) if request.fed else request.generate
         for step in range(1 + more):
-            results = self._results(session, feed)
+            given = {name: steps[step] for name, steps in handed.items()}
+            results = self._results(session, feed | given)
             if not step:
                 size = sum(results[name].nbytes for name in wanted if name in results)
                 growth = 1 + more / len(fed[-1]) if fed else 1
@@ -95,11 +116,17 @@ class OnnxModel:
             fed += token_ids(feed)[-1:]
         return fed
 
+    def _scalar(self, name: str) -> Array | None:
+        if name not in self.weights or math.prod(self.weights[name].dims) != 1:
+            return None
+        return np.asarray(onnx.numpy_helper.to_array(self.weights[name], self._beside))
+
     def _wanted(self, request: Request) -> dict[str, Any]:
         """The node of each result to record. A glob may use its name or its file's."""
         made = {name: node for node in self.nodes for name in node.output if name}
         if request.outputs_only:
             return {name: node for name, node in made.items() if name in self.outputs}
+        made = {name: node for name, node in made.items() if name not in self.repeats}
         filters = request.filters_for([*made, *map(file_name, made)])
         wanted = {
             name: node
@@ -111,20 +138,28 @@ class OnnxModel:
             raise UsageError(f"--include and --exclude leave none of the nodes of {self.label}")
         return wanted
 
-    def _session(self, wanted: dict[str, Any]) -> Any:
-        del self.graph.output[len(self.outputs) :]
-        for name in wanted:
+    def _session(self, wanted: dict[str, Any], handed: Handed) -> Any:
+        model = copy.deepcopy(self.model) if handed else self.model
+        graph = model.graph
+        del graph.output[len(self.outputs) :]
+        codes = (self.codes[name].name for name in wanted if name in self.codes)
+        for name in dict.fromkeys([*wanted, *codes]):
             if name not in self.outputs:
-                self.graph.output.add(name=name)
+                graph.output.add(name=name)
+        for node in graph.node if handed else ():
+            node.output[:] = [name + _OWN * (name in handed) for name in node.output]
+        for output in (output for output in graph.output if output.name in handed):
+            code = onnx.helper.np_dtype_to_tensor_dtype(handed[output.name][0].dtype)
+            graph.input.add(name=output.name).type.tensor_type.elem_type = code
+            output.name += _OWN
         options = onnxruntime.SessionOptions()
         options.log_severity_level = 4  # its errors are raised as well
-        beside = os.path.dirname(os.path.abspath(self.label))
         options.add_session_config_entry(
-            "session.model_external_initializers_file_folder_path", beside
+            "session.model_external_initializers_file_folder_path", self._beside
         )
         with failing_as(self.label, "ONNX Runtime cannot load it"):
             session = onnxruntime.InferenceSession(
-                self.model.SerializeToString(), options, [self.provider]
+                model.SerializeToString(), options, [self.provider]
             )
         session.disable_fallback()
         if self.provider not in session.get_providers():  # or the CPU would pass in its place
@@ -132,12 +167,12 @@ class OnnxModel:
         return session
 
     def _results(self, session: Any, feed: dict[str, Array]) -> dict[str, Array]:
-        names = [each.name for each in self.graph.output]
+        names = [each.name for each in session.get_outputs()]
         with failing_as(self.label, "ONNX Runtime cannot run it"):
             given = {name: _ort_value(array) for name, array in feed.items()}
             values = session.run_with_ort_values(names, given)
         arrays = zip(names, map(_array, values), strict=True)
-        return {name: array for name, array in arrays if array is not None}
+        return {name.removesuffix(_OWN): array for name, array in arrays if array is not None}
 
     def _write(
         self,
@@ -149,9 +184,15 @@ class OnnxModel:
         known = {name: _operand(name, array) for name, array in (feed | results).items()}
         for name, node in wanted.items():
             if name in results:
-                sources = tuple(known.get(n) or self._unseen(n) for n in node.input if n)
-                op = Op(node.op_type, sources, known[name])
-                folder.write(name, results[name], name in self.outputs, op)
+                inputs = (self.repeats.get(n, n) for n in node.input if n)
+                sources = tuple(known.get(n) or self._unseen(n) for n in inputs)
+                values, result = results[name], known[name]
+                if (codes := self.codes.get(name)) and codes.name in results:
+                    values = codes.values(results)
+                    result = _operand(name, results[codes.name])
+                op = Op(node.op_type, sources, result)
+                path = folder.write(name, values, name in self.outputs, op)
+                self.dumps.setdefault(name, []).append(path.stem)
 
     def _unseen(self, name: str) -> Operand:
         if name not in self.weights:
