@@ -1,7 +1,9 @@
 """A replay: one pass to pair the model with its port, and one on the port's tensors."""
 
+import math
 import os
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -9,16 +11,19 @@ from tensortui.api.sides import open_side, open_sides
 from tensortui.core.arrays import from_array
 from tensortui.core.dump import ORDER_FILE, Dump
 from tensortui.core.errors import ReadError, UsageError
+from tensortui.core.precision import PRECISION
 from tensortui.core.progress import SILENT
 from tensortui.core.settings import Settings
 from tensortui.core.tensor import Tensor
 from tensortui.formats.replay_entries import BEGUN, entries_of
 from tensortui.formats.weight_names import gguf_names
-from tensortui.match.handover import Handover, handovers, improved, joined_names
+from tensortui.match.handover import Handover, better_pairs, handovers, improved, joined_names
 from tensortui.match.plan import Plan
 from tensortui.match.steps.planning import plan_runs
 from tensortui.recording import hooks
 from tensortui.recording.folder import Folder
+from tensortui.recording.replay.noise import cache_unit
+from tensortui.recording.replay.probing import likes
 from tensortui.recording.replay.recorder import Port, Recorder
 from tensortui.recording.replay.weights import PortWeights
 
@@ -47,27 +52,45 @@ def record_replay(
         if found is not None:
             into.append(BEGUN)
             several_steps = len(names) > len(set(names.values()))
-            port = Port(found, names, PortWeights(stored, inner, keep=several_steps))
+            port = Port(found, names, PortWeights(stored, inner, several_steps), cache_unit(test))
         recorder = Recorder(model, into, port)
         recorder.record(run, modules, cache)
         if not (folder / ORDER_FILE).exists() or not (folder / ORDER_FILE).stat().st_size:
             raise UsageError("`run` did not call the model, so there is nothing to replay")
         return recorder
 
-    def paired() -> Plan:
-        return plan_runs(*open_sides(folder, test, settings), SILENT)
+    def paired(rules: dict[str, str]) -> Plan:
+        ruled = replace(settings, pairs={**rules, **settings.pairs})
+        return plan_runs(*open_sides(folder, test, ruled), SILENT)
 
-    one_pass(None, {})
-    plan = paired()
+    calls = one_pass(None, {}).calls
+    plan = paired({})
     logits = plan.generation and plan.generation.logits
     choices = logits.choices if logits else []
+    tie = plan.generation and plan.generation.near_tie
     found = handovers(plan)
-    recorder = one_pass(found, joined_names(plan))
+    rules = better_pairs(plan, found, likes(calls, joined_names(plan), *plan.runs))
+    rules = {name: new for name, new in rules.items() if not settings.leaves_unpaired(name, new)}
+    if not rules.items() <= {pair.names for pair in plan.pairs}:
+        found = handovers(plan := paired(rules))
+    # A wrong guess would spoil all that follows it, so the guesses wait for the last pass.
+    handed = {name: handover for name, handover in found.items() if handover.sure}
+    names = joined_names(plan)
+    recorder = one_pass(handed, names)
+    floor = PRECISION[open_sides(folder, test, settings)[2].precision].floor
     # Without the noise and the faults from upstream, a tensor may find a partner, or a better one.
-    plan = paired()
-    if better := improved(found, handovers(plan)):
+    plan = paired(rules)
+    better = {
+        name: new
+        for name, new in improved(found, handovers(plan)).items()
+        # A guess is a fault only if the tensor was missed: what was made without it is wrong.
+        if new.sure or recorder.error_after.get(names.get(name, name), math.inf) > floor
+    }
+    if any(name not in handed or handed[name][:2] != new[:2] for name, new in better.items()):
         recorder = one_pass(better, joined_names(plan))
-    for entry in entries_of(recorder.trace.operations, recorder.points, choices):
+    for entry in entries_of(
+        recorder.trace.operations, recorder.points, choices, tie.position if tie else None
+    ):
         recorder.folder.append(entry)
 
 

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import NamedTuple
 
+_LISTED = 3
+
 
 class Does(StrEnum):
     """The sorts of operation that differ in their noise. Sums and copies have none to speak of."""
@@ -43,13 +45,19 @@ class Point(NamedTuple):
     """A tensor of the reference, and how it was made from the port's last ones."""
 
     operations: tuple[Operation, ...]
-    passed: tuple[str, ...] = ()  # the latest tensors on the way, where nothing was handed on
+    passed: tuple[str, ...] = ()  # the first and last dumps on the way that were not handed on
     handed: str | None = None  # the port's tensor that took its place
     layout: str | None = None
     sliced: bool = False  # that tensor is a part or a join of what was dumped
     unit: float = 0.0  # of the grid on which the port's values lie
-    gain: float = 1.0  # of the port's values over these
+    gain: float = 1.0  # of the port's values over these, in the step where it is clearest
+    by_chance: float = 0.0  # how far from 1 scatter alone may take that
+    since: int = 0  # the position from which the steps have such a gain
     cause: Cause | None = None
+
+    @property
+    def clear_gain(self) -> float:
+        return abs(self.gain - 1) - self.by_chance
 
     @property
     def alone(self) -> bool:
@@ -65,7 +73,9 @@ class Point(NamedTuple):
     def label(self) -> str:
         if not self.operations:
             return "arithmetic"
-        return self.operations[0].does if self.alone else f"{len(self.operations)} operations"
+        if len(self.operations) > _LISTED:
+            return f"{len(self.operations)} operations"
+        return " + ".join(operation.does for operation in self.operations)
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,3 +84,4 @@ class Replay:
     points: Mapping[str, Point]
     # What the two sides would say where each runs on its own, as the fields of `Choice`.
     choices: tuple[tuple[int, int | None, int | None, float, float, int], ...] = ()
+    near_tie: int | None = None  # the position of the choice that explains their fork

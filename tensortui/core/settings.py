@@ -90,6 +90,9 @@ class Settings:
             return None
         return Tolerance(self.rtol or 0.0, self.atol or 0.0)
 
+    def leaves_unpaired(self, *names: str) -> bool:
+        return any(name_matches(name, glob) for glob in self.unpaired for name in names)
+
     def excludes(self, *names: str) -> bool:
         return any(name_matches(name, glob) for glob in self.exclude for name in names)
 

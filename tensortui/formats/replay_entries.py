@@ -14,13 +14,14 @@ def entries_of(
     operations: Sequence[Operation],
     points: Mapping[str, tuple[Iterable[int], Point]],
     choices: Sequence[Sequence[object]],
+    near_tie: int | None,
 ) -> Iterator[Entry]:
     """Each point comes with the numbers of its operations."""
     for operation in operations:
         yield {"replay": "operation", **operation._asdict()}
     for name, (numbers, point) in points.items():
         yield {"replay": "point", "of": name, **point._asdict(), "operations": sorted(numbers)}
-    yield {"replay": "finished", "choices": choices}
+    yield {"replay": "finished", "choices": choices, "near_tie": near_tie}
 
 
 def replay_of(entries: Sequence[Entry]) -> Replay | None:
@@ -33,7 +34,8 @@ def replay_of(entries: Sequence[Entry]) -> Replay | None:
         (int(position), ref and int(ref), test and int(test), float(kl), float(margin), int(row))
         for position, ref, test, kl, margin, row in entries[-1]["choices"]
     )
-    return Replay(operations, points, tuple(choices))
+    tie = entries[-1]["near_tie"]
+    return Replay(operations, points, tuple(choices), tie and int(tie))
 
 
 def _operation(entry: Entry) -> Operation:
@@ -58,6 +60,8 @@ def _point(entry: Entry, operations: Sequence[Operation]) -> Point:
         bool(entry["sliced"]),
         float(entry["unit"]),
         float(entry["gain"]),
+        float(entry["by_chance"]),
+        int(entry["since"]),
         cause and Cause(str(cause[0]), str(cause[1]), float(cause[2])),
     )
 

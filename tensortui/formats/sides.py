@@ -50,11 +50,7 @@ def _as_replayed(ref: Dump, settings: Settings) -> Settings:
     """What was handed on must be judged, however wrong it is and however well the rest agrees."""
     points = ref.replay.points.items() if ref.replay else ()
     pairs = {name: point.handed for name, point in points if point.handed and not point.sliced}
-    pairs = {
-        ours: theirs
-        for ours, theirs in pairs.items()
-        if not any(name_matches(n, glob) for glob in settings.unpaired for n in (ours, theirs))
-    }
+    pairs = {name: new for name, new in pairs.items() if not settings.leaves_unpaired(name, new)}
     layouts = {name: point.layout for name, point in points if point.layout}
     layouts = {name: layout for name, layout in layouts.items() if name not in settings.layouts}
     return replace(

@@ -11,6 +11,7 @@ from tensortui.judge.one_pair import breached, judge_pair
 from tensortui.judge.regression import BASELINE_RULES
 from tensortui.judge.replayed import own_noise
 from tensortui.judge.rules import RULES, Breach, Rule
+from tensortui.judge.shared_faults import fault_within
 from tensortui.judge.upstream import Upstream
 from tensortui.judge.verdict import Judged, Role
 from tensortui.judge.wrong_tokens import with_wrong_tokens
@@ -51,6 +52,7 @@ def _in_order(
             # It cannot inherit from a fault that begins at a later token.
             sooner = judged.onset is not None and judged.onset < first_wrong
             origin = None if sooner else origin_of(judged, reach.fault, earlier)
+            origin = origin or fault_within(judged, upstream.judged)
             judged = replace(judged, role=Role.INHERITED if origin else Role.ORIGIN, origin=origin)
         upstream.add(judged, reach)
     return upstream.judged

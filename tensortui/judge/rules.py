@@ -15,7 +15,7 @@ _ONE_FLIP = 2e-3  # what one input does to a product if it rounds to the next 8-
 _DETAIL = 6  # times the floor: the noise of the large values falls on the small too
 _PEAK = 8  # times a replay's tight level: only some tokens may have run a coarser kernel
 _MANY = 256  # values, among which rounding errors cancel
-_SCALED_BY_NOISE = 0.3  # of the expected error
+_SCALED_BY_NOISE, _SCALED_BY_WEIGHTS = 0.3, 0.1  # of the expected error
 _DILUTION = 20  # a residual sum shrinks a fault's error by up to this
 
 
@@ -63,12 +63,18 @@ def gain(trial: Trial) -> Breach | None:
     point, metrics = trial.entry.point, trial.metrics
     if not point or point.is_stretch or metrics.finite < _MANY:
         return None
-    off = abs(point.gain - 1)
-    if off <= max(_SCALED_BY_NOISE * trial.expected.error, 2 * trial.expected.precision.unit):
-        return None
-    return Breach(
-        f"it is {point.gain:.3g} × the reference", min(trial.expected.error, off / _MARKED)
+    expected, off = trial.expected, abs(point.gain - 1)
+    # Rounding an input moves all channels at once, but each has weights of its own.
+    own_weights = any(operation.weight_type for operation in point.operations)
+    share = (
+        _SCALED_BY_WEIGHTS
+        if expected.precision.name == "q4" and not own_weights
+        else _SCALED_BY_NOISE
     )
+    shrunk = min(metrics.error, expected.error) ** 2  # by rounding
+    if point.clear_gain <= max(share * expected.error, 2 * expected.precision.unit, shrunk):
+        return None
+    return Breach(f"it is {point.gain:.3g} × the reference", min(expected.error, off / _MARKED))
 
 
 def drift(trial: Trial) -> Breach | None:

@@ -41,6 +41,8 @@ def _wrong_tokens(judged: Judged, tokens: TokenSums, noise: TokenNoise, expected
             wrong[jump.row] = True
     elif judged.entry.beyond_by_token is not None:
         wrong = judged.entry.beyond_by_token > 0
+    elif judged.rule == "gain" and judged.entry.point:  # it may hardly raise their error
+        wrong = tokens.positions >= judged.entry.point.since
     elif judged.rule == "exact":
         wrong = tokens.sums[:, PEAK] > judged.threshold.atol
     else:

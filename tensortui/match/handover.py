@@ -1,7 +1,9 @@
 """For a replay: the port's values for each tensor of the reference, laid out like it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
+from functools import partial
+from itertools import compress
 from math import prod
 from typing import NamedTuple
 
@@ -20,8 +22,13 @@ from tensortui.match.pair import Pair
 from tensortui.match.plan import Plan
 from tensortui.match.vote import vote
 from tensortui.run.generation import TokenAxis
+from tensortui.run.names import Template
+from tensortui.run.nodes import Node
 
 _NOISE = 0.03  # below this distance, one layer's word is as good as another's
+_RELATED = 0.3  # the distance up to which values show that two tensors are counterparts
+
+Where = tuple[slice | Array, ...]
 
 
 class Handover(NamedTuple):
@@ -30,42 +37,100 @@ class Handover(NamedTuple):
     test: str
     layout: str | None  # unless it is the plainest
     sliced: bool
+    agrees: bool  # roughly
+    sure: bool  # they are paired by name, or they or their likes agree
     values: Tensor
     shape: Shape  # of the reference's tensor, with the axes of the values
-    where: tuple[slice | Array, ...]
+    where: Where
+    position: int  # of the first token of its step
 
     @property
     def is_whole(self) -> bool:
         return self.values.size == prod(self.shape)
 
 
+class Like(NamedTuple):
+    """Two tensors that values show to be counterparts."""
+
+    ours: Node
+    theirs: Node
+    weight: float  # in a vote
+
+
 def handovers(plan: Plan) -> dict[str, Handover]:
     """By the name of the reference's dump. Reads samples."""
-    pairs = [pair for pair in plan.pairs if _has_all_values(pair)]
-    kinds = [plan.runs[0][pair.ref.name].kind for pair in pairs]
-    layouts = vote((kind, *_ballot(pair)) for kind, pair in zip(kinds, pairs, strict=True))
+    pairs = [pair for pair in plan.pairs if _are_floats(pair)]
+    nodes = [(plan.runs[0][pair.ref.name], plan.runs[1][pair.test.name]) for pair in pairs]
+    fits = [_best_fit(pair) for pair in pairs]
+    layouts = vote(
+        (ours.kind, layout, 1 / (min(apart, 2) + _NOISE) ** 2)
+        for (ours, _), (layout, apart) in zip(nodes, fits, strict=True)
+    )
+    alike = [apart < _RELATED for _, apart in fits]
+    vouched = {(ours.kind, theirs.kind) for ours, theirs in compress(nodes, alike)}
     found: dict[str, Handover] = {}
-    for kind, pair in zip(kinds, pairs, strict=True):
+    for pair, (ours, theirs), agrees in zip(pairs, nodes, alike, strict=True):
+        sure = not pair.guessed or (ours.kind, theirs.kind) in vouched
         # Only what follows shows that a layout is meant, and nothing follows the last tensor.
-        layout = layouts[kind] if pair is not plan.pairs[-1] else pair.layout
+        layout = pair.layout or (layouts[ours.kind] if pair is not plan.pairs[-1] else None)
         pair = _past_the_fork(pair, plan)
         aligned = layout and all_layouts(pair.ref, pair.test).get(layout)
         if not aligned:
             aligned, layout = align(pair.ref, pair.test), None
         if not aligned.misfit and pair.ref.size:
-            found |= dict(_by_dump(pair, aligned, layout, plan.runs[0].dump))
+            handover = partial(Handover, pair.test.name, layout, bool(pair.recipe), agrees, sure)
+            found |= {part[0]: handover(*part[1:]) for part in _by_dump(pair, aligned, plan)}
     return found
 
 
-def improved(old: dict[str, Handover], new: dict[str, Handover]) -> dict[str, Handover] | None:
-    """None if the new ones change nothing. An old one stays unless they give its tensor away.
+def better_pairs(
+    plan: Plan, found: Mapping[str, Handover], likes: Iterable[Like]
+) -> dict[str, str]:
+    """Rules for the tensors that agree with no partner, from their likes that do."""
+    ref, test = plan.runs
+    agreeing = {name for name, handover in found.items() if handover.agrees}
+    kept = [p for p in plan.pairs if not p.guessed or p.recipe or p.ref.name in agreeing]
+    known = [*likes, *(Like(ref[p.ref.name], test[p.test.name], 1) for p in kept if not p.recipe)]
+
+    def shift(ours: Node, theirs: Node) -> int | None:
+        return None if ours.layer is None or theirs.layer is None else theirs.layer - ours.layer
+
+    elected = vote(
+        (ours.kind, (theirs.kind, by), weight)
+        for ours, theirs, weight in known
+        if (by := shift(ours, theirs)) is not None
+    )
+    # An exporter may number one layer's nodes differently, but it swaps no two kinds.
+    owners = {kind: ours for ours, (kind, _) in elected.items()}
+    own = vote(
+        (ours.name, theirs, weight)
+        for ours, theirs, weight in known
+        if ours.layer is None or owners.get(theirs.kind, ours.kind) == ours.kind
+    )
+    by_template = {node.template: node for node in test.nodes}
+    settled = {pair.ref.name for pair in kept}
+    taken = {name for pair in kept for name in pair.members[1]}
+    by_position = bool(plan.generation and plan.generation.timelines)
+    rules = {}
+    for ours in (node for node in ref.nodes if node.name not in settled):
+        theirs = own.get(ours.name)
+        if theirs is None and ours.layer is not None and ours.kind in elected:
+            kind, by = elected[ours.kind]
+            theirs = by_template.get(Template(kind, ours.layer + by))
+        free = theirs and theirs.name not in taken
+        if theirs and free and (by_position or theirs.tensor.size == ours.tensor.size):
+            rules[ours.name] = theirs.name
+            taken.add(theirs.name)
+    return rules
+
+
+def improved(old: Mapping[str, Handover], new: Mapping[str, Handover]) -> dict[str, Handover]:
+    """An old one stays unless the new ones give its tensor away.
 
     Pairing gives up a tensor that is wrong while all after it agree, as any fault is in a replay.
     """
-    if all(name in old and old[name][:2] == handover[:2] for name, handover in new.items()):
-        return None
     taken = {handover.test for handover in new.values() if not handover.sliced}
-    return {name: handover for name, handover in old.items() if handover.test not in taken} | new
+    return {name: old[name] for name in old if old[name].test not in taken} | dict(new)
 
 
 def joined_names(plan: Plan) -> dict[str, str]:
@@ -75,23 +140,25 @@ def joined_names(plan: Plan) -> dict[str, str]:
     return {piece.tensor.name: one.name for one in series for piece in one.pieces}
 
 
-def _has_all_values(pair: Pair) -> bool:
+def has_all_values(tensor: Tensor) -> bool:
     """A log has rounded them and left most out. Ids and codes are not what the model goes on."""
-    floats = not any(is_integer(side.source.dtype) for side in (pair.ref, pair.test))
-    return floats and pair.test.source.complete and pair.test.rounding == Rounding()
+    exact = tensor.source.complete and tensor.rounding == Rounding()
+    return exact and not is_integer(tensor.source.dtype)
 
 
-def _ballot(pair: Pair) -> tuple[str | None, float]:
-    if pair.layout:
-        return pair.layout, 1.0
-    best = align(pair.ref, pair.test)
+def _are_floats(pair: Pair) -> bool:
+    return has_all_values(pair.test) and not is_integer(pair.ref.source.dtype)
+
+
+def _best_fit(pair: Pair) -> tuple[str | None, float]:
+    """The layout, unless it is the plainest, and the distance that it leaves."""
+    best = align(pair.ref, pair.test, pair.layout)
     apart = sample_distance(best)
-    if apart > ALIKE and not best.misfit:
+    if apart > ALIKE and not (best.misfit or pair.layout):
         for other in filter(None, [rotary.detected(best), *transposes(pair.ref, pair.test)]):
             if (distance := sample_distance(other)) < apart / 2:
                 best, apart = other, distance
-    moved = {rotary.STEP, "transpose"} & {*best.steps}
-    return best.layout if moved else None, 1 / (min(apart, 2) + _NOISE) ** 2
+    return best.layout if {rotary.STEP, "transpose"} & {*best.steps} else None, apart
 
 
 def _past_the_fork(pair: Pair, plan: Plan) -> Pair:
@@ -109,16 +176,13 @@ def _past_the_fork(pair: Pair, plan: Plan) -> Pair:
 
 
 def _by_dump(
-    pair: Pair, aligned: Aligned, layout: str | None, ref: Dump
-) -> Iterator[tuple[str, Handover]]:
-    def handover(values: Tensor, shape: Shape, where: tuple[slice | Array, ...]) -> Handover:
-        return Handover(pair.test.name, layout, bool(pair.recipe), values, shape, where)
-
+    pair: Pair, aligned: Aligned, plan: Plan
+) -> Iterator[tuple[str, Tensor, Shape, Where, int]]:
     if not (pair.tokens and pair.tokens.series):
-        if pair.ref.size == ref[pair.ref.name].size:
+        if pair.ref.size == plan.runs[0].dump[pair.ref.name].size:
             corner = aligned.ref_index((0,) * pair.ref.ndim)
             part = (slice(at, at + n) for at, n in zip(corner, aligned.ref.shape, strict=True))
-            yield pair.ref.name, handover(aligned.test, pair.ref.shape, tuple(part))
+            yield pair.ref.name, aligned.test, pair.ref.shape, tuple(part), 0
         return
     axis, positions, (series, _) = pair.tokens.axis, pair.tokens.positions, pair.tokens.series
     if aligned.ref.shape != series.shape(len(positions)):
@@ -127,7 +191,7 @@ def _by_dump(
     for tensor, span in series.pieces:
         box[axis] = rows = range(*np.searchsorted(positions, [span.start, span.stop]).tolist())
         if rows:
-            where: tuple[slice | Array, ...] = (slice(None),) * axis
+            where: Where = (slice(None),) * axis
             where += (positions[rows.start : rows.stop] - span.start,)
             values = select(aligned.test, tuple(box))
-            yield tensor.name, handover(values, series.shape(len(span)), where)
+            yield tensor.name, values, series.shape(len(span)), where, span.start

@@ -7,10 +7,11 @@ from statistics import median
 
 import numpy as np
 
-from tensortui.core.replay import Operation, Point
+from tensortui.core.replay import Does, Operation, Point
 from tensortui.core.text import columns, counted, padded
 from tensortui.explain.analysis import Analysis
 from tensortui.judge.outcome import Outcome
+from tensortui.judge.shared_faults import clearest_cause
 from tensortui.judge.verdict import Judged
 from tensortui.render.summary import brief
 
@@ -29,7 +30,7 @@ def fault_lines(analysis: Analysis) -> Iterator[str]:
         kinds = list(dict.fromkeys(_kind(judged, outcome) for judged in group))
         names = ", ".join(kinds) if len(group) > 1 else first.pair.ref.name
         findings = analysis.findings(first)
-        cause = next(filter(None, (j.entry.point and j.entry.point.cause for j in group)), None)
+        cause = clearest_cause(group)
         why = [cause.message if cause else findings[0].message if findings else first.reason]
         extent = _extent(group, sum(map(sizes.__getitem__, kinds)), outcome)
         if _grows(group) or (first.pair.tokens and any(f.kind == "ramp" for f in findings)):
@@ -40,7 +41,7 @@ def fault_lines(analysis: Analysis) -> Iterator[str]:
                 if cause.residual < max(first.expected or 0, first.error / 4)
                 else "that is not all"
             )
-        elif point and point.alone:
+        elif point and point.alone and point.label != Does.EMBEDDING:  # ids are not compared
             weighted = any(operation.weight_type for operation in point.operations)
             why.append(f"its inputs {'and weights ' * weighted}agree")
         label = f"{point.label} ({names})" if point else names

@@ -155,6 +155,66 @@ def test_three_bugs_are_three_faults_and_the_kept_folder_shows_them(model, tmp_p
     assert "the replay broke off" in str(tensortui.compare(*sides))
 
 
+def swapped_norms(port):
+    layer = port.model.layers[0]
+    a, b = layer.input_layernorm, layer.post_attention_layernorm
+    a.weight, b.weight = b.weight, a.weight
+
+
+def swapped_keys_and_values(port):
+    core = port.model.layers[1].self_attn
+    core.k_proj.weight, core.v_proj.weight = core.v_proj.weight, core.k_proj.weight
+
+
+def rolled_embedding(port):
+    port.model.embed_tokens.weight.data = port.model.embed_tokens.weight.data.roll(1, 0)
+
+
+@pytest.mark.parametrize(
+    ("plant", "expected"),
+    [
+        (swapped_norms, ["layers.0.input_layernorm", "layers.0.post_attention_layernorm"]),
+        (swapped_keys_and_values, ["layers.1.self_attn.k_proj", "layers.1.self_attn.v_proj"]),
+        (rolled_embedding, ["embed_tokens"]),
+    ],
+)
+def test_a_fault_that_leaves_nothing_alike_spoils_no_later_pair(model, plant, expected):
+    torch.manual_seed(0)
+    for weight in (p for p in model.parameters() if p.ndim == 1):
+        weight.data.normal_()
+    port = quantised(model, 8)
+    plant(port)
+    report = replayed(model, port, precision="q8")
+    assert origins(report) == expected, str(report)
+    assert report.replay["alone"] == report.replay["operations"]
+
+
+def test_a_small_gain_in_one_decode_step_shows_under_four_bits(model, tmp_path):
+    def two_steps(net):
+        net(IDS[:, -1:], None, None, net(IDS[:, :-1]).past_key_values)
+
+    port = quantised(model, 4)
+    port.model.layers[1].mlp.up_proj.register_forward_hook(
+        lambda m, _, out: out * (1.15 if out.shape[1] == 1 else 1)
+    )
+    with tensortui.capture(port, tmp_path, inputs=True):
+        two_steps(port)
+    report = tensortui.replay(model, tmp_path, lambda: two_steps(model), precision="q4")
+    assert [name.split("__")[0] for name in origins(report)] == ["layers.1.mlp.up_proj"]
+    assert report.first_divergence.position == IDS.shape[1] - 1
+
+
+def test_a_stretch_through_a_known_fault_is_no_further_one(model):
+    port = copy.deepcopy(model)
+    other_base(port)
+    with dumping(port) as dumps:
+        port(IDS)
+    dumps = {name: value for name, value in dumps.items() if "layers-2" not in name}
+    report = tensortui.replay(model, dumps, lambda: model(IDS), precision="f32")
+    assert origins(report) == CORE[:2]
+    assert [pair.ref for pair in report.pairs if pair.role == "inherited"] == ["model.norm"]
+
+
 def test_a_partial_dump_is_judged_in_stretches(model):
     port = quantised(model, 8)
     report = replayed(model, port, "_end", precision="q8")
@@ -236,6 +296,13 @@ def test_a_reference_that_chooses_its_own_tokens_follows_the_port(model, tmp_pat
     report = tensortui.replay(model, tmp_path, lambda: generate(model, count), precision="q4")
     assert (report.result, report.fork) == ("match", None), str(report)
     assert max(choice.kl for choice in report.tokens) > 0.01  # of the runs on their own
+
+
+def test_a_quantised_cache_is_no_fault(cli, llama, ggml_prefix):
+    gguf = write_gguf(llama, "port.gguf", quantised=True)
+    command = ggml_prefix / "bin/llama-completion", "-m", gguf, "-p", "The old keeper climbed"
+    done = cli("check", llama, "--", *command, "-n", "2", "-no-cnv", "-fa", "off", "-ctk", "q4_0")
+    assert done.out.count("no divergence"), done.out
 
 
 def test_check_replays_llama_cpp(cli, llama, ggml_prefix, tmp_path):

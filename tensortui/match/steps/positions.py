@@ -24,6 +24,7 @@ from tensortui.match.steps.near_ties import near_tie
 from tensortui.match.steps.one_pass import logits_of, logits_pair
 from tensortui.run import forks
 from tensortui.run.generation import Generation, TokenAxis
+from tensortui.run.logits import Choice
 from tensortui.run.series import Holds, Series, as_cache, for_each_sequence
 from tensortui.run.sharded import joined_like, over_ranks
 from tensortui.run.timeline import Timeline, Timelines
@@ -58,6 +59,8 @@ def plan_by_position(
     if (fork := timelines.fork) is not None:
         first = _shows_fork(found, series, fork)
         tie = near_tie(generation, pairs, first and found[first])
+        if replay := ref.replay:  # made from the port's tensors, its logits choose as the port
+            tie = next((Choice(*c) for c in replay.choices if c[0] == replay.near_tie), None)
         generation = replace(generation, near_tie=tie)
         if first and not tie:
             length = max(end, fork + 1)

@@ -1,16 +1,19 @@
 """How much rounding changes the result of one operation, worked out from its operands."""
 
 import math
+import re
 from typing import Any
 
 import torch
 
+from tensortui.core.dump import Dump
 from tensortui.core.precision import BF16_UNIT, F16_UNIT, F32_UNIT
 
 _SAMPLE = 128  # rows of each operand
 _BLOCK = 32  # values that share a scale, in the finest of the usual schemes
 _STRONG = 7 / 8  # as in the metrics: no row's scale is below that of a row this strong
 _CODES = 256
+_SIGMAS = 4
 _VARIED = 16  # fewer distinct values, such as 0, 0.5 and 1, fit into any type
 
 
@@ -20,14 +23,26 @@ def apart(ours: Any, theirs: Any) -> float:
     return _relative((theirs - ours).square().mean(1), ours)
 
 
-def gain(ours: Any, theirs: Any) -> float:
-    """By signs and not by squares, so that a few huge values do not decide it."""
-    ours, theirs = _rows(ours), _rows(theirs)
-    scale = _scale(ours)
-    found = float(
-        ((theirs * ours.sign()).mean(1) / scale).sum() / (ours.abs().mean(1) / scale).sum()
-    )
-    return found if math.isfinite(found) else 1.0
+def gain(ours: Any, theirs: Any) -> tuple[float, float]:
+    """And how far from 1 chance may take it, if each channel is rounded on its own.
+
+    By signs and not by squares, so that a few huge values do not decide it.
+    """
+    # Without the rows' means: in logits these are large, and the input's rounding moves them.
+    ours, theirs = (rows - rows.mean(1, keepdim=True) for rows in map(_rows, (ours, theirs)))
+    scale = _scale(ours)[:, None]
+    own, port = (ours.abs() / scale).sum(0), (theirs * ours.sign() / scale).sum(0)
+    found = float(port.sum() / own.sum())
+    chance = _SIGMAS * float((port - found * own).norm() / own.sum())
+    return (found, chance) if math.isfinite(found + chance) and len(own) >= _VARIED else (1.0, 0.0)
+
+
+def cache_unit(port: Dump) -> float:
+    """What its cache costs the keys and values, if its recorded operations show a quantised one."""
+    ops = filter(None, (tensor.op for tensor in port.values()))
+    types = {each.type or "" for op in ops for each in op.src if each.name.startswith("cache")}
+    bits = (re.match(r"i?q(\d)", name) for name in types)
+    return max((2.0 ** -int(found[1]) for found in bits if found), default=0.0)
 
 
 def grid_unit(values: Any) -> float:

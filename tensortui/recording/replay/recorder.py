@@ -18,6 +18,7 @@ from tensortui.recording import hooks
 from tensortui.recording.folder import Folder
 from tensortui.recording.replay import noise
 from tensortui.recording.replay.causes import EPSILON_NAMES, Activated, Normed, cause_of
+from tensortui.recording.replay.probing import Call
 from tensortui.recording.replay.trace import UNFORESEEN, History, Trace, Weight, tensors_in
 from tensortui.recording.replay.weights import PortWeight, PortWeights
 
@@ -30,6 +31,7 @@ class Port(NamedTuple):
     handovers: Mapping[str, Handover]
     joined_names: Mapping[str, str]
     weights: PortWeights
+    cache_unit: float
 
 
 class _Suspect(NamedTuple):
@@ -47,6 +49,8 @@ class Recorder(hooks.Writer):
         self.model, self.port = getattr(model, "_orig_mod", model), port
         self.trace = Trace(self.model, estimates=port is not None)
         self.points: dict[str, tuple[frozenset[int], Point]] = {}
+        self.calls: dict[str, Call] = {}  # by module
+        self.error_after: dict[str, float] = {}  # a tensor that was passed: that of the next pair
         self._originals: dict[tuple[Any, str], Any] = {}
         self._wrong: dict[str, dict[str, PortWeight]] = {}  # by module and parameter
         self._suspects: dict[int, _Suspect] = {}  # by the id of the result
@@ -86,6 +90,14 @@ class Recorder(hooks.Writer):
         first = tensors_in([*args[:1], *kwargs.values()])[:1]
         if name and first and first[0].is_floating_point():
             self._write(f"{name}.input", first[0])
+
+    def write_output(self, name: str, module: Any, args: Any, output: Any) -> None:
+        super().write_output(name, module, args, output)
+        simple = module._parameters and not (module._modules or module._buffers)
+        if simple and len(args) == 1 and len(ends := tensors_in([args[0], output])) == 2:
+            source, result = (self.trace.of(each).dumped for each in ends)
+            if source and result and ends[0].ndim == ends[1].ndim > 0:
+                self.calls.setdefault(name, Call(module, source, result))
 
     def write_tensor(self, name: str, value: Any, output: bool) -> str | None:
         with self.trace.paused():
@@ -139,6 +151,8 @@ class Recorder(hooks.Writer):
 
         ours, port = shared(value), shared(theirs)
         error, cause = noise.apart(ours, port), None
+        for passed in history.passed:
+            self.error_after[passed] = max(error, self.error_after.get(passed, 0.0))
         if suspect:
             # A converter may change a weight on purpose, but then the port undoes that.
             left = noise.apart(shared(suspect.result), port)
@@ -150,7 +164,11 @@ class Recorder(hooks.Writer):
             whole = value.cpu().float(), theirs.float()
             if not (cause := cause_of(history.evidence, *whole, self._rotary)):
                 vain.append(error)
-        return point._replace(unit=noise.grid_unit(port), gain=noise.gain(ours, port), cause=cause)
+        unit, (gain, by_chance) = noise.grid_unit(port), noise.gain(ours, port)
+        attends = any(self.trace.operations[n].does is Does.ATTENTION for n in history.operations)
+        unit = max(unit, self.port.cache_unit) if attends and self.port else unit
+        point = point._replace(gain=gain, by_chance=by_chance, since=handover.position)
+        return point._replace(unit=unit, cause=cause)
 
     def _remember(self, name: str, operations: frozenset[int], point: Point) -> None:
         """One entry stands for all steps."""
@@ -158,7 +176,12 @@ class Recorder(hooks.Writer):
             before, old = self.points[name]
             if old.handed or not point.handed:
                 operations |= before
+                clearest = max(old, point, key=lambda each: each.clear_gain)
+                begins = abs(clearest.gain - 1) > 2 * abs(old.gain - 1)
                 point = old._replace(
+                    since=point.since if begins else old.since,
+                    gain=clearest.gain,
+                    by_chance=clearest.by_chance,
                     unit=max(old.unit, point.unit),
                     cause=old.cause or point.cause,
                     passed=tuple(dict.fromkeys(old.passed + point.passed)),

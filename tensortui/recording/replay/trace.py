@@ -25,7 +25,7 @@ _ACTIVATIONS = re.compile(
 )
 _IN_PLACE = re.compile(r".*[^_]_|__(i(add|sub|mul|truediv)|setitem)__")
 _SHAPE_ONLY = re.compile(r".*_(like|as)|new_.*|to")  # of their further arguments
-_MOST_PASSED = 64
+_MOST_PASSED = 32
 # Shapes that these estimates do not foresee must not end the user's forward pass.
 UNFORESEEN = (RuntimeError, ValueError, TypeError, IndexError, ZeroDivisionError)
 
@@ -101,7 +101,7 @@ class Trace(TorchFunctionMode):  # type: ignore[misc]
         known = [self.of(each) for each in operands]
         merged = History(
             frozenset().union(*(each.operations for each in known)),
-            tuple(dict.fromkeys(n for each in known for n in each.passed))[-_MOST_PASSED:],
+            _first_and_last(tuple(dict.fromkeys(n for each in known for n in each.passed))),
             fresh=True,
             rows=min((each.rows for each in known), default=math.inf),
             behind=frozenset().union(*(each.behind for each in known)),
@@ -253,6 +253,11 @@ class Trace(TorchFunctionMode):  # type: ignore[misc]
 def tensors_in(values: Any) -> list[Any]:
     flat = (x for each in values for x in (each if isinstance(each, list | tuple) else [each]))
     return [each for each in flat if isinstance(each, torch.Tensor)]
+
+
+def _first_and_last(names: tuple[str, ...]) -> tuple[str, ...]:
+    """The first may be the last that the port has, in a dump of only some layers."""
+    return names[:_MOST_PASSED] + names[_MOST_PASSED:][-_MOST_PASSED:]
 
 
 def _share_memory(a: Any, b: Any) -> bool:
