@@ -37,8 +37,9 @@ def hidden_start(judged: list[Judged]) -> tuple[Entry, Breach] | None:
     if fault is None or fault.rule not in ("jump", "drift"):
         return None
     kind = fault.entry.kind
+    drifted = fault.rule == "drift" and fault.error <= STEEPEST * fault.noise
     for pair in judged[: judged.index(fault)]:
-        related = fault.rule == "drift" or (kind is not None and pair.entry.kind == kind)
+        related = drifted or (kind is not None and pair.entry.kind == kind)
         if related and _within_margin(pair):
             reason = f"the error goes from {pair.noise:.2g} to {pair.error:.2g}, and grows on"
             return pair.entry, Breach(reason, STEEPEST * pair.noise)

@@ -14,8 +14,10 @@ from tensortui.core.settings import Settings
 from tensortui.core.text import counted
 from tensortui.judge.verdict import Judged, Verdict, described_only
 from tensortui.match.plan import Plan
+from tensortui.run.nodes import Node
 
 _STOPPED_EARLY = 0.25  # more of the reference than this, after its last pair, is not just a head
+_REPEAT = 2  # tensors besides a head; one may be the final norm
 _LACKS = "it lacks {}, though it has that tensor in an earlier layer"
 _MEANT = "If that is meant, use --include"
 
@@ -55,6 +57,8 @@ class Coverage:
             converted = any(pair.test.weight for pair in plan.pairs) and not self.test.problems
             mapped = self.settings.pairs if converted else {}
             found = {Divergence(name, None): why for name in plan.only_ref if name in mapped}
+        if name := plan.leftovers[1].unwritten:
+            found[Divergence(None, name)] = "it is all zeros, unlike the call before it"
         if name := plan.leftovers[1].nan:
             found[Divergence(None, name)] = "it holds NaN or +inf, and no pair comes after it"
         return found
@@ -148,6 +152,8 @@ class Coverage:
             lack = _LACKS.format(due[0])
         elif self._ends_within_a_layer():
             lack = "its last layer lacks tensors that the layer before has"
+        elif self._ends_within_a_repeat(paired):
+            lack = "it lacks tensors of the shapes that came next before"
         elif len(trailing) > _STOPPED_EARLY * (len(paired) + len(self.plan.only_ref)):
             lack = f"the reference has {counted(len(trailing), 'tensor')} more"
         else:
@@ -170,6 +176,16 @@ class Coverage:
         due = [n for n in lacking if (n.layer or 0) > highest.get(n.kind, math.inf)]
         if due and ours >= theirs:
             yield Problem(self.test.label, f"stopped early: {_LACKS.format(due[0].name)}. {_MEANT}")
+
+    def _ends_within_a_repeat(self, paired: list[Node]) -> bool:
+        """By shapes, where no names show layers. The last tensor may be a head."""
+        run, trailing = self.plan.runs[0], self.plan.leftovers[0].trailing
+        if any(node.layer is not None for side in self.plan.runs for node in side.nodes):
+            return False
+        shapes = [node.tensor.shape for node in sorted(paired, key=lambda node: node.place)]
+        due = [shapes[-1], *(run[name].tensor.shape for name in trailing[:-1][:_REPEAT])]
+        repeats = (shapes[at : at + len(due)] == due for at in range(len(shapes)))
+        return run.in_order and len(due) > _REPEAT and any(repeats)
 
     def _ends_within_a_layer(self) -> bool:
         """By the test's names, for a reference whose names show no layers."""

@@ -25,6 +25,7 @@ _TAIL_GROWTH = 3  # more again, for what keeps only the tail of its input
 _F16_SUBNORMAL = 2.0**-25  # the most that f16 changes a value too small for its exponent
 _LONGEST_SUM = 1 << 15  # a longer one is added up in parts
 _MOST_LOST = 0.5  # to underflow or cancellation: beyond it, the values are gone
+_SAME_SUM = 1e-4
 _REDUCES = 4  # times fewer elements than its input
 
 
@@ -72,7 +73,10 @@ def expected_error(entry: Entry, metrics: Metrics, reach: Reach, precision: Prec
     least = max(least, absolute)
     from_inputs = max(precision.floor, grown, absolute)
     from_layers = max(least, grown) if entry.repeated else from_inputs
-    ceiling = max(PRECISION["q4"].ceiling if reach.after_tie else precision.ceiling, absolute)
+    ceiling = precision.ceiling
+    if precision.name == "auto" and reach.began_exact:
+        ceiling = PRECISION["f16"].ceiling  # 8 bits would have shown in the first layers
+    ceiling = max(PRECISION["q4"].ceiling if reach.after_tie else ceiling, absolute)
     return Expected(from_inputs, from_layers, ceiling, reach.noise, least, precision)
 
 
@@ -115,11 +119,23 @@ def _absolute_noise(metrics: Metrics, reach: Reach, in_f16: bool) -> float:
     if not metrics.error:
         return 0.0
     source, noise = reach.source, _F16_SUBNORMAL if in_f16 else 0.0
-    size = metrics.rows.size
-    if source and size < VALUES_PER_PARAMETER and source.rows.size // size >= _REDUCES:
-        noise = max(noise, GROWTH * reach.noise * source.scale)  # so few may be small by chance
+    if source and reach.noise:
+        noise = max(noise, GROWTH * reach.noise * source.scale * _noise_passed(metrics, source))
     cancelled = cancellation(metrics, source) if source else 0.0
     return max(cancelled, min(_MOST_LOST, noise / metrics.scale)) if noise else cancelled
+
+
+def _noise_passed(metrics: Metrics, source: Metrics) -> float:
+    """The factor on the source's absolute noise, where the result may be small by chance."""
+    ours, theirs, size = metrics.totals, source.totals, metrics.rows.size
+    terms = source.rows.size // size
+    if terms >= _REDUCES and math.isclose(ours.ref_sum, theirs.ref_sum, rel_tol=_SAME_SUM):
+        return math.sqrt(terms)  # a sum
+    if terms >= _REDUCES and size < VALUES_PER_PARAMETER:
+        return 1.0
+    if terms == 1 and theirs.ref_min < ours.ref_min == 0 < ours.ref_max == theirs.ref_max:
+        return math.sqrt(ours.ref_sum / ours.ref_max / size)  # a ReLU: only what fires has noise
+    return 0.0
 
 
 def cancellation(metrics: Metrics, source: Metrics) -> float:

@@ -96,7 +96,7 @@ def _by_rules(judged: Judged, trial: Trial, rules: Sequence[Rule]) -> Judged:
     if tie and trial.reach.fault is None and tie.error <= trial.expected.error:
         surprising = judged.threshold.exact or trial.error > trial.expected.error
         if surprising or trial.entry.measured.outlier:
-            return replace(judged, tie=tie, excused=judged.threshold.exact)
+            return replace(judged, tie=tie, excused=judged.threshold.exact or tie.regrouped)
     limit = beyond_nearest(trial.entry, trial.metrics)
     if judged.threshold.exact or limit:
         threshold = Threshold(trial.metrics, atol=limit)

@@ -171,7 +171,7 @@ class Outcome:
             f"{judged.pair.ref.name} differs only in {counted(len(tie.rows), 'row')}"
             f" with a near tie in {tie.scores}; what follows is held against that error"
             for judged in self.judged
-            if (tie := judged.tie)
+            if (tie := judged.tie) and not tie.regrouped
         ]
         of_dumps = *self.ref.notes, *self.test.notes
         return [*dict.fromkeys([*of_dumps, *of_tensors, *self.plan.notes, *of_ties])]

@@ -82,7 +82,7 @@ def drift(trial: Trial) -> Breach | None:
     ceiling, name = trial.expected.ceiling, trial.expected.precision.name
     if trial.error <= ceiling:
         return None
-    noise = "8-bit" if name == "auto" else name
+    noise = name if name != "auto" else "this run's" if trial.reach.began_exact else "8-bit"
     reason = (
         f"the error has grown to {trial.metrics.error:.2g}; {noise} noise stays under {ceiling:.2g}"
     )
@@ -96,8 +96,14 @@ def local(trial: Trial) -> Breach | None:
         return None
     # Where some values are huge, the inputs' noise can make another one so.
     by_noise = NEW * expected.noise * trial.metrics.totals.magnitude
+    source = trial.reach.source
+    if source and not trial.reach.fault and source.totals.ref_max == trial.metrics.totals.ref_max:
+        by_noise = max(by_noise, source.max_abs or 0.0)  # a ReLU or a maximum hands values on
     if outlier and outlier.level > expected.error and trial.metrics.totals.peak > by_noise:
         return Breach(outlier.reason, expected.error)
+    if look and look.unwritten:
+        reason = "a run of elements is 0, while most agree to within their rounding"
+        return Breach(reason, look.stray / _MARKED**2)
     level = max(min(expected.error, _ONE_FLIP), expected.least, GROWTH * expected.noise)
     level *= _PEAK if trial.entry.point else 1
     if look and look.stray > level:

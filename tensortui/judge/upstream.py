@@ -5,6 +5,7 @@ from bisect import bisect_left
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from tensortui.core.precision import F32
 from tensortui.judge.replayed import OwnNoise
 from tensortui.judge.tokens import TokenNoise
 from tensortui.judge.verdict import Judged
@@ -22,6 +23,7 @@ class Reach(NamedTuple):
     after_tie: bool
     tokens: TokenNoise
     own: OwnNoise | None = None  # in a replay
+    began_exact: bool = False  # up to its third layer, the run had only the noise of f32
 
 
 class _Maxima:
@@ -52,6 +54,7 @@ class Upstream:
         self._details: dict[int, float] = {}  # the errors of details that agree
         self._after_tie = self._any_differs = False
         self._tokens = TokenNoise()
+        self._exact: dict[str, bool] = {}  # by kind
 
     def reach(self, entry: Entry) -> Reach:
         inputs, start = entry.inputs, entry.further.start
@@ -67,7 +70,16 @@ class Upstream:
             self._fault(entry) if self._any_differs else None,
             self._after_tie,
             TokenNoise() if entry.point else self._tokens,
+            began_exact=self._began_exact(entry),
         )
+
+    def _began_exact(self, entry: Entry) -> bool:
+        """Two layers, since the first one's tensor may be the model's input."""
+        if not entry.earlier[1:] or not entry.kind:
+            return False
+        if entry.kind not in self._exact:
+            self._exact[entry.kind] = self._largest(self._noisiest.since(0)) <= F32.floor
+        return self._exact[entry.kind]
 
     def _detail(self, entry: Entry) -> float:
         return max((self._details.get(at, 0.0) for at in entry.inputs + entry.earlier), default=0.0)

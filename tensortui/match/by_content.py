@@ -183,7 +183,7 @@ def _elected(pool: Pool, matches: list[Match]) -> dict[_Family, list[Match]]:
     def credible(family: _Family, votes: list[Match]) -> bool:
         """After a fault in the first layer, that layer's word is all there is."""
         starts = pool.ref.kinds[family.ref][0], pool.test.kinds[family.test][0]
-        in_step = not family.offset or (votes[0].ref, votes[0].test) == starts
+        in_step = not family.offset or (pool.in_order and (votes[0].ref, votes[0].test) == starts)
         enough = sum(map(weight, votes)) > _SHARE * max(cast[0, family.ref], cast[1, family.test])
         return enough and (len(votes) > 1 or (in_step and votes[0].distance < 2 * ALIKE))
 

@@ -7,7 +7,7 @@ from tensortui.core.tensor import Tensor
 from tensortui.match import rotary
 from tensortui.match.alignment import align
 from tensortui.match.layouts import Aligned
-from tensortui.match.samples import FEWEST, SHORTEST_ROW, sample_box, sampled
+from tensortui.match.samples import FEWEST, SHORTEST_ROW, sample_box, sampled, to_last_row
 
 RELATED = 1.0  # the distance at a correlation of a half
 ALIKE = 0.3
@@ -66,7 +66,7 @@ def _finite_sample(aligned: Aligned) -> tuple[Floats, Floats, int]:
 
 
 def _relative_error(ref: Tensor, test: Tensor) -> float:
-    box = sample_box(ref.shape)
+    box = to_last_row(sample_box(ref.shape), ref.shape)  # a fault in any token reaches that one
     a, b = (np.atleast_2d(sampled(side, box)) for side in (ref, test))
     if a.shape[-1] < SHORTEST_ROW or not (ref.source.complete and test.source.complete):
         a, b = a.reshape(1, -1), b.reshape(1, -1)

@@ -25,6 +25,7 @@ _NEIGHBOURS = 7  # most of so many depend on a tensor, even where branches run s
 _INPUTS = 4  # the last pairs, among which the inputs of a tensor are
 _BRANCH = 48  # the most tensors between the residual stream and its next sum
 _STANDS_OUT = 3  # times the errors before it
+_AS_NOISY = 1.25
 _HEALED = 10  # times the errors after it
 _NEGLIGIBLE = 1e-3
 _SOMEWHAT_ALIKE, _NEARLY_THE_SAME = 0.5, 0.99  # correlations
@@ -119,7 +120,7 @@ class _Errors:
     def never_agree(self, first: int, others: list[int]) -> bool:
         """Of the pairs that are one tensor in each layer."""
         if self.heals(first):
-            return all(self[at] >= self[first] / _STANDS_OUT for at in others)
+            return not any(self._agrees(at, self[first]) for at in others)
         # Noise or a fault may follow the first. Then it takes a later layer, and a reason.
         later = (at for at in others[:_INPUTS] if at + 1 < len(self.pairs) and self[at] > ALIKE)
         harmless = (at for at in later if self[at + 1] < self[at] / _STANDS_OUT)
@@ -138,6 +139,13 @@ class _Errors:
         gone = min(self[at] / _HEALED, max(_NOISE, _STANDS_OUT * before))
         # One of them may be a lookalike too: K after Q.
         return bool(after) and (float(np.median(after)) < gone or after[-2:][0] < 2 * before)
+
+    def _agrees(self, at: int, fault: float) -> bool:
+        """Whether a pair's error is far below a fault's, or below it and that of its inputs."""
+        if _STANDS_OUT * self[at] < fault:
+            return True
+        before = max(self._of(range(max(0, at - _INPUTS), at)), default=0.0)
+        return 2 * self[at] < fault and self[at] < _AS_NOISY * before
 
     def feeds_layers(self, at: int) -> bool:
         later = (self._layer(other) for other in range(at + 1, len(self.pairs)))

@@ -2,11 +2,12 @@
 
 import math
 from collections import Counter, defaultdict
+from itertools import product
 
 import numpy as np
 
 from tensortui.core.dtypes import is_integer, widen
-from tensortui.core.names import natural_key
+from tensortui.core.names import base_name, natural_key
 from tensortui.core.progress import Progress
 from tensortui.core.source import NoValues
 from tensortui.core.tensor import Tensor
@@ -140,21 +141,20 @@ def _pair_without_order(pool: Pool) -> None:
         for side in pool.sides
     )
     why = f"each may be an output{_ADVICE}"
+    in_layers = {pair.ref.size for pair in pool.pairs if pool.nodes(pair)[0].layer is not None}
     ours = {node.tensor.size: node for node in refs}
     theirs = {n.tensor.size: n for n in sorted(tests, key=lambda n: n.name in pool.test.blank)}
     for size in [size for size in ours if size in theirs]:
-        if size not in usual or theirs[size].name in pool.test.blank:
+        if size not in in_layers or theirs[size].name in pool.test.blank:
             _pair_by_size(pool, [ours[size]], [theirs[size]], why)
     paired = (pool.nodes(pair)[0] for pair in pool.pairs if not pool.is_summary(pair))
     if not usual or any(_is_own(node, usual) and node.tensor.size > max(usual) for node in paired):
         return
-    heads = [
-        max(own, key=lambda node: node.tensor.size)
+    own_refs, own_tests = (
+        [n for n in nodes if n.name in side.free and _is_own(n, usual) and not side.holds_ids(n)]
         for side, nodes in zip(pool.sides, (refs, tests), strict=True)
-        if (own := [n for n in nodes if _is_own(n, usual) and not side.holds_ids(n)])
-    ]
-    free = len(heads) == 2 and heads[0].name in pool.ref.free and heads[1].name in pool.test.free
-    if free and (pair := _as_outputs(pool, heads[0], heads[1])):
+    )
+    if pair := _likeliest(pool, list(product(own_refs[-_MOST:], own_tests[-_MOST:]))):
         pool.outputs.add(pool.add(pair))
     refs = [n for n in refs[-_MOST:] if n.name in pool.ref.free and _lateness(pool.ref, n) > _LIKE]
     tests = [n for n in tests[-_MOST:] if refs and _lateness(pool.test, n) > -_LIKE]
@@ -219,9 +219,15 @@ def _last_pair(pool: Pool, gaps: Gaps) -> Pair | None:
     skipped = [(ours, test) for test in tests if ours]
     any_two = [(a, b) for a in refs[-_MOST:] for b in new[-_MOST:] if _is_array(a)]
     for couples in _of_one_size(ends), ends, _of_one_size(skipped), _of_one_size(any_two):
-        if pairs := [pair for a, b in reversed(couples) if (pair := _as_outputs(pool, a, b))]:
-            return pool.add(min(pairs[:_MOST], key=lambda p: min(1.0, pool.error(p.ref, p.test))))
+        if pair := _likeliest(pool, couples):
+            return pool.add(pair)
     return None
+
+
+def _likeliest(pool: Pool, couples: list[tuple[Node, Node]]) -> Pair | None:
+    """The nearest of those that could be outputs. Of unrelated ones, the last."""
+    pairs = [pair for ref, test in reversed(couples) if (pair := _as_outputs(pool, ref, test))]
+    return min(pairs[:_MOST], key=lambda p: min(1.0, pool.error(p.ref, p.test)), default=None)
 
 
 def _of_one_size(couples: list[tuple[Node, Node]]) -> list[tuple[Node, Node]]:
@@ -240,6 +246,8 @@ def _is_array(node: Node) -> bool:
 
 def _as_outputs(pool: Pool, ref: Node, test: Node, padding: float = USUAL_PADDING) -> Pair | None:
     """If their shapes allow it. A loss and a sampled token have one shape, but are not alike."""
+    if not test.tensor.size and _is_array(ref) and ref.tensor.shape[-1] in test.tensor.shape:
+        return Pair(ref.tensor, test.tensor, "position", f"the runs end with these{_ADVICE}")
     if not (_is_array(ref) and _is_array(test)):
         alike = pool.ref.holds_ids(ref) == pool.test.holds_ids(test)
         if not alike or ref.tensor.size != test.tensor.size:
@@ -247,6 +255,17 @@ def _as_outputs(pool: Pool, ref: Node, test: Node, padding: float = USUAL_PADDIN
     if fit(ref.tensor, test.tensor) or not align(ref.tensor, test.tensor).misfit:
         return Pair(ref.tensor, test.tensor, "position", f"the runs end with these{_ADVICE}")
     return without_padding(pool, ref.tensor, test.tensor, padding)
+
+
+def is_unwritten(pool: Pool, name: str) -> bool:
+    """Whether the test computes a paired result once more, and leaves it blank."""
+    test, first = pool.test, base_name(name)
+    if name not in test.blank or first not in test.dump or first in test.free:
+        return False
+    node = test.run[first]
+    alike = node.tensor.shape == test.dump[name].shape and first not in test.blank
+    last = not pool.in_order or node.place + 1 == after_last_pair(pool)[1]
+    return alike and last and node.layer is None and not test.holds_ids(node)
 
 
 def holds_nan(tensor: Tensor, progress: Progress) -> bool:

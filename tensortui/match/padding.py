@@ -14,9 +14,7 @@ USUAL_PADDING = 1.25  # a padded vocabulary is at most so many times as long, un
 _TILE = 16  # a short one is padded to a multiple of this
 
 
-_Layout = Callable[
-    [Tensor], Tensor
-]  # it is applied again once the steps of a generation are joined
+_Layout = Callable[[Tensor], Tensor]  # applied again once the steps of a generation are joined
 
 
 def without_padding(pool: Pool, ref: Tensor, test: Tensor, padding: float) -> Pair | None:

@@ -17,6 +17,7 @@ from tensortui.match.modules import pair_last_nodes, without_folded
 from tensortui.match.outputs import (
     after_last_pair,
     holds_nan,
+    is_unwritten,
     outputs_of,
     pair_outputs,
     pair_recorded_outputs,
@@ -39,6 +40,7 @@ class Leftovers:
     free: list[str]  # without aliases and what was set aside
     trailing: list[str]  # those of them after the last pair
     nan: str | None = None  # the first of the outputs and the trailing ones that holds NaN
+    unwritten: str | None = None  # a later call of an output, which is all zeros
 
 
 @dataclass(frozen=True)
@@ -170,7 +172,9 @@ def _leftovers(pool: Pool, settings: Settings, progress: Progress) -> tuple[Left
         trailing = [name for name in free if side.run[name].place >= start]
         found.append(Leftovers(reasons, outputs, free, trailing))
     if pool.pairs and not (settings.equal_nan or pool.ref.dump.single):
-        found[1] = replace(found[1], nan=_first_nan(pool, found[1], progress))
+        nan = _first_nan(pool, found[1], starts[1], progress)
+        unwritten = next((name for name in found[1].free if is_unwritten(pool, name)), None)
+        found[1] = replace(found[1], nan=nan, unwritten=unwritten)
     return found[0], found[1]
 
 
@@ -184,8 +188,14 @@ def _reason(side: Side, node: Node, end: int, sizes: set[int]) -> str:
     return "the other side has nothing with its name, values or place"
 
 
-def _first_nan(pool: Pool, left: Leftovers, progress: Progress) -> str | None:
-    for name in dict.fromkeys([*(left.trailing if pool.test.run.in_order else []), *left.outputs]):
+def _first_nan(pool: Pool, left: Leftovers, end: int, progress: Progress) -> str | None:
+    """Without an order, what lies outside the layers and holds nothing else may come last."""
+    test = pool.test
+    if test.run.in_order:
+        last = [node.name for node in test.run.nodes[end:] if node.name in left.reasons]
+    else:
+        last = [name for name in left.free if name in test.blank and test.run[name].layer is None]
+    for name in dict.fromkeys([*last, *left.outputs]):
         try:
             if name in pool.test.free and holds_nan(pool.test.dump[name], progress):
                 return name

@@ -21,6 +21,12 @@ def sample_box(shape: Shape, budget: int = 4096, width: int = 512) -> Box:
     return tuple(reversed(box))
 
 
+def to_last_row(box: Box, shape: Shape) -> Box:
+    """The same box, moved so that it ends with the last row."""
+    rows = zip(box[:-1], shape, strict=False)
+    return (*(range(n - 1 - r[-1], n, r.step) if r else r for r, n in rows), *box[-1:])
+
+
 def sampled(tensor: Tensor, box: Box) -> Floats:
     """As f64, with NaN for whatever is unknown."""
     return widen(tensor.read(box).filled())

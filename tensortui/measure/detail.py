@@ -7,10 +7,12 @@ import numpy as np
 from tensortui.core.dtypes import Floats, Mask
 from tensortui.match.layouts import Aligned
 from tensortui.measure.fits import row_width, sampled_rows
-from tensortui.measure.metrics import VALUES_PER_PARAMETER, Metrics
+from tensortui.measure.metrics import Metrics
 
 _DWARFS = 3  # the RMS of the whole over that of the detail
 _PEAK = 5  # times the largest row's RMS; normal values stay under it
+_HUGE = 200  # times the most negative value; a GELU stays under it
+_FEWEST = 8  # values of a detail
 _UNDERFLOW = 0.9  # a share of the small values may round to 0 beside huge ones, but not all
 _EMPTY = 0.01  # of the values below it: two octaves with fewer are a gap
 
@@ -34,7 +36,7 @@ def detail_of(aligned: Aligned, metrics: Metrics) -> Detail | None:
         lost = kept & (test == 0) & (ref != 0)
         if np.count_nonzero(lost) < _UNDERFLOW * np.count_nonzero(ref[kept]):
             kept &= ~lost
-        if np.count_nonzero(ref[kept]) < VALUES_PER_PARAMETER:
+        if np.count_nonzero(ref[kept]) < _FEWEST:
             return None
         spread, error = _rms(_centred(ref, kept)), _rms(_centred(test - ref, kept))
     if not 0 < _DWARFS * spread < whole:
@@ -48,12 +50,13 @@ def detail_of(aligned: Aligned, metrics: Metrics) -> Detail | None:
 
 def _may_be_dwarfed(metrics: Metrics) -> bool:
     totals = metrics.totals
-    if not metrics.error or metrics.finite < VALUES_PER_PARAMETER:
+    if not metrics.error or metrics.finite < _FEWEST:
         return False
     one_sign = totals.ref_min > 0 or totals.ref_max < 0
     if totals.ref_min >= 0 and totals.ref_max > 100 * totals.ref_min:
         return False  # the small values of a ReLU or a softmax are mostly noise
     lopsided = -totals.ref_min > 2 * _PEAK * totals.ref_max
+    lopsided |= totals.ref_max > _HUGE * -totals.ref_min
     peak = totals.magnitude
     peaked = peak > _PEAK * metrics.scale and peak > _PEAK * metrics.row_scale.max()
     return one_sign or lopsided or peaked

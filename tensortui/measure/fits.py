@@ -4,7 +4,9 @@ The judge uses them to tell a pattern from noise, and the findings to name and u
 """
 
 from functools import cached_property
+from itertools import accumulate
 from math import prod
+from operator import mul
 
 import numpy as np
 
@@ -62,8 +64,10 @@ def roughness(ref: Floats, test: Floats) -> float:
 def row_width(shape: Shape) -> int:
     """Short rows are merged, unless that leaves too few to hold against each other."""
     merged = natural_length(shape)
-    too_few = prod(shape) < FEWEST_ROWS * merged
-    return shape[-1] if too_few and shape and shape[-1] >= VALUES_PER_PARAMETER else merged
+    if prod(shape) >= FEWEST_ROWS * merged:
+        return merged
+    shorter = (n for n in accumulate(reversed(shape), mul) if VALUES_PER_PARAMETER <= n < merged)
+    return max(shorter, default=merged)
 
 
 def sampled_rows(

@@ -7,9 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tensortui.core.boxes import Index, point
 from tensortui.core.dtypes import Floats
 from tensortui.core.precision import BF16_UNIT, F16_UNIT, F32, F32_UNIT
 from tensortui.match.layouts import Aligned
+from tensortui.match.samples import FEWEST, sampled
 from tensortui.measure.fits import (
     FEWEST_ROWS,
     PER_CHANNEL,
@@ -47,6 +49,7 @@ class CloseLook(NamedTuple):
     pattern: Pattern | None
     grid: float  # the unit of the type that a side's values fit into, whatever they are stored as
     stray: float  # the worst element's error, if most agree to within that unit or f32 noise
+    unwritten: bool  # that element lies in a run of zeros which the reference does not have
     median: float  # of the relative differences; a fault in under half of the elements leaves it
 
 
@@ -61,8 +64,17 @@ def close_look(aligned: Aligned, metrics: Metrics) -> CloseLook:
     relative = relative[np.isfinite(relative)]
     median = float(np.median(relative)) if relative.size else math.inf
     level = max(F32.floor, _STRAY * grid)
-    stray = worst_element(aligned, metrics, level)[0] if exact else 0.0
-    return CloseLook(pattern, grid, stray if stray > level else 0.0, median)
+    stray, at = worst_element(aligned, metrics, level) if exact else (0.0, ())
+    if stray <= level:
+        return CloseLook(pattern, grid, 0.0, False, median)
+    return CloseLook(pattern, grid, stray, _in_zeros(aligned, at), median)
+
+
+def _in_zeros(aligned: Aligned, at: Index) -> bool:
+    start = at[-1] - at[-1] % VALUES_PER_PARAMETER
+    box = (*point(at[:-1]), range(aligned.ref.shape[-1])[start : start + VALUES_PER_PARAMETER])
+    ref, test = (sampled(side, box) for side in (aligned.ref, aligned.test))
+    return bool(ref.size >= FEWEST and ref.all() and not test.any())
 
 
 def _patterns(aligned: Aligned, metrics: Metrics, ref: Floats, test: Floats) -> Iterator[Pattern]:

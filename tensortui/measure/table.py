@@ -132,14 +132,27 @@ def _complete(entry: Entry, table: list[Entry], settings: Settings, progress: Pr
     new = metrics.error > NEW * max((source.error for source in inputs), default=0.0)
     if visible and (new or measured.outlier or metrics.after_row_gain < MOSTLY_GAIN):
         entry.look = measured.close_look
-    if metrics.max_abs and (metrics.whole_numbers or entry.look):
-        ties = (
-            measured.tie(source.measured.aligned)
-            for source in reversed(inputs)
-            if source.error
-            and may_decide(source.measured.aligned, measured.aligned, metrics.whole_numbers)
-        )
-        entry.tie = next(filter(None, ties), None)
+    # The rows that the experts compute may lie in between, and be further off than the result.
+    regrouped = visible and any(source.error > metrics.error for source in inputs[-1:])
+    regrouped = regrouped and metrics.error > NEW * min(source.error for source in inputs)
+    if metrics.max_abs and (metrics.whole_numbers or entry.look or regrouped):
+        _find_tie(entry, table, metrics.whole_numbers)
+
+
+def _find_tie(entry: Entry, table: list[Entry], indices: bool) -> None:
+    """It holds too for what lies between the scores and the result, with a row for each choice."""
+    result = entry.measured.aligned
+    for at in reversed(entry.inputs):
+        scores = table[at].measured.aligned
+        if table[at].error and may_decide(scores, result, indices):
+            entry.tie = entry.measured.tie(scores)
+        if entry.tie:
+            tokens = scores.ref.size // scores.ref.shape[-1]
+            for other in (table[place] for place in entry.inputs if place > at):
+                rows = math.prod(other.pair.ref.shape[:-1])
+                if rows > tokens and rows % tokens == 0 and not other.tie:
+                    other.tie = entry.tie._replace(regrouped=True)
+            return
 
 
 def _link(table: list[Entry], plan: Plan) -> None:

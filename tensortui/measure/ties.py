@@ -20,6 +20,7 @@ class Tie(NamedTuple):
     scores: str  # the reference tensor that decides the choice
     rows: tuple[int, ...]  # in which the two sides choose differently
     error: float  # of the other rows
+    regrouped: bool = False  # the pair's rows are sorted by the choice, so all of them may move
 
 
 def may_decide(scores: Aligned, result: Aligned, indices: bool) -> bool:

@@ -143,6 +143,23 @@ def test_an_output_is_found_in_runs_without_an_order():
     assert without_order(REF, blank).first_divergence.ref == "head"
 
 
+def test_an_empty_output_is_no_head_that_was_left_out():
+    assert tensortui.compare(REF, PORT | {"hea_out": PORT["hea_out"][:0]}).result == "diverged"
+
+
+@pytest.mark.parametrize("fault", ["nan", "zeros"])
+def test_an_output_that_is_computed_again_may_not_be_blank(fault):
+    test = PORT | {"hea_out__2": FAULTS[fault](PORT["hea_out"])}
+    for compare in tensortui.compare, without_order:
+        assert compare(REF, test).first_divergence.test == "hea_out__2"
+
+
+def test_a_copy_of_the_output_may_not_hold_nan_in_its_middle():
+    copy = PORT["hea_out"].copy()
+    copy[3, 250] = np.nan
+    assert tensortui.compare(REF, PORT | {"returned": copy}).first_divergence.test == "returned"
+
+
 def without_order(*runs):
     return tensortui.compare(*(as_dump(dict(sorted(run.items())), order=BY_NAME) for run in runs))
 
@@ -157,6 +174,8 @@ def test_without_an_order_logits_may_be_padded_or_of_the_last_token(kept):
 def test_without_an_order_an_output_is_what_resembles_the_last_layer():
     ref, garbage = run_model(), FAULTS["noise"](BODY["fin_out"])
     assert without_order(ref, BODY | {"fin_out": garbage}).first_divergence.ref == "final"
+    pooled = ref | {"pooled": np.tanh(ref["final"][:1])}, BODY | {"cls": garbage[:1]}
+    assert without_order(*pooled).first_divergence.ref == "pooled"
     other_input = BODY | {"emb_out": noisy(BODY["emb_out"], 3)}
     assert without_order(ref, other_input).result == "match"
 
@@ -203,6 +222,8 @@ def test_a_run_that_ends_within_its_last_layer_stopped_early():
     numbered = {f"t{at}": values for at, values in enumerate(REF.values())}
     assert tensortui.compare(numbered, test).result == "error"
     assert tensortui.compare(numbered, BODY).result == "match"
+    for lacking, result in (1, "match"), (2, "match"), (4, "error"):
+        assert tensortui.compare(numbered, dict(list(numbered.items())[:-lacking])).result == result
 
 
 def test_a_log_that_breaks_off_is_a_problem_unless_the_reference_does_too():

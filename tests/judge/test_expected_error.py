@@ -41,6 +41,17 @@ def test_small_steps_may_not_add_up_beyond_the_precision(precision, start, end):
     assert chain(errors, precision=precision).first_divergence.rule == "drift"
 
 
+def test_a_run_that_begins_at_f32_may_not_creep_up_to_the_noise_of_8_bits():
+    names = [f"layers.{n}.{part}" for n in range(6) for part in "abc"]
+    for start, result in (1e-7, "diverged"), (0.01, "match"):
+        assert chain(dict(zip(names, np.geomspace(start, 0.25, 18), strict=True))).result == result
+
+
+def test_a_fault_that_is_a_step_of_its_own_is_not_blamed_on_an_earlier_one():
+    errors = {"a": 0.14, "b": 0.46, "c": 0.3, "d": 0.3, "e": 0.32, "f": 1.24}
+    assert chain(errors, precision="q4").first_divergence.ref == "f"
+
+
 def test_a_step_within_the_margin_is_blamed_once_the_error_runs_away():
     errors = {"a": 0.017, "b": 0.06, "c": 0.1, "d": 0.2}
     assert chain(errors, precision="q8").result == "match"
@@ -78,6 +89,10 @@ def sparse_relu(values):
     return np.maximum(values - 3, 0)
 
 
+def total(values):
+    return values.sum().reshape(1)
+
+
 def softmax(values):
     weights = np.exp(values - values.max(-1, keepdims=True))
     return weights / weights.sum(-1, keepdims=True)
@@ -94,6 +109,20 @@ def test_noise_is_absolute_and_comes_from_the_inputs(operation):
     ref, test = ({"x": x, "y": operation(x)} for x in (X, ours))
     assert last(ref, test, precision="f16").verdict == "close"
     assert last(ref, test | {"y": test["y"] * 1.7}, precision="f16").verdict == "differs"
+
+
+def test_a_sum_has_the_noise_of_all_its_terms():
+    x = X - X.mean() + 1e-4
+    ref, test = ({"x": x, "sum": total(x)} for x in (x, noisy(x, 6e-4)))
+    assert last(ref, test, precision="f16").verdict == "close"
+    assert last(ref, test | {"sum": 2 * test["sum"]}, precision="f16").verdict == "differs"
+
+
+def test_a_relu_of_which_one_unit_barely_fires_has_that_units_noise():
+    x = X - X.max() + 0.02
+    ref, test = ({"x": x, "relu": np.maximum(x, 0)} for x in (x, noisy(x, 6e-4)))
+    assert last(ref, test, precision="f16").verdict == "close"
+    assert last(ref, test | {"relu": 2 * test["relu"]}, precision="f16").verdict == "differs"
 
 
 def test_a_sum_that_cancels_leaves_only_its_rounding():
@@ -196,6 +225,23 @@ def test_a_bias_that_is_missing_shows_in_a_few_short_rows():
     assert last(rows + 0.01 * normal(48, seed=4), rows).rule == "pattern"
 
 
+def test_a_wrong_bias_shows_in_small_feature_maps():
+    maps = normal(1, 16, 7, 7)
+    assert last(maps + 0.01 * normal(16, 1, 1, seed=4), maps).rule == "pattern"
+
+
+def test_a_quiet_row_that_is_never_written():
+    quiet = np.arange(32)[:, None] == 9
+    assert last(np.where(quiet, 3e-4 * X, X), np.where(quiet, 0, X)).rule == "local"
+
+
+def test_one_huge_channel_in_short_rows_hides_no_error():
+    def beside_huge(values):
+        return np.where(np.arange(16) == 3, 1e5, values)
+
+    assert last(beside_huge(X[:, :16]), beside_huge(X[:, 16:32])).rule == "detail"
+
+
 def test_one_wrong_element_among_a_million():
     ref = normal(1024, 1024)
     test = ref.copy()
@@ -288,6 +334,13 @@ def test_a_near_tie_between_experts_is_no_fault():
     ref, test = routed(scores, X), routed(ours, noisy(X, 5e-3))
     report = tensortui.compare(ref, test, precision="bf16")
     assert (report.result, "near tie" in str(report).splitlines()[0]) == ("match", True)
+    by_expert = [
+        {"x": run["x"], "scores": run["scores"]}
+        | {"sorted": run["x"][np.argsort(run["chosen"].ravel(), kind="stable") // 2]}
+        | {"out": run["out"]}
+        for run in (ref, test)
+    ]
+    assert tensortui.compare(*by_expert, precision="bf16").result == "match"
     for name, wrong in ("out", -test["out"][9]), ("chosen", (test["chosen"][9] + 1) % 8):
         broken = test | {name: np.where(np.arange(32)[:, None] == 9, wrong, test[name])}
         assert tensortui.compare(ref, broken, precision="bf16").first_divergence.ref == name
