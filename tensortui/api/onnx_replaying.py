@@ -68,7 +68,7 @@ class ReplayedGraph:
                 ),
             )
         folder = Folder(path, "capture")
-        for entry in BEGUN, *entries_of(list(operations.values()), points, choices):
+        for entry in BEGUN, *entries_of(list(operations.values()), points, choices, None):
             folder.append(entry)
         return recorded
 
