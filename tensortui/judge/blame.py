@@ -31,15 +31,17 @@ def origin_of(judged: Judged, fault: Judged | None, earlier: Sequence[Judged]) -
 def hidden_start(judged: list[Judged]) -> tuple[Entry, Breach] | None:
     """Once a run is known to be wrong, a step that only the safety margin let pass is its start.
 
-    That holds if the error then drifted off, or jumped at the same tensor of a later layer.
+    That holds if a milder step then drifted off, or the same tensor of a later layer jumped.
     """
     fault = next((pair for pair in judged if pair.differs), None)
     if fault is None or fault.rule not in ("jump", "drift"):
         return None
     kind = fault.entry.kind
-    drifted = fault.rule == "drift" and fault.error <= STEEPEST * fault.noise
     for pair in judged[: judged.index(fault)]:
-        related = drifted or (kind is not None and pair.entry.kind == kind)
+        steeper = pair.error * fault.noise >= fault.error * pair.noise
+        related = (fault.rule == "drift" and steeper) or (
+            kind is not None and pair.entry.kind == kind
+        )
         if related and _within_margin(pair):
             reason = f"the error goes from {pair.noise:.2g} to {pair.error:.2g}, and grows on"
             return pair.entry, Breach(reason, STEEPEST * pair.noise)
