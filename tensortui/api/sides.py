@@ -110,7 +110,7 @@ def open_sides(
 
 
 def with_files_read(settings: Settings, progress: Progress = SILENT) -> Settings:
-    """Those of the baseline and the mask."""
+    """The settings, with the files that `baseline` and `mask` name loaded into them."""
     if settings.baseline is not None and settings.trusted is None:
         settings = replace(settings, trusted=_trusted(settings.baseline, settings, progress))
     if settings.mask is not None and settings.kept is None:

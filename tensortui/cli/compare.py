@@ -66,6 +66,6 @@ def _write_files(
 ) -> list[str]:
     if args.junit is None and args.bundle is None and args.save_config is None:
         return []
-    from tensortui.cli.handover import write_files  # XML and ZIP would slow every start
+    from tensortui.cli.report_files import write_files  # XML and ZIP would slow every start
 
     return write_files(args, comparison, analysis, progress)

@@ -10,6 +10,7 @@ from tensortui.core.replay import Replay
 from tensortui.core.tensor import Tensor
 
 ORDER_FILE = "order.txt"
+OPS_FILE = "tensortui-ops.log"  # of tensortui_dump.h
 JOURNAL_FILE = "tensortui-run.jsonl"
 BY_NAME = "natural order of the names"
 BY_TIME = "modification times"

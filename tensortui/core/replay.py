@@ -25,12 +25,12 @@ class Operation(NamedTuple):
 
     does: Does
     module: str
-    growth: float = 1.0  # its error, if its operands are rounded by up to one part in one
+    growth: float = 1.0  # its error, divided by the relative rounding of its operands
     # The same for integer steps as large as the largest value of a block, a row or the tensor.
     by_inputs: tuple[float, ...] = ()
     by_weights: tuple[float, ...] = ()
     weight_type: str | None = None  # if it was computed with the port's own weights
-    weight_error: float = 0.0  # what those change
+    weight_error: float = 0.0  # how much those weights change its result
 
 
 class Cause(NamedTuple):

@@ -105,6 +105,24 @@ class NoValues(Source):
         return False
 
 
+class Computed(Source):
+    """Values that a function works out from other sources. It knows only what all `needs` know."""
+
+    def __init__(
+        self, compute: Callable[[Box], Block], dtype: DType, complete: bool, needs: Sequence[Source]
+    ) -> None:
+        self.dtype = dtype
+        self.complete = complete
+        self._compute = compute
+        self._needs = needs
+
+    def read(self, box: Box) -> Block:
+        return self._compute(box)
+
+    def may_know(self, box: Box) -> bool:
+        return all(source.may_know(box) for source in self._needs)
+
+
 class View(Source):
     """A source that rearranges another."""
 

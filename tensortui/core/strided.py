@@ -10,7 +10,7 @@ from tensortui.core.boxes import BLOCK, Box, Shape, box_shape, halves, row_major
 from tensortui.core.dtypes import Array, DType
 from tensortui.core.source import Block, InFile, Source, joined
 
-_SMALL_GAP = 1024  # reading over this many unwanted elements costs about as much as a new read
+SMALL_GAP = 1024  # reading over this many unwanted elements costs about as much as a new read
 
 
 class Elements(ABC):
@@ -78,7 +78,7 @@ class Strided(Source):
         ]
         outer = sorted(range(len(box)), key=steps.__getitem__, reverse=True)
         widest, run = outer[0], 1
-        while outer and steps[outer[-1]] <= run + _SMALL_GAP:
+        while outer and steps[outer[-1]] <= run + SMALL_GAP:
             axis = outer.pop()
             run += (shape[axis] - 1) * steps[axis]
         if run * prod(shape[axis] for axis in outer) > max(2 * prod(shape), BLOCK):

@@ -10,7 +10,7 @@ import numpy as np
 from tensortui.core.boxes import Box, Shape, box_size, row_major_strides, unravel, whole
 from tensortui.core.dtypes import Array, Mask
 from tensortui.core.text import counted
-from tensortui.explain.case import Case, listed, pooled, spread
+from tensortui.explain.case import Case, flattened, listed, spread
 from tensortui.explain.corrections import positions
 from tensortui.explain.mismatches import Mismatches
 
@@ -239,7 +239,7 @@ def _tiles(case: Case, wrong: Mismatches) -> Iterator[Area]:
     size, h, w, starts = min(tight, key=lambda option: len(option[3]))
     if len(starts) > 1 and _FILLED * size <= len(wrong.flat) and 2 * size <= case.size:
         boxes = [box(h, w, start) for start in _thinned(starts, 16).tolist()]
-        inside = pooled(positions(spread(b, _LOOKED_AT // len(boxes)), shape) for b in boxes)
+        inside = flattened(positions(spread(b, _LOOKED_AT // len(boxes)), shape) for b in boxes)
         number = shape[0] * -(-height // h) * -(-width // w)
         place = f"{len(starts):,} of {number:,} tiles of {min(h, height)}×{min(w, width)}, from "
         place += listed(map(case.index_text, starts), len(starts), 4)

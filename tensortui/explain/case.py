@@ -115,11 +115,11 @@ class Case:
     @cached_property
     def sample(self) -> Points:
         """The elements of `boxes`, in flat arrays."""
-        return Points(*map(pooled, zip(*map(self.within, self.boxes), strict=True)))
+        return Points(*map(flattened, zip(*map(self.within, self.boxes), strict=True)))
 
     def sample_of(self, tensor: Tensor) -> Floats:
         """The same elements of another tensor of this shape."""
-        return pooled(sampled(tensor, box) for box in self.boxes)
+        return flattened(sampled(tensor, box) for box in self.boxes)
 
     @cached_property
     def probe_box(self) -> Box:
@@ -266,7 +266,7 @@ def squashed(ref: Floats, test: Floats) -> tuple[Floats, Floats]:
     return np.arcsinh((ref / unit).clip(-1e6, 1e6)), np.arcsinh((test / unit).clip(-1e6, 1e6))
 
 
-def pooled(parts: Iterable[Array]) -> Array:
+def flattened(parts: Iterable[Array]) -> Array:
     return np.concatenate([np.ravel(part) for part in parts])
 
 

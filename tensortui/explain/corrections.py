@@ -7,29 +7,11 @@ import numpy as np
 
 from tensortui.core.boxes import BLOCK, Box, Shape, row_major_strides, whole
 from tensortui.core.dtypes import Array, DType, Floats, Mask, widen
-from tensortui.core.source import Block, Source, joined
+from tensortui.core.source import Block, Computed, Source, joined
+from tensortui.core.strided import SMALL_GAP
 from tensortui.core.tensor import Tensor
 from tensortui.core.views import reshape
 from tensortui.match.samples import sampled
-
-_GAP = 1024  # unwanted elements that are cheaper to read over than to start a new read
-
-
-class _Derived(Source):
-    def __init__(
-        self, read: Callable[[Box], Block], dtype: DType, complete: bool, base: Source | None
-    ) -> None:
-        """Where `base` knows no element, neither does this."""
-        self._read = read
-        self._base = base
-        self.dtype = dtype
-        self.complete = complete
-
-    def read(self, box: Box) -> Block:
-        return self._read(box)
-
-    def may_know(self, box: Box) -> bool:
-        return self._base is None or self._base.may_know(box)
 
 
 def derived(
@@ -39,7 +21,8 @@ def derived(
     complete: bool,
     base: Source | None = None,
 ) -> Tensor:
-    return replace(like, source=_Derived(read, dtype, complete, base), printed_sum=None)
+    source = Computed(read, dtype, complete, [base] if base else [])
+    return replace(like, source=source, printed_sum=None)
 
 
 def held(tensor: Tensor) -> Tensor:
@@ -128,6 +111,6 @@ def gathered(tensor: Tensor, flat: Array) -> Block:
         block = line.read((range(int(run[0]), int(run[-1]) + 1),))
         return block.rearranged(lambda values: values[run - run[0]])
 
-    cuts = np.flatnonzero((np.diff(ascending) > _GAP) | (np.diff(ascending // BLOCK) > 0)) + 1
+    cuts = np.flatnonzero((np.diff(ascending) > SMALL_GAP) | (np.diff(ascending // BLOCK) > 0)) + 1
     block = joined([taken(run) for run in np.split(ascending, cuts)])
     return block.rearranged(lambda values: values[back.ravel()].reshape(flat.shape))

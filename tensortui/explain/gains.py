@@ -8,7 +8,7 @@ import numpy as np
 
 from tensortui.core.boxes import Box, whole
 from tensortui.core.dtypes import Floats
-from tensortui.explain.case import SMALL, Case, Points, distinct, pooled, rms, spread
+from tensortui.explain.case import SMALL, Case, Points, distinct, flattened, rms, spread
 from tensortui.explain.corrections import computed
 from tensortui.explain.finding import Finding
 from tensortui.match.samples import sampled
@@ -26,7 +26,7 @@ _PER_VALUE = 0.004  # and for each value per parameter: among few, the largest s
 _SHORTEST_ROOT = 8  # nobody scales by the root of a batch of four
 _LEAST_GAIN = 1e-40  # integers whose bits are read as f32 are themselves times 1.4e-45
 _FEWEST = 16  # distinct values, for a fit with several parameters
-_LARGEST = 4  # errors that one factor or offset must not rest on alone
+_LARGEST = 4  # a factor or offset must still help without this many of the largest errors
 
 
 def scale(case: Case) -> list[Finding]:
@@ -121,7 +121,7 @@ def _per_index(
     ):
         return []
     kind, each = _group_name(case, axes)
-    found = pooled(fitted(box)[0] for box in case.boxes)
+    found = flattened(fitted(box)[0] for box in case.boxes)
     low, high = float(np.nanmin(found)), float(np.nanmax(found))
     claim = f"test is ref times one factor per {each}, from {_factor(low)} to {_factor(high)}"
     claim += "" if bias is None else ", under a bias per channel"

@@ -23,7 +23,10 @@ _QUIET = 0.01  # a larger error outside may be the fringe of the fault, and need
 _SHARP = 4  # the contrast across an area's edge
 _DENSE = 0.45  # share of an area that is clearly wrong
 _FAR = 4  # times the level, for outliers: the tail of any noise crowds just above it
-_LARGEST, _MOST, _WIDE, _SCATTERED = 0.9, 0.7, 0.25, 0.05  # shares of the tensor
+_LARGEST_AREA = 0.9  # of the tensor: some must be left to show the noise
+_MOST = 0.7  # of the tensor: beyond it, the part that was spared is the clue
+_WIDE = 0.25  # of the tensor, from which an area counts as wide
+_SCATTERED = 0.05  # of the elements, at most, may be called outliers
 _FEWEST = 8  # values, for a word on what an area holds
 _BANDS, _FEWEST_BANDS, _VALUES_PER_BAND = 8, 4, 32  # that an axis is cut into, to find a ramp
 
@@ -44,7 +47,7 @@ def wrong_area(case: Case) -> list[Finding]:
     """At a level of mismatch that doubles, until only the fault passes it and no stray noise."""
     for count, wrong in {len(wrong.flat): wrong for _, wrong in _levels(case)}.items():
         for area in solid_areas(case, wrong) if count else ():
-            if area.size <= _LARGEST * case.size and (found := _tested(case, area)):
+            if area.size <= _LARGEST_AREA * case.size and (found := _tested(case, area)):
                 return found
     return []
 
@@ -65,7 +68,7 @@ def outliers(case: Case) -> list[Finding]:
 def _levels(case: Case) -> list[tuple[float, Mismatches]]:
     """Doubling levels, each with what passes it; none if the error is spread evenly."""
     gaps = case.sample.live().gaps()
-    quiet = float(np.quantile(gaps, 1 - _LARGEST)) if gaps.size else np.inf
+    quiet = float(np.quantile(gaps, 1 - _LARGEST_AREA)) if gaps.size else np.inf
     if quiet > 2 * case.noise or case.row_peaks.max() < _EVEN * quiet:
         return []
     level = min(case.noise, max(_FINEST, _NOISE_PEAK * float(np.median(gaps))))

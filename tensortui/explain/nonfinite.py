@@ -25,7 +25,7 @@ _LIMITS = {
     255.0: "u8",
     127.0: "i8",
 }
-_FILL = 0.7  # a fill that was added to a score is still this share of the least value
+_FILL = 0.7  # masked scores are at least this share of the lowest value, fill plus score
 _FEWEST_MASKED = 3
 _LOOKED_AT = 4096  # misplaced infinities of a large tensor
 

@@ -7,30 +7,17 @@ import numpy as np
 
 from tensortui.core.boxes import Box, Shape
 from tensortui.core.dtypes import DType, difference, dtype_name
-from tensortui.core.source import Block, Source, known_on_both
+from tensortui.core.source import Block, Computed, Source, known_on_both
 from tensortui.core.tensor import Tensor
 from tensortui.measure.search import Search
-
-
-class _Computed(Source):
-    def __init__(self, dtype: DType, compute: Callable[[Box], Block], needs: list[Source]) -> None:
-        self.dtype = dtype
-        self.complete = all(source.complete for source in needs)
-        self._compute = compute
-        self._needs = needs
-
-    def read(self, box: Box) -> Block:
-        return self._compute(box)
-
-    def may_know(self, box: Box) -> bool:
-        return all(source.may_know(box) for source in self._needs)
 
 
 def derived(
     name: str, dtype: DType, shape: Shape, compute: Callable[[Box], Block], *needs: Source
 ) -> Tensor:
     """An element is known only where all of `needs` know it."""
-    return Tensor(name, dtype_name(dtype), shape, _Computed(dtype, compute, list(needs)))
+    complete = all(source.complete for source in needs)
+    return Tensor(name, dtype_name(dtype), shape, Computed(compute, dtype, complete, needs))
 
 
 def pair_tensors(search: Search) -> list[Tensor]:

@@ -72,7 +72,7 @@ def stored_tensor(
         shape, offset = (*shape, 2), 2 * offset
         strides = (*(2 * stride for stride in strides), 1) if strides else None
     steps = strides or row_major_strides(shape)
-    count = reach(shape, steps, offset) if strides or offset else prod(shape)
+    count = storage_needed(shape, steps, offset) if strides or offset else prod(shape)
     if dtype == FP4_PAIR:
         elements: FileElements | PackedFp4 = PackedFp4(file, start, count)
     else:
@@ -87,7 +87,7 @@ def stored_tensor(
     return Contents(Kind.TENSOR, [tensor], problems)
 
 
-def reach(shape: Shape, strides: tuple[int, ...], offset: int) -> int:
+def storage_needed(shape: Shape, strides: tuple[int, ...], offset: int) -> int:
     """How many elements a view needs its storage to have."""
     if not all(shape):
         return 0

@@ -4,7 +4,7 @@ import os
 from dataclasses import replace
 from functools import partial
 
-from tensortui.core.dump import BY_NAME, JOURNAL_FILE, ORDER_FILE, Dump, Problem
+from tensortui.core.dump import BY_NAME, JOURNAL_FILE, OPS_FILE, ORDER_FILE, Dump, Problem
 from tensortui.core.errors import ReadError
 from tensortui.core.names import Namer
 from tensortui.core.progress import SILENT, Progress
@@ -111,7 +111,8 @@ def _read_headers(
                 listing.problems.append(Problem(file.path, str(why)))
             continue
         if contents is None:
-            listing.skipped.append(Problem(name, "not a tensor file that tensortui knows"))
+            if name != OPS_FILE:  # our own, which has no operations unless ggml was dumped
+                listing.skipped.append(Problem(name, "not a tensor file that tensortui knows"))
         else:
             listing.problems.extend(Problem(file.path, cause) for cause in contents.problems)
             found[name] = contents

@@ -43,9 +43,9 @@ def _is_header(cells: list[str], below: list[list[str]]) -> bool:
         named.pop()
     if not named or len(below[0]) != len(cells) or not all(named[1:]):
         return False
-    if named[1:] == _counted(len(named) - 1) and len(named) > 1 and _INDEX.fullmatch(named[0]):
+    if named[1:] == _counting_to(len(named) - 1) and len(named) > 1 and _INDEX.fullmatch(named[0]):
         return True
-    if named == _counted(len(named)):
+    if named == _counting_to(len(named)):
         return len(named) > 1 and _are_floats(below)
     return not any(map(_is_value, named)) and any(map(_is_value, below[0]))
 
@@ -57,11 +57,11 @@ def _is_value(cell: str) -> bool:
 
 
 def _is_index(rows: list[list[str]]) -> bool:
-    counts = [cells[0] for cells in rows if len(cells) > 1] == _counted(len(rows))
+    counts = [cells[0] for cells in rows if len(cells) > 1] == _counting_to(len(rows))
     return counts and _are_floats([cells[1:] for cells in rows])
 
 
-def _counted(count: int) -> list[str]:
+def _counting_to(count: int) -> list[str]:
     return list(map(str, range(count)))
 
 

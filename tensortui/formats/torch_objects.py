@@ -21,7 +21,7 @@ from tensortui.formats.contents import (
     Kind,
     container,
     integers,
-    reach,
+    storage_needed,
     stored_tensor,
 )
 from tensortui.formats.inert_pickle import Node, Pickle
@@ -176,7 +176,7 @@ def _tensor(node: Node, open_storage: Callable[[str], File], order: str) -> Cont
     shape, strides = checked_shape(integers(shape, "the shape")), integers(strides, "the strides")
     [offset] = integers([offset], "the offset")
     count = storage.size // dtype.itemsize
-    if len(strides) != len(shape) or reach(shape, strides, offset) > count:
+    if len(strides) != len(shape) or storage_needed(shape, strides, offset) > count:
         raise FormatError(
             f"damaged: a {shape_text(shape)} view with strides {list(strides)} at offset "
             f"{offset:,} does not fit its storage of {count:,} values"

@@ -58,7 +58,7 @@ class _Evidence:
         )
 
     def ballot(self, at: int) -> tuple[str, float]:
-        """The layout that a pair speaks for, or "" for none, and the weight of its word."""
+        """The layout that a pair speaks for, or "" for none, and the weight of its vote."""
         pair, found = self._measured[at]
         layout = _layout(found)
         if pair.of_weights:

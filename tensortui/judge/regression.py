@@ -22,7 +22,7 @@ _WORSE_ELEMENT = 4  # times its largest difference, which is less steady
 
 
 def compared(baseline: Baseline, plan: Plan, judged: list[Judged]) -> Baseline:
-    """A run, with the figures that its saved report would have."""
+    """A baseline that is a run, with the figures that its saved report would have."""
     metrics = {pair.pair: pair.metrics for pair in judged if pair.metrics and pair.metrics.finite}
     pairs = []
     for pair in plan.pairs:

@@ -31,7 +31,7 @@ _LAYERS_TRIED = 3  # in so many layers, other layouts are tried for a tensor wit
 _TIED, _CLEAR = 0.03, 0.4  # a narrower margin counts as the first, and a wider as the second
 _NAMESAKE = 0.7  # the share of its error that counts for a tensor named after the reference's
 _SHARE = 1 / 3  # of its kinds' ballots, for a winner to count
-_SIBLINGS = 8  # two tensors that were swapped lie within so many pairs
+_SWAP_RANGE = 8  # two tensors that were swapped lie within so many pairs
 
 
 class Match(NamedTuple):
@@ -181,7 +181,7 @@ def _elected(pool: Pool, matches: list[Match]) -> dict[_Family, list[Match]]:
             voters[_Family(ref.kind, test.kind, test.layer - ref.layer)].append(match)
 
     def credible(family: _Family, votes: list[Match]) -> bool:
-        """After a fault in the first layer, that layer's word is all there is."""
+        """After a fault in the first layer, only that layer's match can be believed."""
         starts = pool.ref.kinds[family.ref][0], pool.test.kinds[family.test][0]
         in_step = not family.offset or (pool.in_order and (votes[0].ref, votes[0].test) == starts)
         enough = sum(map(weight, votes)) > _SHARE * max(cast[0, family.ref], cast[1, family.test])
@@ -203,7 +203,7 @@ def follow_names(pool: Pool) -> None:
     kinds = [tuple(node.kind for node in pool.nodes(pair)) for pair in pairs]
     crossed = lru_cache(4096)(crosswise)  # every layer asks the same
     for at in range(len(pairs)):
-        for other in range(at + 1, min(len(pairs), at + _SIBLINGS)):
+        for other in range(at + 1, min(len(pairs), at + _SWAP_RANGE)):
             a, b = pairs[at], pairs[other]
             if a.guessed and crossed(kinds[at], kinds[other]) and _could_be_swapped(a, b):
                 pairs[at], pairs[other] = _by_name(a, b), _by_name(b, a)
@@ -216,7 +216,7 @@ def _namesake(pool: Pool, pair: Pair) -> Pair | None:
     if not pair.guessed or pair.recipe or pair.ref.shape == pair.test.shape:
         return None
     place = pool.places(pair)[1]
-    for node in pool.test.candidates(max(0, place - _SIBLINGS), place):
+    for node in pool.test.candidates(max(0, place - _SWAP_RANGE), place):
         named = node.tensor.shape == pair.ref.shape and lies_within(node.name, pair.ref.name)
         if named and not pool.error(node.tensor, pair.test):
             return Pair(pair.ref, node.tensor, "content", "the names and the shapes match")

@@ -25,7 +25,7 @@ from tensortui.run.generation import TokenAxis
 from tensortui.run.names import Template
 from tensortui.run.nodes import Node
 
-_NOISE = 0.03  # below this distance, one layer's word is as good as another's
+_NOISE = 0.03  # below this distance, every layer's vote counts the same
 _RELATED = 0.3  # the distance up to which values show that two tensors are counterparts
 
 Where = tuple[slice | Array, ...]

@@ -23,7 +23,7 @@ Joins = tuple[Join | None, ...]  # the reference's and the test's; None for a si
 _SAME_SHAPE, _SPLIT_AXES, _SAME_SIZE, _OTHER_LENGTH, _OTHER_SIZE = range(5)
 
 
-class Choice(NamedTuple):
+class ChosenJoins(NamedTuple):
     joins: Joins
     why: str
     sure: bool = True
@@ -42,12 +42,12 @@ def applied(sides: Sides, joins: Joins, why: str = "") -> Sides:
     return rejoined(sides[0], joins[0], why), rejoined(sides[1], joins[1], why)
 
 
-def choose(sides: Sides, declared: Join | None) -> Choice:
+def choose(sides: Sides, declared: Join | None) -> ChosenJoins:
     """Reads bounded samples. Raises ReadError."""
     if declared:
         sources = map(joined_source, sides)
         checked = tuple(checked_join(s.shares, declared) if s else None for s in sources)
-        return Choice(checked, "declared")
+        return ChosenJoins(checked, "declared")
     choice = _sharded_alike(sides) or _best_fit(sides, list(product(*map(_options, sides))))
     for side in 1, 0:
         source = joined_source(sides[side])
@@ -55,7 +55,7 @@ def choose(sides: Sides, declared: Join | None) -> Choice:
         if source and choice.joins[side] == SUM and choice.joins[1 - side] != SUM:
             found = replicas_or_terms(source.shares, applied(sides, choice.joins)[1 - side])
             joins = (*choice.joins[:side], found.join, *choice.joins[side + 1 :])
-            choice = Choice(joins, found.why, found.sure)
+            choice = ChosenJoins(joins, found.why, found.sure)
             break
     telling = all(has_signal(source.shares) for source in map(joined_source, sides) if source)
     return choice._replace(sure=choice.sure and telling)
@@ -72,7 +72,7 @@ def _options(tensor: Tensor) -> list[Join | None]:
     return [REPLICATED if look_replicated(source.shares) else SUM, *concats]
 
 
-def _sharded_alike(sides: Sides) -> Choice | None:
+def _sharded_alike(sides: Sides) -> ChosenJoins | None:
     """With equal shares on equally many ranks, every join fits."""
     ours, theirs = map(joined_source, sides)
     if not (ours and theirs and STACK in possible_joins(ours.shares)):
@@ -82,13 +82,13 @@ def _sharded_alike(sides: Sides) -> Choice | None:
         return None
     joins = _options(sides[0])[0], _options(sides[1])[0]
     if REPLICATED in joins:
-        return Choice(joins, "the shares are equal in a sample")
+        return ChosenJoins(joins, "the shares are equal in a sample")
     if only_sums_agree(ours.shares, theirs.shares):
-        return Choice(joins, "only the sums agree")
-    return Choice((STACK, STACK), "both runs are sharded alike", sure=False)
+        return ChosenJoins(joins, "only the sums agree")
+    return ChosenJoins((STACK, STACK), "both runs are sharded alike", sure=False)
 
 
-def _best_fit(sides: Sides, options: list[Joins]) -> Choice:
+def _best_fit(sides: Sides, options: list[Joins]) -> ChosenJoins:
     fits = {joins: _fit(*applied(sides, joins)) for joins in options}
     best = min(fits.values())
     if best == _SPLIT_AXES:  # chance, perhaps, where the true join needs a transpose
@@ -96,14 +96,16 @@ def _best_fit(sides: Sides, options: list[Joins]) -> Choice:
     options = sorted((joins for joins in options if fits[joins] <= best), key=fits.__getitem__)
     if len(options) == 1 or (best > _SAME_SIZE and set(options[0]) <= {None, REPLICATED}):
         equal = REPLICATED in options[0]
-        return Choice(options[0], "the shares are equal in a sample" if equal else "by the shapes")
+        return ChosenJoins(
+            options[0], "the shares are equal in a sample" if equal else "by the shapes"
+        )
     distances = [sample_distance(align(*applied(sides, joins))) for joins in options]
     least, runner_up = sorted(distances)[:2]
     if least == math.inf:  # nothing aligns, and the last axis is the one that is usually cut
-        return Choice(options[best > _SAME_SIZE], "a guess", sure=False)
+        return ChosenJoins(options[best > _SAME_SIZE], "a guess", sure=False)
     clear = least < CLEARLY_BETTER * distances[0]
     sure = least < CLEARLY_BETTER * runner_up
-    return Choice(options[distances.index(least) if clear else 0], "by the values", sure)
+    return ChosenJoins(options[distances.index(least) if clear else 0], "by the values", sure)
 
 
 def _fit(ref: Tensor, test: Tensor) -> int:

@@ -1,7 +1,7 @@
 """Two tensors that never agree, while those after them do, are not the same tensor.
 
 One may be before a bias, a scale or a rotation, and the other after it. This is the only place
-where a pair is undone for disagreeing, and it takes the word of later pairs to do so.
+where a pair is undone for disagreeing, and only if later pairs agree.
 """
 
 import re

@@ -13,7 +13,7 @@ from tensortui.core.tensor import Tensor
 from tensortui.match.alignment import align
 from tensortui.match.by_content import mutual_nearest
 from tensortui.match.by_name import pair_by_names, pair_by_rules
-from tensortui.match.joins import Choice, applied, choose, rejoined
+from tensortui.match.joins import ChosenJoins, applied, choose, rejoined
 from tensortui.match.layouts import same_axes
 from tensortui.match.pair import Pair, Pool
 from tensortui.match.plan import Plan, make_plan
@@ -78,7 +78,7 @@ def _first_joins(dumps: list[Dump], at: int, settings: Settings, progress: Progr
     return replace(dumps[at], tensors=dumps[at].tensors | chosen)
 
 
-def _choices(plan: Plan, settings: Settings, progress: Progress) -> dict[Pair, Choice]:
+def _choices(plan: Plan, settings: Settings, progress: Progress) -> dict[Pair, ChosenJoins]:
     """A layer whose all-reduce is missing fits as a sum. Only the others show that it is none."""
     choices, kinds = {}, {}
     progress.begin("joining ranks", len(plan.pairs))
@@ -96,7 +96,7 @@ def _choices(plan: Plan, settings: Settings, progress: Progress) -> dict[Pair, C
     usual = vote(sorted(sure, key=lambda ballot: REPLICATED not in ballot[1]))  # wins a tie
     for pair, shaped in kinds.items():
         if usual.get(shaped, choices[pair].joins) != choices[pair].joins:
-            choices[pair] = Choice(usual[shaped], "as in the other layers", sure=False)
+            choices[pair] = ChosenJoins(usual[shaped], "as in the other layers", sure=False)
     return choices
 
 

@@ -41,7 +41,7 @@ def distance(ref: Floats, test: Floats) -> float | None:
 
 
 def between(ours: Floats, theirs: Floats) -> float:
-    """The same of their `directions`."""
+    """`distance`, for values that `directions` has already made rows of length 1."""
     live, gap = ours.any(1) | theirs.any(1), ours - theirs
     lengths = np.sqrt(np.einsum("ij,ij->i", gap, gap))  # 0 for the dead rows
     return float(lengths.sum()) / max(1, int(np.count_nonzero(live)))

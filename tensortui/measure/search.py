@@ -31,7 +31,7 @@ from tensortui.measure.threshold import Threshold
 _MOST_BINS = 1024  # along one axis
 
 
-class Mismatches(NamedTuple):
+class MismatchCounts(NamedTuple):
     """How many elements mismatch, and where."""
 
     total: int
@@ -95,7 +95,7 @@ class Search:
             progress.advance(size)
         return sum(self._counts.values())
 
-    def locate(self, progress: Progress = SILENT) -> Mismatches:
+    def locate(self, progress: Progress = SILENT) -> MismatchCounts:
         shape, total = self.ref.shape, 0
         along = _no_counts(shape)
         for box in split(whole(shape), self._limit, self.may_mismatch):
@@ -105,7 +105,7 @@ class Search:
             if self._counts[box]:
                 _add_to_bins(along, mask, box, shape)
         partial = total and self.threshold.metrics.compared < self.ref.size
-        return Mismatches(total, along, self._compared(progress) if partial else None)
+        return MismatchCounts(total, along, self._compared(progress) if partial else None)
 
     def _compared(self, progress: Progress) -> list[Array]:
         sources, along = (self.ref.source, self.test.source), _no_counts(self.ref.shape)

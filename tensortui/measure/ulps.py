@@ -99,8 +99,10 @@ def _column_gains(aligned: Aligned, metrics: Metrics) -> Floats | None:
 
 
 def _compared(ref: Block, test: Block, fill: float | None) -> tuple[Floats, Floats, Floats, int]:
-    """The reference's size, the larger size and the difference, which are 0 for what the metrics
-    leave out; and how many those are."""
+    """The reference's size, the larger size, the difference, and the number of elements left out.
+
+    The arrays are 0 wherever the metrics leave an element out.
+    """
     ours, theirs = widen(ref.values), widen(test.values)
     gap = np.abs(theirs - ours)
     kept = np.isfinite(gap)

@@ -1,1 +1,1 @@
-"""The writers that users put into their own programs."""
+"""Making dumps: writers for users' own programs, runners of models, and the replay."""

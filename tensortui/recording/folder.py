@@ -12,14 +12,13 @@ import numpy as np
 from numpy.lib import format as npy_format
 
 from tensortui.core.dtypes import Array, dtype_name, numpy_has
-from tensortui.core.dump import JOURNAL_FILE, ORDER_FILE
+from tensortui.core.dump import JOURNAL_FILE, OPS_FILE, ORDER_FILE
 from tensortui.core.errors import UsageError, WriteError, os_cause
 from tensortui.core.names import Namer, base_name
 from tensortui.core.ops import Op
 from tensortui.core.stamp import STAMP_BYTES, Stamp, name_hash, parse_stamp
 
 _UNSAFE = re.compile(r'^[.\s]|\s$|[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff/\\:*?"<>|]')
-_OPS_FILE = "tensortui-ops.log"  # of tensortui_dump.h
 _MAX_NAME_BYTES = 200  # of the 255 that file systems allow
 
 
@@ -153,7 +152,7 @@ def emptied_folder(path: Path, writer: str) -> Folder:
     for each in "capture", "header":
         Folder(path, each).remove_stale()
     with _writing(path):
-        (path / _OPS_FILE).unlink(missing_ok=True)
+        (path / OPS_FILE).unlink(missing_ok=True)
         if (order := path / ORDER_FILE).exists() and not order.stat().st_size:
             order.unlink()
     return Folder(path, writer)

@@ -28,7 +28,7 @@ def verdict_mark(judged: Judged) -> Span:
     """A fault and what merely follows it differ in shape, so that colour is not needed."""
     if judged.role is Role.INHERITED:
         return Span("↳", INHERITED)
-    style = WORST if judged.verdict is Verdict.DIFFERS else summary.STYLES[judged.verdict]
+    style = WORST if judged.verdict is Verdict.DIFFERS else summary.VERDICT_STYLES[judged.verdict]
     return Span(summary.MARKS[judged.verdict], style)
 
 

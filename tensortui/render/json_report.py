@@ -16,12 +16,11 @@ from tensortui.core.tensor import Tensor
 from tensortui.core.text import visible
 from tensortui.explain.analysis import Analysis
 from tensortui.judge.verdict import Judged
-from tensortui.render.operations import reach
-from tensortui.render.step_entries import dumped_names, step_entries
+from tensortui.render.operations import replay_counts
+from tensortui.render.step_entries import Json, dumped_names, step_entries
 from tensortui.run.logits import Choice
 
 SCHEMA = 1
-Json = dict[str, Any]
 _ENCODER = json.JSONEncoder(ensure_ascii=False, allow_nan=False)
 
 
@@ -84,7 +83,7 @@ def _comparison_json(analysis: Analysis, pairs: list[Json]) -> Json:
         "baseline": outcome.changes and outcome.changes._asdict(),
         "fork": generation and generation.fork,
         "tokens": list(map(_choice_json, analysis.choices)),
-        "replay": reach(outcome),
+        "replay": replay_counts(outcome),
         "order": outcome.plan.leader.order,
         "pairs": pairs,
         "only_ref": list(unpaired[0]),

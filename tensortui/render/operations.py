@@ -73,7 +73,7 @@ def _extent(group: list[Judged], likes: int, outcome: Outcome) -> str:
     return f"wrong in {len(layers):,} layers between {layers[0]} and {layers[-1]}"
 
 
-def reach(outcome: Outcome) -> dict[str, int] | None:
+def replay_counts(outcome: Outcome) -> dict[str, int] | None:
     """How many of the model's operations were checked, and how."""
     if (replay := outcome.ref.replay) is None:
         return None
@@ -94,8 +94,8 @@ def reach(outcome: Outcome) -> dict[str, int] | None:
     }
 
 
-def reach_line(outcome: Outcome) -> list[str]:
-    if not (counts := reach(outcome)):
+def replay_line(outcome: Outcome) -> list[str]:
+    if not (counts := replay_counts(outcome)):
         return []
     total, alone, together, unchecked, weighted = counts.values()
     parts = [f"{alone:,} of {counted(total, 'operation')} checked one at a time"]

@@ -37,7 +37,7 @@ def report_lines(analysis: Analysis) -> list[Line]:
         lines += [Line(""), *map(Line, tokens.choice_table(analysis))]
     lines += [Line(""), Line(overview(outcome)), *map(Line, tokens.summary_lines(analysis))]
     lines += map(Line, since_baseline(analysis) + mask_line(outcome))
-    lines += map(Line, operations.reach_line(outcome) + operations.ranking(analysis))
+    lines += map(Line, operations.replay_line(outcome) + operations.ranking(analysis))
     lines += [] if faults else [Line(text, "red") for text in later_origins(analysis)]
     lines += [Line(text, "dim") for text in precision_note(analysis) + not_compared(analysis)]
     return [Line(visible(text), style) for text, style in lines]
@@ -148,7 +148,7 @@ def _table(shown: list[Judged], analysis: Analysis) -> Iterator[Line]:
         error = f"{summary.error_bar(judged.error)} {summary.error_text(judged):<6}"
         mark = summary.MARKS[judged.verdict]
         text = f"{mark} {padded(name, width)}  {error}  {remark(judged, analysis)}"
-        yield Line(text.rstrip(), summary.STYLES[judged.verdict])
+        yield Line(text.rstrip(), summary.VERDICT_STYLES[judged.verdict])
     if after := len(everything) - before - len(shown):
         yield Line(f"  … {counted(after, 'pair')} after (--all lists them)", "dim")
 

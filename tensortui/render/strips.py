@@ -8,7 +8,7 @@ import numpy as np
 
 from tensortui.core.boxes import Index, Shape
 from tensortui.core.dtypes import Floats
-from tensortui.measure.search import Mismatches, bin_size
+from tensortui.measure.search import MismatchCounts, bin_size
 from tensortui.render.spans import ACCENT, BAD, QUIET, Span, Spans
 from tensortui.run.generation import TokenAxis
 
@@ -27,7 +27,7 @@ class Strip(NamedTuple):
 
 
 def mismatch_strips(
-    found: Mismatches, shape: Shape, cursor: Index, tokens: TokenAxis | None
+    found: MismatchCounts, shape: Shape, cursor: Index, tokens: TokenAxis | None
 ) -> list[Strip]:
     """One for each axis that has a choice of indices."""
     strips = []

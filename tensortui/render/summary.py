@@ -9,7 +9,7 @@ from tensortui.judge.verdict import Judged, Verdict, described_only
 from tensortui.render import tokens
 
 MARKS = {Verdict.EQUAL: "=", Verdict.CLOSE: "~", Verdict.DIFFERS: "✗", Verdict.UNKNOWN: "?"}
-STYLES = {
+VERDICT_STYLES = {
     Verdict.EQUAL: "green",
     Verdict.CLOSE: "green",
     Verdict.DIFFERS: "red",

@@ -110,7 +110,7 @@ def _equal_steps(many: list[Step], few: list[Step]) -> tuple[Counts, Counts]:
 
 
 def _one_row_of_logits(steps: list[Step]) -> bool:
-    """From one row of input: the steps of a language model that was never fed a prompt."""
+    """Whether a step makes one row of logits from one of input, as a decode step does."""
     tensors = steps[-1].tensors
     logits = [tensor for tensor in tensors if named_logits(tensor.name)]
     return bool(logits) and all(len(squeezed(t.shape)) <= 1 for t in (logits[-1], tensors[0]))

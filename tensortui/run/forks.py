@@ -52,7 +52,7 @@ def _unlike(ref: Array, test: Array) -> Array:
 
 
 def first_unlike(ref: Array, test: Array) -> int | None:
-    """Of two lists of ids, or of `directions`."""
+    """The first position with different tokens, in two lists of ids or of `directions`."""
     unlike = _unlike(ref, test).any(1)
     return int(unlike.argmax()) if unlike.any() else None
 

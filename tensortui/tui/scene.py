@@ -11,7 +11,7 @@ from tensortui.core.progress import Progress
 from tensortui.core.tensor import Tensor
 from tensortui.core.views import reshape, select
 from tensortui.explain.analysis import Analysis
-from tensortui.measure.search import Mismatches
+from tensortui.measure.search import MismatchCounts
 from tensortui.measure.statistics import Statistics, statistics
 from tensortui.render.elements import elements, read_page
 from tensortui.render.geometry import Grid, Page
@@ -205,7 +205,7 @@ class Scene:
         return self.jobs.ask(f"statistics of {side}", question, work, viewport.size)
 
     @cached_property
-    def mismatches(self) -> Mismatches | None:
+    def mismatches(self) -> MismatchCounts | None:
         search = self.subject.search if self.subject else None
         if search is None:
             return None

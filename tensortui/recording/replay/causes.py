@@ -122,7 +122,7 @@ def _of_attention(core: Attention, theirs: Any, rotary: Sequence[Any]) -> Iterat
 def _of_rope(
     core: Attention, frequencies: Any, own: str, left: Callable[[Attention], float]
 ) -> Iterator[Cause]:
-    """Were the reference to rotate the channels that `own` names."""
+    """The RoPE faults to try. `own` is the reference's layout: `pairs` or `halves`."""
     plain, count = _rotated(core, -frequencies, own), len(frequencies)
 
     def with_base(base: float) -> float:
