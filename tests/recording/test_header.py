@@ -55,6 +55,7 @@ def test_arrays_read_back(dump_arrays, tmp_path):
     np.testing.assert_array_equal(np.load(folder / "x.npy"), expected["x"])
     assert [tensor.step for tensor in opened(folder).values()] == [0, 0, 0, 1, 1, 1]
     assert opened(folder).tokens == ((2**24 + 1, -1), ())
+    assert opened(folder).skipped == ()
 
 
 def test_a_rerun_with_a_filter_leaves_no_stale_dump(dump_arrays, tmp_path):
