@@ -14,10 +14,10 @@ from tensortui.core.errors import ReadError, UsageError
 from tensortui.core.source import Block
 from tensortui.core.tensor import Tensor
 from tensortui.render.json_report import values_json
+from tensortui.render.styles.words import WORDS_PER_READ
 
 _MOST_ELEMENTS = 1 << 34  # a stride of 0 makes any size of a few bytes
 _MOST_UNKNOWN = 1 << 24
-_PER_READ = 1 << 14
 
 
 def run(args: Namespace) -> int:
@@ -62,7 +62,7 @@ def _text(args: Namespace, tensors: list[Tensor], failures: list[Problem]) -> It
 def _blocks(tensor: Tensor, failures: list[Problem]) -> Iterator[Block]:
     try:
         _check_size(tensor, spells_unknown=True)
-        yield from map(tensor.read, split(whole(tensor.shape), _PER_READ))
+        yield from map(tensor.read, split(whole(tensor.shape), WORDS_PER_READ))
     except ReadError as error:
         failures.append(Problem(error.path, error.cause))
 

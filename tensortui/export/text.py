@@ -14,8 +14,7 @@ from tensortui.export.derived import derived
 from tensortui.export.values import F64, Values
 from tensortui.render.json_report import values_json
 from tensortui.render.styles import STYLES, StyleOptions
-
-_WORDS_PER_READ = 1 << 14
+from tensortui.render.styles.words import WORDS_PER_READ
 
 
 def csv_text(values: Values) -> Iterator[str]:
@@ -57,7 +56,7 @@ def mlir_text(values: Values) -> Iterator[str]:
     yield "%cst = arith.constant dense<"
     if values.tensor.size:
         yield "\n  " * (len(shape) > 1) + "[" * len(shape)
-        literals = map(_mlir_literals, values.blocks(dtype, _WORDS_PER_READ))
+        literals = map(_mlir_literals, values.blocks(dtype, WORDS_PER_READ))
         yield from _rows(literals, shape or (1,), ", ", row_break)
         yield "]" * len(shape)
     yield f"> : tensor<{'x'.join([*map(str, shape), _mlir_type(dtype)])}>\n"
@@ -84,7 +83,7 @@ def _mlir_type(dtype: DType) -> str:
 
 def _exact_blocks(values: Values) -> Iterator[Block]:
     dtype = values.tensor.source.dtype
-    return values.blocks(dtype if is_integer(dtype) else F64, _WORDS_PER_READ)
+    return values.blocks(dtype if is_integer(dtype) else F64, WORDS_PER_READ)
 
 
 def _rows(

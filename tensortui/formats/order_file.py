@@ -21,12 +21,12 @@ from tensortui.storage.listing import list_files
 _WORD = re.compile(r"""[^\s:,;="'\[\]{}()]+""")
 _EXTENSION = re.compile(r"(?i)\.(bin|npy|raw|pth?|txt|[ct]sv|pb)$")  # `.mlp` is part of a name
 _MAX_FOLDERS = 32
-_MAX_STRAYS = 20  # lines that are checked for a slip
+_MAX_STRAYS = 20  # lines that are checked for a misspelled name
 _piped: dict[str, File] = {}  # a pipe can be read once, and serves both sides
 
 
 def with_given_order(dump: Dump, path: str | None) -> Dump:
-    """`--order`"""
+    """In the order of the file that `--order` names, if there is one."""
     if not path:
         return dump
     try:

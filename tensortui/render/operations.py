@@ -16,7 +16,7 @@ from tensortui.judge.verdict import Judged
 from tensortui.render.summary import brief
 
 _RANKED = 6
-_RISE = 1.5
+_RISE = 1.5  # of the error from the first third of the tokens to the last, to call it growing
 _NAMED_LAYERS = 6
 _QUANTISED = ("q8", "fp8", "q4")
 

@@ -29,7 +29,7 @@ class Strip(NamedTuple):
 def mismatch_strips(
     found: MismatchCounts, shape: Shape, cursor: Index, tokens: TokenAxis | None
 ) -> list[Strip]:
-    """One for each axis that has a choice of indices."""
+    """One for each axis that is longer than 1."""
     strips = []
     for axis, (extent, counts) in enumerate(zip(shape, found.along, strict=True)):
         if extent > 1:

@@ -115,7 +115,7 @@ def coverage(judged: Judged) -> str:
 
 
 def in_ulps(judged: Judged) -> str:
-    """Of a kernel."""
+    """The error in units in the last place, which only `--kernel` measures."""
     if (ulps := judged.entry.ulps) is None:
         return ""
     half, most = (f"{ulps.bound(share):,.1f}".removesuffix(".0") for share in (0.5, 0.99))

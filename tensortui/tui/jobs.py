@@ -62,7 +62,7 @@ class Job(Progress):
 
     @property
     def is_long(self) -> bool:
-        """As far as can be told."""
+        """Whether the work looks long, from what it has reported so far."""
         return self._long or self._total > 4 * LARGE
 
     @property

@@ -171,6 +171,6 @@ class Prints(Reader):
 
 
 def _end(pattern: re.Pattern[bytes], text: bytes, start: int, end: int = 1 << 62) -> int:
-    """Of a pattern that may be empty."""
+    """Where a match ends, for a pattern that always matches."""
     found = pattern.match(text, start, end)
     return found.end() if found else start

@@ -14,7 +14,7 @@ from tensortui.core.tensor import Tensor
 from tensortui.core.text import visible
 
 UNKNOWN = "??"  # two characters, since MLIR prints an i8 as one
-WORDS_PER_READ = 1 << 14
+WORDS_PER_READ = 1 << 14  # values that are turned into text at a time
 
 
 @dataclass(frozen=True)

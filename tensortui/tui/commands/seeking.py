@@ -141,7 +141,7 @@ def _seek(session: Session, what: str, find: Find) -> None:
 
 
 def _unless_it_agrees(search: Search, index: Index, progress: Progress) -> Index | None:
-    """Then the first mismatch."""
+    """Goes to the index, or to the first mismatch if that element agrees."""
     excess = search.excess(tuple(range(at, at + 1) for at in index))
     return index if excess.item() > 1 else search.next_mismatch(None, False, progress)
 

@@ -57,7 +57,7 @@ def first_divergence(scene: Scene) -> State:
 
 
 def next_fault(scene: Scene, step: int) -> State:
-    """In the order of the run, and round."""
+    """In the order of the run; after the last comes the first."""
     if scene.state.by_files:
         scene = replace(scene, state=by_files(scene))
     entries, outcome = scene.outline.entries, scene.snapshot.outcome

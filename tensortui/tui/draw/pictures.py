@@ -142,7 +142,7 @@ def _once_measured(
 
 
 def _scrolled(scene: Scene, lines: list[Spans]) -> list[Spans]:
-    """By pages, round and round: the state cannot know how many there are."""
+    """By pages, wrapping round, since the state cannot know how many there are."""
     height = scene.layout.picture[1]
     if len(lines) <= height:
         return lines
