@@ -114,16 +114,31 @@ INLINE void add_vector(Sums *sums, Doubles r, Doubles t) {
     sums->peak = higher_doubles(size, sums->peak);
 }
 
+/* With the extremes of the first. */
+INLINE Sums merged(Sums sums, Sums more) {
+    sums.ref += more.ref;
+    sums.ref_squares += more.ref_squares;
+    sums.test_squares += more.test_squares;
+    sums.products += more.products;
+    sums.diff_squares += more.diff_squares;
+    sums.abs_diff += more.abs_diff;
+    sums.peak = higher_doubles(more.peak, sums.peak);
+    return sums;
+}
+
 /* A NaN or an infinity in the chunk leaves `diff_squares` not finite, and the rest useless. */
 INLINE Sums summed(Chunk chunk, Extremes ref, Extremes test) {
-    Sums sums = {.of_ref = ref, .of_test = test};
+    /* With registers for a second set of sums, neither half of a vector waits for the other. */
+    const bool two_sets = LANES >= 16;
+    Sums sums = {.of_ref = ref, .of_test = test}, second = {0};
     for (int at = 0; at < chunk.vectors; at++) {
         sums.of_ref = stretched(sums.of_ref, chunk.ref[at]);
         sums.of_test = stretched(sums.of_test, chunk.test[at]);
         for (int half = 0; half < 2; half++)
-            add_vector(&sums, widened(&chunk.ref[at], half), widened(&chunk.test[at], half));
+            add_vector(two_sets && half ? &second : &sums, widened(&chunk.ref[at], half),
+                       widened(&chunk.test[at], half));
     }
-    return sums;
+    return two_sets ? merged(sums, second) : sums;
 }
 
 /* Copies the chunk with 0 wherever one side is not finite, and takes the extremes of the other
