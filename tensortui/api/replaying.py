@@ -45,49 +45,58 @@ def record_replay(
     inner = getattr(model, "_orig_mod", model)  # within torch.compile
     stored = _by_parameter(inner, weights) if weights else {}
 
-    def one_pass(found: dict[str, Handover] | None, names: dict[str, str]) -> Recorder:
+    def one_pass(port: Port | None) -> Recorder:
         into = Folder(folder, "capture")
         into.remove_stale()
-        port = None
-        if found is not None:
+        if port:
             into.append(BEGUN)
-            several_steps = len(names) > len(set(names.values()))
-            port = Port(found, names, PortWeights(stored, inner, several_steps), cache_unit(test))
         recorder = Recorder(model, into, port)
         recorder.record(run, modules, cache)
         if not (folder / ORDER_FILE).exists() or not (folder / ORDER_FILE).stat().st_size:
             raise UsageError("`run` did not call the model, so there is nothing to replay")
         return recorder
 
+    def handing(found: dict[str, Handover], plan: Plan) -> Port:
+        names = joined_names(plan)
+        weights = PortWeights(stored, inner, keep=len(names) > len(set(names.values())))
+        forks = plan.generation is not None and plan.generation.fork is not None
+        return Port(found, names, weights, cache_unit(test), forks)
+
     def paired(rules: dict[str, str]) -> Plan:
         ruled = replace(settings, pairs={**rules, **settings.pairs})
         return plan_runs(*open_sides(folder, test, ruled), SILENT)
 
-    calls = one_pass(None, {}).calls
+    def corrected(plan: Plan) -> tuple[Plan, dict[str, Handover]]:
+        found = handovers(plan)
+        rules = better_pairs(plan, found, probed)
+        rules = {a: b for a, b in rules.items() if not settings.leaves_unpaired(a, b)}
+        sure = {(name, handover.test) for name, handover in found.items() if handover.sure}
+        if rules.items() <= sure:
+            return plan, found
+        return (plan := paired(rules)), handovers(plan)
+
+    calls = one_pass(None).calls
     plan = paired({})
     logits = plan.generation and plan.generation.logits
     choices = logits.choices if logits else []
     tie = plan.generation and plan.generation.near_tie
-    found = handovers(plan)
-    rules = better_pairs(plan, found, likes(calls, joined_names(plan), *plan.runs))
-    rules = {name: new for name, new in rules.items() if not settings.leaves_unpaired(name, new)}
-    if not rules.items() <= {pair.names for pair in plan.pairs}:
-        found = handovers(plan := paired(rules))
+    probed = list(likes(calls, joined_names(plan), *plan.runs))
+    plan, found = corrected(plan)
     # A wrong guess would spoil all that follows it, so the guesses wait for the last pass.
     handed = {name: handover for name, handover in found.items() if handover.sure}
     names = joined_names(plan)
-    recorder = one_pass(handed, names)
+    recorder = one_pass(handing(handed, plan))
     floor = PRECISION[open_sides(folder, test, settings)[2].precision].floor
     # Without the noise and the faults from upstream, a tensor may find a partner, or a better one.
-    plan = paired(rules)
+    plan, found_anew = corrected(paired({}))
     better = {
         name: new
-        for name, new in improved(found, handovers(plan)).items()
+        for name, new in improved(found, found_anew).items()
         # A guess is a fault only if the tensor was missed: what was made without it is wrong.
         if new.sure or recorder.error_after.get(names.get(name, name), math.inf) > floor
     }
     if any(name not in handed or handed[name][:2] != new[:2] for name, new in better.items()):
-        recorder = one_pass(better, joined_names(plan))
+        recorder = one_pass(handing(better, plan))
     for entry in entries_of(
         recorder.trace.operations, recorder.points, choices, tie.position if tie else None
     ):

@@ -133,7 +133,7 @@ def _predicted(operation: Operation, rung: Precision, scaling: int) -> float | N
 
 
 def _scaling(points: dict[Entry, Point], precision: Precision) -> int:
-    """How many values share a scale: the fewest that predict the projections' errors."""
+    """How many values share a scale: the fewest that predict the projections' errors, if any."""
     rung = precision if precision.name in _STEP else Q8
     errors = [
         (entry.error, point.operations[0])
@@ -142,6 +142,6 @@ def _scaling(points: dict[Entry, Point], precision: Precision) -> int:
     ]
     for scaling in _SCALINGS:
         ratios = [error / p for error, op in errors if (p := _predicted(op, rung, scaling))]
-        if ratios and median(ratios) <= _FITS:
+        if not ratios or median(ratios) <= _FITS:
             return scaling
     return _SCALINGS[-1]

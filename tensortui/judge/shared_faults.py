@@ -37,19 +37,22 @@ def clearest_cause(group: Sequence[Judged]) -> Cause | None:
 
 
 def fault_within(stretch: Judged, before: Sequence[Judged]) -> Judged | None:
-    """A fault that every layer is taken to have, if the stretch runs through its operation."""
-    if stretch.entry.point is None or not stretch.entry.point.is_stretch:
+    """A fault whose operations it runs through, if the run shows that every layer has it."""
+    if stretch.entry.point is None or stretch.entry.point.alone:
         return None
     within = set(map(_sort, stretch.entry.point.operations))
-    seen: dict[tuple[str, str], Judged] = {}
+    seen: dict[frozenset[tuple[str, str]], Judged] = {}
     for judged in before:
         point, cause = judged.entry.point, _cause(judged)
-        if judged.role is not Role.ORIGIN or not (point and point.alone):
+        sorts = frozenset(map(_sort, point.operations if point else ()))
+        if judged.role is not Role.ORIGIN or not (point and sorts):
             continue
-        for sort in within.intersection(map(_sort, point.operations)):
-            if sort in seen or (cause and cause.kind != "weight"):
-                return seen.get(sort, judged)
-            seen[sort] = judged
+        if point.operations == stretch.entry.point.operations:  # a second result, such as scores
+            return judged
+        if sorts < within:
+            if sorts in seen or (cause and cause.kind != "weight"):
+                return seen.get(sorts, judged)
+            seen[sorts] = judged
     return None
 
 

@@ -38,7 +38,7 @@ class Handover(NamedTuple):
     layout: str | None  # unless it is the plainest
     sliced: bool
     agrees: bool  # roughly
-    sure: bool  # they are paired by name, or they or their likes agree
+    sure: bool  # a rule pairs them, or they or their likes agree
     values: Tensor
     shape: Shape  # of the reference's tensor, with the axes of the values
     where: Where
@@ -70,7 +70,7 @@ def handovers(plan: Plan) -> dict[str, Handover]:
     vouched = {(ours.kind, theirs.kind) for ours, theirs in compress(nodes, alike)}
     found: dict[str, Handover] = {}
     for pair, (ours, theirs), agrees in zip(pairs, nodes, alike, strict=True):
-        sure = not pair.guessed or (ours.kind, theirs.kind) in vouched
+        sure = pair.paired_by == "rule" or (ours.kind, theirs.kind) in vouched
         # Only what follows shows that a layout is meant, and nothing follows the last tensor.
         layout = pair.layout or (layouts[ours.kind] if pair is not plan.pairs[-1] else None)
         pair = _past_the_fork(pair, plan)

@@ -224,6 +224,34 @@ def test_a_partial_dump_is_judged_in_stretches(model):
     assert origins(replayed(model, port, "_end", precision="q8")) == ["layers.1"]
 
 
+def test_a_name_that_means_another_tensor_is_not_handed_on():
+    torch.manual_seed(0)
+    layers = torch.nn.Linear(32, 32), torch.nn.Tanh(), torch.nn.Linear(32, 48)
+    net, x = torch.nn.Sequential(*layers).requires_grad_(False), 9 * torch.randn(16, 32)
+    report = tensortui.replay(net, {"0": net[:2](x), "2": net(x)}, lambda: net(x))
+    assert [pair.ref for pair in report.pairs if pair.role] == ["0"]
+
+
+def test_an_epsilon_that_rounding_swallows_is_no_fault():
+    norm, x = torch.nn.Sequential(torch.nn.BatchNorm1d(32)).eval(), torch.randn(16, 32).bfloat16()
+    port = {"0": copy.deepcopy(norm).bfloat16()(x).detach()}
+    assert tensortui.replay(norm, port, lambda: norm(x.float())).result == "match"
+
+
+def test_a_near_tie_is_one_in_a_replay_too(model, tmp_path):
+    def generate(net, count):
+        return net.generate(IDS[:, :count], max_new_tokens=3, do_sample=False)[:, :-1]
+
+    port = quantised(model, 4)
+    count = next(n for n in range(5, 24) if not generate(port, n).equal(generate(model, n)))
+    with tensortui.capture(port, tmp_path, inputs=True):
+        generate(port, count)
+    ids = generate(model, count)
+    report = tensortui.replay(model, tmp_path, lambda: model(ids), precision="q4")
+    assert report.result == "match", str(report)
+    assert report.fork in (count, count + 1)
+
+
 def test_what_follows_a_nan_inherits_it(model):
     port = copy.deepcopy(model)
     port.model.layers[1].mlp.up_proj.weight.data[3, 3] = np.nan

@@ -51,9 +51,12 @@ def weight(name, change):
     return plant
 
 
-def swapped(file):
-    a, b = (t.data for t in file.tensors if re.fullmatch(r"blk.[23].ffn_up.weight", t.name))
-    a[...], b[...] = b.copy(), a.copy()
+def swapped(pattern):
+    def plant(file):
+        a, b = (tensor.data for tensor in file.tensors if re.fullmatch(pattern, tensor.name))
+        a[...], b[...] = b.copy(), a.copy()
+
+    return plant
 
 
 def attribute(names, change, within=""):
@@ -66,11 +69,14 @@ def attribute(names, change, within=""):
     return plant
 
 
-def scaled(pattern, factor):
+def scaled(pattern, factor, tokens=None):
+    def hook(module, args, output):
+        return output * factor if tokens in (None, output.shape[1]) else output
+
     def plant(model):
         for path, module in model.named_modules():
             if re.search(pattern, path):
-                module.register_forward_hook(lambda _, args, output: output * factor)
+                module.register_forward_hook(hook)
 
     return plant
 
@@ -92,11 +98,19 @@ BUGS = {
     "transposed": Bug(
         [r"\.0\.\w*attn\.[oc]_proj$"], weight("blk.0.attn_output.weight", np.transpose)
     ),
-    "swapped": Bug([rf"\.{n}\.mlp\.(up_proj|c_fc)$" for n in (2, 3)], swapped),
+    "swapped": Bug(
+        [rf"\.{n}\.mlp\.(up_proj|c_fc)$" for n in (2, 3)], swapped(r"blk.[23].ffn_up.weight")
+    ),
     "no bias": Bug([DOWN], weight("blk.3.ffn_down.bias", np.zeros_like), needs="c_fc"),
     "positions": Bug(
         ["wpe$"], weight("position_embd.weight", lambda w: np.roll(w, 1, 0)), needs="wpe"
     ),
+    "weight x 1.05": Bug([DOWN], weight("blk.3.ffn_down.weight", lambda w: w * 1.05)),
+    "swapped norms": Bug(
+        [r"\.0\.(input_layernorm|ln_1)$", r"\.0\.(post.*norm|ln_2)$"],
+        swapped(r"blk.0.\w+_norm.weight"),
+    ),
+    "decode steps": Bug([DOWN], None, scaled(DOWN, 1.1, tokens=1)),
     "attention scale": Bug([CORE], None, attribute(["scaling"], lambda s: s * 1.1, r"\.5\.")),
     "no mask": Bug([CORE], None, attribute(["is_causal"], lambda _: False, r"\.1\.")),
     "activation": Bug(

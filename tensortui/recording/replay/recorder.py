@@ -32,6 +32,7 @@ class Port(NamedTuple):
     joined_names: Mapping[str, str]
     weights: PortWeights
     cache_unit: float
+    forks: bool  # from some position on it was fed other tokens
 
 
 class _Suspect(NamedTuple):
@@ -150,7 +151,7 @@ class Recorder(hooks.Writer):
             return tensor.cpu().float().reshape(handover.shape)[handover.where]
 
         ours, port = shared(value), shared(theirs)
-        error, cause = noise.apart(ours, port), None
+        error, unit, cause = noise.apart(ours, port), noise.grid_unit(port), None
         for passed in history.passed:
             self.error_after[passed] = max(error, self.error_after.get(passed, 0.0))
         if suspect:
@@ -160,15 +161,16 @@ class Recorder(hooks.Writer):
             cause = Cause("weight", suspect.claim, left) if left <= error else None
         vain = self._vain[re.sub(r"\d+", "", name)]
         worth_it = len(vain) < _TRIES or error > _LARGER * max(vain)
-        if history.evidence and not cause and error > _EXACT and worth_it:
+        if history.evidence and not cause and error > max(_EXACT, unit) and worth_it:
             whole = value.cpu().float(), theirs.float()
             if not (cause := cause_of(history.evidence, *whole, self._rotary)):
                 vain.append(error)
-        unit, (gain, by_chance) = noise.grid_unit(port), noise.gain(ours, port)
-        attends = any(self.trace.operations[n].does is Does.ATTENTION for n in history.operations)
-        unit = max(unit, self.port.cache_unit) if attends and self.port else unit
-        point = point._replace(gain=gain, by_chance=by_chance, since=handover.position)
-        return point._replace(unit=unit, cause=cause)
+        does = {self.trace.operations[number].does for number in history.operations}
+        if not (Does.EMBEDDING in does and self.port and self.port.forks):
+            gain, by_chance = noise.gain(ours, port)
+            point = point._replace(gain=gain, by_chance=by_chance, since=handover.position)
+        of_cache = self.port.cache_unit if self.port and Does.ATTENTION in does else 0.0
+        return point._replace(unit=max(unit, of_cache), cause=cause)
 
     def _remember(self, name: str, operations: frozenset[int], point: Point) -> None:
         """One entry stands for all steps."""
