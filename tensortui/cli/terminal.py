@@ -7,7 +7,7 @@ import sys
 import time
 from collections.abc import Iterable
 from contextlib import suppress
-from typing import TextIO
+from typing import TextIO, cast
 
 from tensortui.core.progress import Progress
 from tensortui.core.text import STAND_INS, visible
@@ -29,7 +29,8 @@ def prepare_streams() -> None:
 
 
 def _stand_in(error: UnicodeError) -> tuple[str, int]:
-    assert isinstance(error, UnicodeEncodeError)
+    if not isinstance(error, UnicodeEncodeError):  # the caller's stream may be read back
+        return "\ufffd", cast(UnicodeDecodeError, error).end
     lacking = error.object[error.start : error.end]
     return "".join(STAND_INS.get(char) or ascii(char)[1:-1] for char in lacking), error.end
 

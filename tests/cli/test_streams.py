@@ -1,5 +1,6 @@
 """Pipes, closed streams, other encodings, and names on their way out."""
 
+import io
 import json
 import os
 import signal
@@ -11,6 +12,7 @@ import numpy as np
 import pytest
 
 from tensortui.cli.main import main
+from tensortui.cli.terminal import prepare_streams
 from tests.helpers import dump_bytes, normal, write_run
 
 
@@ -62,6 +64,12 @@ def test_ctrl_c_during_the_imports_is_quiet(module):
         runpy.run_module("tensortui", run_name="__main__")"""
     done = subprocess.run([sys.executable, "-c", program, "ls", "."], capture_output=True)
     assert (done.returncode, done.stderr) == (130, b"")
+
+
+def test_a_stream_can_be_read_back_after_a_command(monkeypatch):
+    monkeypatch.setattr(sys, "stderr", stream := io.TextIOWrapper(io.BytesIO(b"a\xffb"), "utf-8"))
+    prepare_streams()
+    assert stream.read() == "a\ufffdb"
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
