@@ -155,8 +155,9 @@ def pair_by_content(pool: Pool, matches: list[Match]) -> None:
 
 
 def _without_strays(pool: Pool, matches: list[Match]) -> list[Match]:
-    """A distant likeness counts only if it keeps the order of the close ones."""
+    """A distant likeness counts only if it keeps the order of the pairs and the close ones."""
     close = [(match.ref.place, match.test.place) for match in matches if match.distance < ALIKE]
+    close = [*{*map(pool.places, pool.pairs), *close}]
     chain = [(-1, -1), *longest_chain(close), (len(pool.ref.dump), len(pool.test.dump))]
 
     def in_step(match: Match) -> bool:

@@ -211,11 +211,26 @@ def as_cache(series: Series, like: Series) -> Series:
         return series
     if len(shape) != len(like.row) or _one_row(shape, axis) != like.row or shape[axis] < end:
         return series
+    return _filled(series, like)
+
+
+def as_foreign_cache(series: Series, widths: set[int]) -> Series:
+    """The same for a cache of another name: the axis leaves as many values as the other side's."""
+    (last, final), shapes = series.pieces[-1], {piece.tensor.shape for piece in series.pieces}
+    if series.holds is not Holds.TOKENS or "cache" not in series.name or len(shapes) > 1:
+        return series
+    slots = (a for a, n in enumerate(last.shape) if n >= final.stop and last.size // n in widths)
+    if (axis := next(slots, None)) is None or prod(series.row) != last.size:
+        return series
+    return _filled(series, Series(series.name, [], Holds.CACHE, _one_row(last.shape, axis), axis))
+
+
+def _filled(series: Series, like: Series) -> Series:
     states = [
         Piece(select(tensor, whole(like.shape(span.stop))), range(span.stop))
         for tensor, span in series.pieces
     ]
-    return Series(series.name, states, Holds.CACHE, like.row, axis)
+    return Series(series.name, states, Holds.CACHE, like.row, like.axis)
 
 
 def for_each_sequence(series: Series, like: Series, batch: int) -> Series:

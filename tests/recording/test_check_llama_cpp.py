@@ -107,6 +107,16 @@ def test_token_ids_the_cache_and_a_filter(cli, llama):
     assert {name[:9] for name in dump} == {"cache_k_l"}
 
 
+@pytest.mark.parametrize("flash", ["on", "off"])
+def test_the_caches_are_compared(cli, llama, flash):
+    port = [*completion(write_gguf(llama, "a.gguf")), "-fa", flash]
+    done = cli("check", llama, "--cache", "--json", "--", *port)
+    assert done.status == 0
+    pairs = {pair["ref"].split("__")[0]: pair["test"] for pair in done.report["pairs"]}
+    assert pairs["cache.1.keys"].startswith("cache_k_l1")
+    assert pairs["cache.1.values"].startswith("cache_v_l1")
+
+
 def test_a_filter_applies_to_the_side_that_it_names(cli, llama):
     done = cli("check", llama, write_gguf(llama, "a.gguf"), "--include", "l_out-*", "--keep", ".")
     assert done.status == 0

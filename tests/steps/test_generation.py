@@ -263,6 +263,9 @@ def test_a_cache_that_is_allocated_in_full():
     assert tensortui.compare(run(cache=True), test).result == "match"
     test["layers.1.cached__7"][0, 3] = 0
     assert first(tensortui.compare(one_pass(cache=True), test)) == ("layers.1.cached", 3)
+    ref, test = (changed(side, caches, np.square) for side in (run(cache=True), test))  # no alias
+    foreign = {name.replace("cached", "cache_k"): values for name, values in test.items()}
+    assert first(tensortui.compare(ref, foreign)) == ("layers.1.cached__7", 3)
 
 
 def test_tokens_on_two_axes_are_compared_only_within_equal_steps():

@@ -25,7 +25,7 @@ from tensortui.match.steps.one_pass import logits_of, logits_pair
 from tensortui.run import forks
 from tensortui.run.generation import Generation, TokenAxis
 from tensortui.run.logits import Choice
-from tensortui.run.series import Holds, Series, as_cache, for_each_sequence
+from tensortui.run.series import Holds, Series, as_cache, as_foreign_cache, for_each_sequence
 from tensortui.run.sharded import joined_like, over_ranks
 from tensortui.run.timeline import Timeline, Timelines
 
@@ -85,7 +85,11 @@ def _dump(dump: Dump, tensors: dict[str, Tensor]) -> Dump:
 
 def _comparable(dump: Dump, side: Timeline, other: Timeline, end: int) -> dict[str, Series]:
     likes = other.series
-    found = {n: as_cache(one, likes[n]) if n in likes else one for n, one in side.series.items()}
+    widths = {prod(one.row) for one in likes.values() if one.holds is Holds.CACHE}
+    found = {
+        name: as_cache(one, likes[name]) if name in likes else as_foreign_cache(one, widths)
+        for name, one in side.series.items()
+    }
     batch = next((s.row[0] for s in side.series.values() if s.axis and s.row[0] > 1), 1)
     found |= {n: for_each_sequence(found[n], likes[n], batch) for n in found if n in likes}
     sharded = (n for n, one in found.items() if join_of(dump[one.pieces[0].tensor.name]))
