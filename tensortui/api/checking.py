@@ -8,6 +8,7 @@ from typing import Any, cast
 from tensortui.api.fusion import check_fused
 from tensortui.api.models import kind_of, record
 from tensortui.api.sides import open_side
+from tensortui.core.errors import UsageError
 from tensortui.recording.folder import Folder, emptied_folder
 from tensortui.recording.runners.ggml import GgmlCommand
 from tensortui.recording.runners.llama_cpp import GgufModel
@@ -25,6 +26,12 @@ def record_both(
 ) -> str | None:
     """Into `ref` and `test` within the folder. Returns how the tokenizers disagree, if they do."""
     hub_model: Any = ref if hasattr(ref, "arrays_for") else None  # its module imports PyTorch
+    is_decoder = _is_graph(test) and "encoder_hidden_states" in test.input_names
+    if hub_model and hub_model.config.is_encoder_decoder and is_decoder:
+        raise UsageError(  # its input_ids are the decoder's, and the reference's the encoder's
+            f"{test.label} is only the decoder of {ref.label}. Check it against another ONNX "
+            "decoder, or export the whole model with the input decoder_input_ids"
+        )
     tokenizes = isinstance(test, GgmlCommand | GgufModel) or hasattr(test, "arrays_for")
     if hub_model and not (tokenizes and hub_model.reads_text):
         request = replace(request, arrays=hub_model.arrays_for(request), media={})

@@ -11,6 +11,7 @@ import pytest
 from tensortui.recording.runners.request import Prompt
 from tensortui.recording.runners.tokenizers import disagreement, prompt_among
 from tests.helpers import normal, opened
+from tests.recording.tiny_models import write_onnx
 
 torch = pytest.importorskip("torch", reason="needs the transformers extra")
 transformers = pytest.importorskip("transformers", reason="needs the transformers extra")
@@ -54,6 +55,9 @@ def test_an_encoder_decoder_runs_its_encoder_once(cli):
         torch.tensor([ids]), decoder_input_ids=torch.tensor([sum(dump.tokens, ())])
     ).logits
     np.testing.assert_allclose(dump["lm_head__3"][0, 0], logits[0, 2].detach(), atol=1e-4)
+    pytest.importorskip("onnxruntime", reason="needs the onnx extra")
+    text = "g (float[8] encoder_hidden_states) => (float[8] y) { y = Neg(encoder_hidden_states) }"
+    assert "only the decoder" in cli("check", "model", write_onnx("decoder.onnx", text)).err
 
 
 def test_an_encoder_takes_a_batch(cli):
