@@ -3,6 +3,7 @@
 import dataclasses
 import os
 import sys
+import traceback
 import warnings
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -94,10 +95,21 @@ def chosen_modules(model: Any, filters: Settings) -> dict[str, Any]:
 def run_eagerly(model: Any, writer: "Writer", cleanup: ExitStack) -> None:
     """Compiled code ignores hooks that are added later, and `fullgraph` refuses ours."""
     compiler = sys.modules["torch"].compiler
-    if "torch._dynamo" in sys.modules and hasattr(compiler, "set_stance"):
+
+    def warn() -> None:
+        writer.warnings += [] if _EAGER in writer.warnings else [_EAGER]
+
+    def warn_if_called_by_compiled(module: Any, args: Any) -> None:
+        callers = (frame.f_globals.get("__name__") for frame, _ in traceback.walk_stack(None))
+        if "torch._dynamo.eval_frame" in callers:
+            warn()
+
+    if hasattr(compiler, "set_stance"):
         cleanup.enter_context(compiler.set_stance("force_eager"))
+        add = sys.modules["torch"].nn.Module.register_forward_pre_hook
+        cleanup.callback(add(model, _Hook(warn_if_called_by_compiled)).remove)
         if any(map(_is_compiled, model.modules())):
-            writer.warnings.append(_EAGER)
+            warn()
 
 
 def _is_compiled(module: Any) -> bool:

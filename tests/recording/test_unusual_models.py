@@ -40,6 +40,13 @@ def test_a_compiled_model_that_has_already_run(tmp_path):
     np.testing.assert_array_equal(opened(tmp_path)["output"], 2 * X.relu())
 
 
+def test_a_model_within_a_compiled_function(tmp_path):
+    model = layers()
+    with pytest.warns(UserWarning, match="compile was off"), tensortui.capture(model, tmp_path):
+        torch.compile(lambda x: model(x) + 1, backend="eager", fullgraph=True)(X)
+    assert list(opened(tmp_path)) == ["0", "1", "output"]
+
+
 @pytest.mark.parametrize("convert", [lambda m: torch.jit.trace(m, X), torch.jit.script])
 def test_torchscript_gives_its_output_and_a_note(tmp_path, convert):
     model = convert(layers())
