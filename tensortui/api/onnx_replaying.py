@@ -37,7 +37,8 @@ class ReplayedGraph:
         handed = {
             name: [found[dump] for dump in dumps]
             for name, dumps in graph.dumps.items()
-            if all(dump in found and _can_stand_in(found[dump]) for dump in dumps)
+            if name not in graph.codes  # the graph needs codes there, and not their values
+            and all(dump in found and _can_stand_in(found[dump]) for dump in dumps)
         }
         plain = open_side(path, "", request.filters)
         values = {
@@ -76,7 +77,7 @@ class ReplayedGraph:
 def _can_stand_in(handover: Handover) -> bool:
     """After a NaN nothing could be judged. A lone number is a constant, such as an exponent."""
     fits = handover.is_whole and not handover.sliced and handover.values.size > 1
-    return fits and bool(np.isfinite(widen(np.asarray(handover.values))).all())
+    return fits and handover.sure and bool(np.isfinite(widen(np.asarray(handover.values))).all())
 
 
 def _like(ours: Tensor, theirs: Tensor) -> Array:
