@@ -10,8 +10,8 @@ import numpy as np
 from tensortui.core.boxes import BLOCK, Box, Shape, box_shape, row_major_strides, split, whole
 from tensortui.core.dtypes import Array, DType
 from tensortui.core.ops import Op
-from tensortui.core.records import record
 from tensortui.core.selection import Key, Selected, resolve, selected_shape
+from tensortui.core.slotted import slotted
 from tensortui.core.source import Block, Source
 
 
@@ -30,7 +30,7 @@ class PrintedSum(NamedTuple):
     rounding: float = 5e-7
 
 
-@record
+@slotted
 class Tensor:
     """A lazy tensor: indexing reads only what is asked for, `np.asarray` reads all."""
 

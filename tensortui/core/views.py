@@ -7,8 +7,8 @@ import numpy as np
 
 from tensortui.core.boxes import Box, Shape, row_major_strides, span_boxes
 from tensortui.core.dtypes import DType, is_integer
-from tensortui.core.records import replace
 from tensortui.core.selection import Selected, Selection, selected_shape
+from tensortui.core.slotted import replace
 from tensortui.core.source import Block, Source, View, joined
 from tensortui.core.strided import Elements, Strided
 from tensortui.core.tensor import Rounding, Tensor

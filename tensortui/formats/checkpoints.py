@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from tensortui.core.names import natural_key
-from tensortui.core.records import replace
+from tensortui.core.slotted import replace
 from tensortui.core.tensor import Tensor
 from tensortui.formats.contents import Contents, Kind
 from tensortui.formats.shard_sets import shard_sets

@@ -12,7 +12,7 @@ from tensortui.core.boxes import BLOCK, MAX_RANK, Shape, row_major_strides, shap
 from tensortui.core.dtypes import DType, dtype_name
 from tensortui.core.errors import FormatError, ReadError
 from tensortui.core.names import Namer
-from tensortui.core.records import replace
+from tensortui.core.slotted import replace
 from tensortui.core.source import NoValues, Source
 from tensortui.core.strided import Strided
 from tensortui.core.tensor import Tensor

@@ -11,8 +11,8 @@ from tensortui.core.boxes import checked_shape
 from tensortui.core.dump import Dump, Problem
 from tensortui.core.errors import FormatError, ReadError
 from tensortui.core.ops import Op, Operand
-from tensortui.core.records import replace
 from tensortui.core.settings import PRECISIONS
+from tensortui.core.slotted import replace
 from tensortui.formats.contents import integers
 from tensortui.formats.replay_entries import UNFINISHED, replay_of
 from tensortui.formats.vocabulary import with_vocabulary

@@ -6,11 +6,10 @@ from tensortui.core.views import squeezed
 from tensortui.match.pair import Pair
 from tensortui.match.vote import vote
 from tensortui.measure.measured import Measured
-from tensortui.run.nodes import Run
+from tensortui.run.nodes import SIBLINGS, Run
 
 MeasuredPairs = list[tuple[Pair, Measured]]
 
-_SIBLINGS = 3  # after Q may come K and V, and only then a tensor that Q feeds
 _SPREAD = 10  # of the noise among the projections of one layer
 _SLIGHT = 0.03  # mixing up the two rotary layouts gives a larger error than this
 
@@ -76,12 +75,12 @@ class _Evidence:
         Q and K must have the same layout. If only one shows it, its siblings prove nothing.
         """
         found = self._measured[at][1]
-        around = self._measured[max(0, at - _SIBLINGS) : at + 1 + _SIBLINGS]
+        around = self._measured[max(0, at - SIBLINGS) : at + 1 + SIBLINGS]
         both = sum(_layout(other) == _layout(found) for _, other in around) > 1
-        following = self._measured[at + 1 : at + 1 + 3 * _SIBLINGS]
+        following = self._measured[at + 1 : at + 1 + 3 * SIBLINGS]
         plain = [other for _, other in following if not other.reordered]
         bound = min(1.0, max(_SLIGHT, _SPREAD * _error(found.reordered or found)))
-        return bool(plain) and all(_error(m) < bound for m in plain[: 1 if both else _SIBLINGS])
+        return bool(plain) and all(_error(m) < bound for m in plain[: 1 if both else SIBLINGS])
 
 
 def _layout(found: Measured) -> str:

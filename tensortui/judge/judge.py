@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from tensortui.core.precision import PRECISION
-from tensortui.core.records import replace
 from tensortui.core.settings import Settings
+from tensortui.core.slotted import replace
 from tensortui.judge.blame import hidden_start, origin_of
 from tensortui.judge.one_operation import KERNEL_RULES
 from tensortui.judge.one_pair import breached, judge_pair

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from tensortui.core.dtypes import is_integer
 from tensortui.core.precision import PRECISION
-from tensortui.core.records import replace
 from tensortui.core.settings import Settings
+from tensortui.core.slotted import replace
 from tensortui.core.text import counted
 from tensortui.judge import faults
 from tensortui.judge.expected import GROWTH, Expected, expected_error

@@ -18,7 +18,7 @@ from tensortui.judge.upstream import severity
 from tensortui.judge.verdict import Judged, Role
 from tensortui.match.pair import Pair
 from tensortui.match.plan import Plan
-from tensortui.measure.table import SIBLINGS
+from tensortui.run.nodes import SIBLINGS
 
 _HEALED = 50  # times smaller than its error: more than a residual sum would dilute it
 
@@ -45,15 +45,6 @@ class Outcome:
     @cached_property
     def place(self) -> dict[Judged, int]:
         return {judged: at for at, judged in enumerate(self.judged)}
-
-    @cached_property
-    def places_by_size(self) -> dict[int, list[int]]:
-        """Of the pairs that have metrics."""
-        found = defaultdict(list)
-        for at, judged in enumerate(self.judged):
-            if judged.metrics:
-                found[judged.aligned.ref.size].append(at)
-        return found
 
     @property
     def finished(self) -> bool:

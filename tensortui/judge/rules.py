@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from tensortui.core.precision import F32
-from tensortui.core.records import record
+from tensortui.core.slotted import slotted
 from tensortui.judge.expected import GROWTH, Expected
 from tensortui.judge.upstream import Reach, severity
 from tensortui.measure.metrics import UNRELATED, Metrics
@@ -19,7 +19,7 @@ _SCALED_BY_NOISE, _SCALED_BY_WEIGHTS = 0.3, 0.1  # of the expected error
 _DILUTION = 20  # a residual sum shrinks a fault's error by up to this
 
 
-@record
+@slotted
 class Trial:
     """All that a rule may look at."""
 

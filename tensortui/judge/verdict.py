@@ -4,7 +4,7 @@ import math
 from enum import StrEnum
 
 from tensortui.core.dtypes import Mask
-from tensortui.core.records import record, replace
+from tensortui.core.slotted import replace, slotted
 from tensortui.core.source import NoValues
 from tensortui.match.layouts import Aligned
 from tensortui.match.pair import Pair
@@ -34,7 +34,7 @@ class Role(StrEnum):
     INHERITED = "inherited"
 
 
-@record
+@slotted
 class Judged:
     entry: Entry
     measured: Measured  # the entry's

@@ -3,8 +3,8 @@
 import numpy as np
 
 from tensortui.core.dtypes import Floats, Mask
-from tensortui.core.records import replace
 from tensortui.core.settings import Settings
+from tensortui.core.slotted import replace
 from tensortui.judge.expected import GROWTH, Expected
 from tensortui.judge.one_pair import expected_for
 from tensortui.judge.tokens import TokenNoise

@@ -11,17 +11,16 @@ from tensortui.core.dtypes import Floats
 from tensortui.core.progress import Progress
 from tensortui.core.tensor import Tensor
 from tensortui.core.views import reshape
-from tensortui.match.likeness import derived
+from tensortui.match.likeness import could_be_spoiled
 from tensortui.match.pair import Pair, Pool
 from tensortui.match.probes import fit
 from tensortui.match.samples import sampled
 from tensortui.match.sequences import Places, best_path
 from tensortui.run.names import leaf, words
-from tensortui.run.nodes import Node
+from tensortui.run.nodes import SIBLINGS, Node
 
 _SAME_PLACE = "the same size and place in the run"
 _SUSPECT = 0.06  # a fault that leaves less is still near enough for pairing by values
-_SIBLINGS = 3  # a fault may show only after so many pairs: K and V follow a wrong Q
 _MOST = 10  # candidates of one size, on each side of a gap, whose values are read
 _UNRELATED = 0.7  # an error from which values count for nothing
 _HABIT_WORTH, _NAME_WORTH, _BLANK_WORTH = 0.4, 0.2, 0.01
@@ -42,7 +41,7 @@ def pair_mirrored(pool: Pool) -> bool:
         return False
     if any(ours != theirs for ours, theirs in map(pool.places, pool.pairs)):
         return False
-    if not (pool.pairs or derived(refs[0].tensor, tests[0].tensor, or_blank=False)):
+    if not (pool.pairs or could_be_spoiled(refs[0].tensor, tests[0].tensor, or_blank=False)):
         return False
     real = (n for n in refs if n.name not in pool.ref.copies and not pool.ref.is_summary(n))
     end = max((node.place + 1 for node in real), default=len(refs))
@@ -65,7 +64,7 @@ class Gaps:
             progress.advance(0)
             opening = anchors[at - 1] if at else None
             if any(self._between(opening, closing)):
-                self.fill(opening, closing, anchors[at : at + _SIBLINGS])
+                self.fill(opening, closing, anchors[at : at + SIBLINGS])
 
     def fill(self, opening: Pair | None, closing: Pair, witnesses: list[Pair]) -> None:
         """Tensors of one size pair in order if both sides have as many.

@@ -7,7 +7,7 @@ from operator import mul
 from typing import Literal
 
 from tensortui.core.boxes import Index, Shape
-from tensortui.core.records import record
+from tensortui.core.slotted import slotted
 from tensortui.core.tensor import Tensor
 from tensortui.core.views import reshape, select, squeezed, transpose
 
@@ -16,7 +16,7 @@ _MAX_TRANSPOSES = 48
 _MAX_OFFSETS = 32
 
 
-@record
+@slotted
 class Aligned:
     """Two views of one shape, with the reference's axes; with misfit `shape`, the raw tensors."""
 

@@ -15,7 +15,7 @@ _SAME = 0.005  # the sorted values of two unrelated samples are further apart
 _SIGMAS = 4  # of a correlation by chance
 
 
-def disagreement(ref: Tensor, test: Tensor) -> float:
+def sampled_error(ref: Tensor, test: Tensor) -> float:
     """A relative error in the best layout, of at most about 1.4; 1 if no layout fits."""
     aligned = align(ref, test)
     if aligned.misfit == "shape":
@@ -26,7 +26,7 @@ def disagreement(ref: Tensor, test: Tensor) -> float:
     return max(error, 1.0) if aligned.misfit else error
 
 
-def derived(ref: Tensor, test: Tensor, or_blank: bool = True, least: float = 0.5) -> bool:
+def could_be_spoiled(ref: Tensor, test: Tensor, or_blank: bool = True, least: float = 0.5) -> bool:
     """Whether the test could be the reference gone wrong, where chance would not make it so.
 
     It is then correlated by `least`, mostly the same, or the same values in another order.

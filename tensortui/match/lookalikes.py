@@ -16,7 +16,7 @@ from tensortui.core.progress import Progress
 from tensortui.core.tensor import Tensor
 from tensortui.core.views import reshape, squeezed
 from tensortui.match.by_content import Match
-from tensortui.match.likeness import ALIKE, derived
+from tensortui.match.likeness import ALIKE, could_be_spoiled
 from tensortui.match.pair import Pair, Pool, Side
 from tensortui.match.samples import sample_box, sampled
 from tensortui.run.nodes import Node
@@ -75,7 +75,7 @@ def drop_lookalikes(pool: Pool, mirrored: bool, progress: Progress) -> None:
         alone = not others and not _has_rival(pool, pair)
         # What feeds layers that agree is no output. If it is only somewhat alike, it is a term.
         least = _NEARLY_THE_SAME if errors.feeds_layers(first) else _SOMEWHAT_ALIKE
-        if alone and derived(pair.ref, pair.test, least=least):
+        if alone and could_be_spoiled(pair.ref, pair.test, least=least):
             continue  # no other layer shows a convention, and nothing else could be meant
         errors.dropped.update([first, *others])
         if pair.paired_by != "position" or alone:
@@ -189,7 +189,7 @@ def _has_rival(pool: Pool, pair: Pair) -> bool:
     ours, theirs = pool.nodes(pair)
     rivals = [(ref.tensor, pair.test) for ref in _around(pool.ref, ours)]
     rivals += [(pair.ref, test.tensor) for test in _around(pool.test, theirs)]
-    return any(a.size == b.size and derived(a, b) for a, b in rivals)
+    return any(a.size == b.size and could_be_spoiled(a, b) for a, b in rivals)
 
 
 def _around(side: Side, node: Node) -> Iterator[Node]:

@@ -5,16 +5,16 @@ from functools import cache, cached_property
 
 from tensortui.core.dtypes import is_integer
 from tensortui.core.dump import Dump, Problem
-from tensortui.core.records import record, replace
+from tensortui.core.slotted import replace, slotted
 from tensortui.core.tensor import Tensor
-from tensortui.match.likeness import disagreement
+from tensortui.match.likeness import sampled_error
 from tensortui.match.sequences import Places, longest_chain
 from tensortui.run.generation import TokenAxis
 from tensortui.run.names import Template
 from tensortui.run.nodes import Node, Run
 
 
-@record
+@slotted
 class Pair:
     ref: Tensor
     test: Tensor
@@ -119,7 +119,7 @@ class Pool:
         self.problems: list[Problem] = []  # what could not be read, and so not be paired
         self.notes: list[str] = []
         self.outputs: set[Pair] = set()  # paired as the results of the runs, whatever they hold
-        self.error = cache(disagreement)
+        self.error = cache(sampled_error)
 
     def take(self, ref: str, test: str, paired_by: str, why: str) -> Pair | None:
         """Pair the two if both are free."""

@@ -15,7 +15,7 @@ from tensortui.core.tensor import Tensor
 from tensortui.core.views import concatenate, repeat, reshape, select, squeezed
 from tensortui.match import rotary
 from tensortui.match.alignment import align, all_layouts
-from tensortui.match.likeness import ALIKE, derived, disagreement
+from tensortui.match.likeness import ALIKE, could_be_spoiled, sampled_error
 from tensortui.match.pair import Pair, Pool
 from tensortui.match.vote import vote
 from tensortui.run.nodes import Node
@@ -141,7 +141,7 @@ def _parts_along(whole: Node, back: int, near: list[Node]) -> tuple[_Part, ...] 
 
     @cache
     def error(node: Node, stop: int) -> float:
-        return min(1.0, disagreement(piece(node, stop), node.tensor))
+        return min(1.0, sampled_error(piece(node, stop), node.tensor))
 
     def placed(nodes: tuple[Node, ...]) -> list[tuple[Node, int]]:
         return list(zip(nodes, accumulate(n.tensor.size // rows for n in nodes), strict=True))
@@ -249,11 +249,11 @@ def _repeat_of(ref: Tensor, test: Tensor) -> _Repeat | None:
             continue
         how = _Repeat(side, times, axis, head)
         first, others = _one_of_each(large, how, 0), range(1, times)
-        if any(disagreement(first, _one_of_each(large, how, at)) for at in others):
+        if any(sampled_error(first, _one_of_each(large, how, at)) for at in others):
             continue
-        if disagreement(first, small) > ALIKE:
+        if sampled_error(first, small) > ALIKE:
             continue
-        if derived(first, small, or_blank=False):  # zeros are repeats of any other zeros
+        if could_be_spoiled(first, small, or_blank=False):  # zeros are repeats of any other zeros
             return how
     return None
 

@@ -9,7 +9,7 @@ from tensortui.core.dump import Problem
 from tensortui.core.errors import ReadError
 from tensortui.core.float_types import FloatType
 from tensortui.core.progress import SILENT, Progress
-from tensortui.core.records import record, replace
+from tensortui.core.slotted import replace, slotted
 from tensortui.core.tensor import PrintedSum, Tensor
 from tensortui.match import rotary
 from tensortui.match.alignment import align, sample_distance
@@ -33,7 +33,7 @@ Found = TypeVar("Found")
 _FAR_APART = 0.3  # an error that another layout could explain
 
 
-@record
+@slotted
 class Measured:
     aligned: Aligned
     metrics: Metrics | None = None  # None if the shapes do not fit, or reading failed

@@ -9,7 +9,7 @@ import numpy as np
 from tensortui.core.boxes import Index, unravel
 from tensortui.core.dtypes import Floats, Mask, is_integer, significant_bits
 from tensortui.core.progress import SILENT, Progress
-from tensortui.core.records import record
+from tensortui.core.slotted import slotted
 from tensortui.core.tensor import Rounding, Tensor
 from tensortui.measure import sums
 from tensortui.measure.fills import WithoutFill, fill_bound, is_fill, may_have_fill
@@ -23,7 +23,7 @@ VALUES_PER_PARAMETER = 16  # a fit with fewer explains anything
 _UNROUNDED = Rounding()
 
 
-@record
+@slotted
 class Metrics:
     totals: Totals
     finite: int  # elements that are finite on both sides: the metrics cover these

@@ -25,10 +25,9 @@ from tensortui.measure.patterns import CloseLook
 from tensortui.measure.threshold import MOSTLY_GAIN, Threshold
 from tensortui.measure.ties import Tie, may_decide
 from tensortui.measure.ulps import Ulps
-from tensortui.run.nodes import Run
+from tensortui.run.nodes import SIBLINGS, Run
 
 NEW = 2  # an error with this many times that of its inputs is mostly its own
-SIBLINGS = 3  # Q, K and V: the most tensors that lie between one and what it feeds
 _MOST_RECORDED = 16
 _SAME = 0.1  # share by which noise changes a gross error
 

@@ -11,6 +11,8 @@ from tensortui.core.shards import join_of
 from tensortui.core.tensor import Tensor
 from tensortui.run.names import Template, layer_templates
 
+SIBLINGS = 3  # Q, K and V: the most tensors that lie between one and what it feeds
+
 _PARAMETER = re.compile(r"weight|bias", re.IGNORECASE)
 
 

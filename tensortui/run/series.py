@@ -12,7 +12,7 @@ import numpy as np
 
 from tensortui.core.boxes import Box, Shape, box_shape, whole
 from tensortui.core.dtypes import Array, is_integer
-from tensortui.core.records import replace
+from tensortui.core.slotted import replace
 from tensortui.core.source import Block, Source, joined
 from tensortui.core.tensor import Rounding, Tensor
 from tensortui.core.views import repeat, reshape, select, squeezed

@@ -2,8 +2,8 @@
 
 from tensortui.core.dump import Dump
 from tensortui.core.progress import Progress
-from tensortui.core.records import replace
 from tensortui.core.settings import Settings
+from tensortui.core.slotted import replace
 from tensortui.match.pair import Pair
 from tensortui.match.plan import Leftovers, Plan
 from tensortui.match.ranks import fitted_plan

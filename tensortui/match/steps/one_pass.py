@@ -8,8 +8,8 @@ import numpy as np
 from tensortui.core.boxes import whole
 from tensortui.core.dtypes import is_integer
 from tensortui.core.joins import STACK
-from tensortui.core.records import replace
 from tensortui.core.shards import join_of
+from tensortui.core.slotted import replace
 from tensortui.core.tensor import Tensor
 from tensortui.core.views import reshape, select, squeezed, transpose
 from tensortui.match.layouts import plain_layouts

@@ -12,9 +12,9 @@ from tensortui.core.dtypes import Array
 from tensortui.core.dump import Dump
 from tensortui.core.joins import STACK
 from tensortui.core.progress import Progress
-from tensortui.core.records import replace
 from tensortui.core.settings import Settings
 from tensortui.core.shards import join_of
+from tensortui.core.slotted import replace
 from tensortui.core.tensor import Tensor
 from tensortui.match.pair import Pair
 from tensortui.match.plan import Plan
