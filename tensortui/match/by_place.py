@@ -17,7 +17,7 @@ from tensortui.match.probes import fit
 from tensortui.match.samples import sampled
 from tensortui.match.sequences import Places, best_path
 from tensortui.run.names import leaf, words
-from tensortui.run.nodes import SIBLINGS, Node
+from tensortui.run.nodes import SIBLINGS, Node, layer_offset
 
 _SAME_PLACE = "the same size and place in the run"
 _SUSPECT = 0.06  # a fault that leaves less is still near enough for pairing by values
@@ -102,7 +102,7 @@ class Gaps:
     def _take(self, ref: Node, test: Node, beside: list[Pair]) -> None:
         pool = self._pool
         new = not {ref.kind, test.kind} & self._paired
-        if new and _offset(ref, test) in [_offset(*pool.nodes(pair)) for pair in beside]:
+        if new and layer_offset(ref, test) in [layer_offset(*pool.nodes(pair)) for pair in beside]:
             for ours, theirs in pool.in_each_layer(ref, test):
                 if fit(ours.tensor, theirs.tensor):
                     pool.take(ours.name, theirs.name, "position", _SAME_PLACE)
@@ -144,10 +144,6 @@ class Gaps:
         if max(shared) > min(shared):  # of equals the last: a module's output comes after its bias
             worth[max(reversed(range(len(tests))), key=shared.__getitem__)] += _NAME_WORTH
         return worth
-
-
-def _offset(ref: Node, test: Node) -> int | None:
-    return None if ref.layer is None or test.layer is None else test.layer - ref.layer
 
 
 def pair_prints(pool: Pool, progress: Progress) -> None:

@@ -23,7 +23,7 @@ from tensortui.match.plan import Plan
 from tensortui.match.vote import vote
 from tensortui.run.generation import TokenAxis
 from tensortui.run.names import Template
-from tensortui.run.nodes import Node
+from tensortui.run.nodes import Node, layer_offset
 
 _NOISE = 0.03  # below this distance, every layer's vote counts the same
 _RELATED = 0.3  # the distance up to which values show that two tensors are counterparts
@@ -92,13 +92,10 @@ def better_pairs(
     kept = [p for p in plan.pairs if not p.guessed or p.recipe or p.ref.name in agreeing]
     known = [*likes, *(Like(ref[p.ref.name], test[p.test.name], 1) for p in kept if not p.recipe)]
 
-    def shift(ours: Node, theirs: Node) -> int | None:
-        return None if ours.layer is None or theirs.layer is None else theirs.layer - ours.layer
-
     elected = vote(
         (ours.kind, (theirs.kind, by), weight)
         for ours, theirs, weight in known
-        if (by := shift(ours, theirs)) is not None
+        if (by := layer_offset(ours, theirs)) is not None
     )
     # An exporter may number one layer's nodes differently, but it swaps no two kinds.
     owners = {kind: ours for ours, (kind, _) in elected.items()}

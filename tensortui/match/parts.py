@@ -18,7 +18,7 @@ from tensortui.match.alignment import align, all_layouts
 from tensortui.match.likeness import ALIKE, could_be_spoiled, sampled_error
 from tensortui.match.pair import Pair, Pool
 from tensortui.match.vote import vote
-from tensortui.run.nodes import Node
+from tensortui.run.nodes import Node, layer_offset
 
 _LAYERS_TRIED = 3  # so many layers vote for a kind
 _TRIES = 200  # tensors that are searched in all
@@ -149,7 +149,7 @@ def _parts_along(whole: Node, back: int, near: list[Node]) -> tuple[_Part, ...] 
     def part(node: Node, stop: int) -> _Part:
         aligned = align(piece(node, stop), node.tensor)
         layout = (rotary.detected(aligned) or aligned).layout
-        layers = 0 if whole.layer is None or node.layer is None else node.layer - whole.layer
+        layers = layer_offset(whole, node) or 0
         return _Part(node.kind, layers, stop - node.tensor.size // rows, stop, back, layout)
 
     tilings = map(placed, _tilings(whole.tensor, back, near))

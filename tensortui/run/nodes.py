@@ -45,6 +45,11 @@ class Node(NamedTuple):
         return join_of(self.tensor)
 
 
+def layer_offset(ours: Node, theirs: Node) -> int | None:
+    """How much higher the other run numbers the layer. None outside the layers."""
+    return None if ours.layer is None or theirs.layer is None else theirs.layer - ours.layer
+
+
 class Inputs(NamedTuple):
     """The places of the nodes that feed one."""
 
