@@ -15,6 +15,7 @@ _ONE_FLIP = 2e-3  # what one input does to a product if it rounds to the next 8-
 _DETAIL = 6  # times the floor: the noise of the large values falls on the small too
 _PEAK = 8  # times a replay's tight level: only some tokens may have run a coarser kernel
 _MANY = 256  # values, among which rounding errors cancel
+_INPUT_STEP = 2.0**-7  # one large input, rounded to 8 bits, scales a whole row by up to this
 _SCALED_BY_NOISE, _SCALED_BY_WEIGHTS = 0.3, 0.1  # of the expected error
 _DILUTION = 20  # a residual sum shrinks a fault's error by up to this
 
@@ -72,7 +73,8 @@ def gain(trial: Trial) -> Breach | None:
         else _SCALED_BY_NOISE
     )
     shrunk = min(metrics.error, expected.error) ** 2  # by rounding
-    if point.clear_gain <= max(share * expected.error, 2 * expected.precision.unit, shrunk):
+    step = _INPUT_STEP if expected.precision.name in ("q8", "q4") else 0.0
+    if point.clear_gain <= max(share * expected.error, 2 * expected.precision.unit, step, shrunk):
         return None
     return Breach(f"it is {point.gain:.3g} × the reference", min(expected.error, off / _MARKED))
 
