@@ -1,6 +1,5 @@
 """A replay: one pass to pair the model with its port, and one on the port's tensors."""
 
-import math
 import os
 from collections.abc import Callable
 from dataclasses import replace
@@ -17,7 +16,14 @@ from tensortui.core.settings import Settings
 from tensortui.core.tensor import Tensor
 from tensortui.formats.replay_entries import BEGUN, entries_of
 from tensortui.formats.weight_names import gguf_names
-from tensortui.match.handover import Handover, better_pairs, handovers, improved, joined_names
+from tensortui.match.handover import (
+    Handover,
+    better_pairs,
+    handovers,
+    improved,
+    joined_names,
+    pairs_by_place,
+)
 from tensortui.match.plan import Plan
 from tensortui.match.steps.planning import plan_runs
 from tensortui.recording import hooks
@@ -66,9 +72,10 @@ def record_replay(
         ruled = replace(settings, pairs={**rules, **settings.pairs})
         return plan_runs(*open_sides(folder, test, ruled), SILENT)
 
-    def corrected(plan: Plan) -> tuple[Plan, dict[str, Handover]]:
+    def corrected(plan: Plan, by_place: dict[str, str]) -> tuple[Plan, dict[str, Handover]]:
         found = handovers(plan)
         rules = better_pairs(plan, found, probed)
+        rules = {a: b for a, b in by_place.items() if b not in rules.values()} | rules
         rules = {a: b for a, b in rules.items() if not settings.leaves_unpaired(a, b)}
         sure = {(name, handover.test) for name, handover in found.items() if handover.sure}
         if rules.items() <= sure:
@@ -81,19 +88,21 @@ def record_replay(
     choices = logits.choices if logits else []
     tie = plan.generation and plan.generation.near_tie
     probed = list(likes(calls, joined_names(plan), *plan.runs))
-    plan, found = corrected(plan)
-    # A wrong guess would spoil all that follows it, so the guesses wait for the last pass.
+    plan, found = corrected(plan, {})
+
+    # A wrong guess would spoil all that follows it, so it waits until a pass has missed it.
     handed = {name: handover for name, handover in found.items() if handover.sure}
-    names = joined_names(plan)
-    recorder = one_pass(handing(handed, plan))
+    recorder, names = one_pass(handing(handed, plan)), joined_names(plan)
     floor = PRECISION[open_sides(folder, test, settings)[2].precision].floor
+    needless = {name for name, (error, _) in recorder.after.items() if error <= floor}
+
     # Without the noise and the faults from upstream, a tensor may find a partner, or a better one.
-    plan, found_anew = corrected(paired({}))
+    plan = paired({})
+    plan, anew = corrected(plan, pairs_by_place(plan, handed, recorder.missed(floor)))
     better = {
         name: new
-        for name, new in improved(found, found_anew).items()
-        # A guess is a fault only if the tensor was missed: what was made without it is wrong.
-        if new.sure or recorder.error_after.get(names.get(name, name), math.inf) > floor
+        for name, new in improved(found, anew).items()
+        if new.sure or names.get(name, name) not in needless
     }
     if any(name not in handed or handed[name][:2] != new[:2] for name, new in better.items()):
         recorder = one_pass(handing(better, plan))

@@ -40,6 +40,11 @@ class Cause(NamedTuple):
     message: str
     residual: float
 
+    @property
+    def is_setting(self) -> bool:
+        """Layers share those, while each has weights of its own."""
+        return self.kind not in ("weight", "bias")
+
 
 class Point(NamedTuple):
     """A tensor of the reference, and how it was made from the port's last ones."""

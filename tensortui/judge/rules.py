@@ -65,13 +65,10 @@ def gain(trial: Trial) -> Breach | None:
     if not point or point.is_stretch or metrics.finite < _MANY:
         return None
     expected, off = trial.expected, abs(point.gain - 1)
-    # Rounding an input moves all channels at once, but each has weights of its own.
+    # Rounding an input moves all channels at once, and in a head the weights' rows are alike too.
     own_weights = any(operation.weight_type for operation in point.operations)
-    share = (
-        _SCALED_BY_WEIGHTS
-        if expected.precision.name == "q4" and not own_weights
-        else _SCALED_BY_NOISE
-    )
+    by_weights = expected.precision.name == "q4" and trial.entry.kind and not own_weights
+    share = _SCALED_BY_WEIGHTS if by_weights else _SCALED_BY_NOISE
     shrunk = min(metrics.error, expected.error) ** 2  # by rounding
     step = _INPUT_STEP if expected.precision.name in ("q8", "q4") else 0.0
     if point.clear_gain <= max(share * expected.error, 2 * expected.precision.unit, step, shrunk):

@@ -18,11 +18,11 @@ def shared_faults(origins: list[Judged], ref: Run) -> list[list[Judged]]:
     usual = vote(
         (kind, cause.kind, 1)
         for kind, cause in zip(kinds, causes, strict=True)
-        if cause and cause.kind != "weight"
+        if cause and cause.is_setting
     )
 
     def key(kind: str, cause: Cause | None) -> object:
-        return (kind, cause.kind) if cause and cause.kind == "weight" else usual.get(kind, kind)
+        return (kind, cause.kind) if cause and not cause.is_setting else usual.get(kind, kind)
 
     groups = defaultdict(list)
     for judged, kind, cause in zip(origins, kinds, causes, strict=True):
@@ -50,7 +50,7 @@ def fault_within(stretch: Judged, before: Sequence[Judged]) -> Judged | None:
         if point.operations == stretch.entry.point.operations:  # a second result, such as scores
             return judged
         if sorts < within:
-            if sorts in seen or (cause and cause.kind != "weight"):
+            if sorts in seen or (cause and cause.is_setting):
                 return seen.get(sorts, judged)
             seen[sorts] = judged
     return None

@@ -1,6 +1,6 @@
 """For a replay: the port's values for each tensor of the reference, laid out like it."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import compress
@@ -13,7 +13,7 @@ from tensortui.core.boxes import Shape, whole
 from tensortui.core.dtypes import Array, is_integer
 from tensortui.core.dump import Dump
 from tensortui.core.tensor import Rounding, Tensor
-from tensortui.core.views import select
+from tensortui.core.views import select, squeezed
 from tensortui.match import rotary
 from tensortui.match.alignment import align, all_layouts, sample_distance
 from tensortui.match.layouts import Aligned, transposes
@@ -27,6 +27,7 @@ from tensortui.run.nodes import Node, layer_offset
 
 _NOISE = 0.03  # below this distance, every layer's vote counts the same
 _RELATED = 0.3  # the distance up to which values show that two tensors are counterparts
+_UNLIKE = 0.7
 
 Where = tuple[slice | Array, ...]
 
@@ -118,6 +119,33 @@ def better_pairs(
         if theirs and free and (by_position or theirs.tensor.size == ours.tensor.size):
             rules[ours.name] = theirs.name
             taken.add(theirs.name)
+    return rules
+
+
+def pairs_by_place(
+    plan: Plan, handed: Mapping[str, Handover], missed: Sequence[tuple[str, str, str]]
+) -> dict[str, str]:
+    """Rules for the outputs that are unlike anything of the port, while what follows is wrong.
+
+    Each comes between its module's input and the next tensor that was handed on.
+    """
+    ref, test = plan.runs
+    partners = {pair.ref.name: test[pair.test.name].place for pair in plan.pairs}
+    partners |= {name: test[h.test].place for name, h in handed.items() if h.test in test.dump}
+    free, rules = set(plan.only_test), {}
+    for source, name, following in reversed(missed):
+        if name in partners or not (name in ref.dump and {source, following} <= partners.keys()):
+            continue
+        ours, between = ref[name].tensor, test.nodes[partners[source] + 1 : partners[following]]
+        fitting = [
+            node.tensor
+            for node in between
+            if node.name in free and squeezed(node.tensor.shape) == squeezed(ours.shape)
+        ]
+        # The last, since a bias follows its product. One that is alike was left out for a reason.
+        if fitting and all(sample_distance(align(ours, each)) > _UNLIKE for each in fitting):
+            rules[name] = fitting[-1].name
+            free.remove(rules[name])
     return rules
 
 

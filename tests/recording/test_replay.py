@@ -3,6 +3,7 @@
 import copy
 import json
 import shutil
+import weakref
 from contextlib import contextmanager
 
 import numpy as np
@@ -155,6 +156,12 @@ def test_three_bugs_are_three_faults_and_the_kept_folder_shows_them(model, tmp_p
     assert "the replay broke off" in str(tensortui.compare(*sides))
 
 
+def distinct_norms(model):
+    torch.manual_seed(0)
+    for weight in (p for p in model.parameters() if p.ndim == 1):
+        weight.data.normal_()
+
+
 def swapped_norms(port):
     layer = port.model.layers[0]
     a, b = layer.input_layernorm, layer.post_attention_layernorm
@@ -179,14 +186,41 @@ def rolled_embedding(port):
     ],
 )
 def test_a_fault_that_leaves_nothing_alike_spoils_no_later_pair(model, plant, expected):
-    torch.manual_seed(0)
-    for weight in (p for p in model.parameters() if p.ndim == 1):
-        weight.data.normal_()
+    distinct_norms(model)
     port = quantised(model, 8)
     plant(port)
     report = replayed(model, port, precision="q8")
     assert origins(report) == expected, str(report)
     assert report.replay["alone"] == report.replay["operations"]
+
+
+def test_a_bias_that_is_smaller_than_the_noise_is_named_if_it_is_lost():
+    torch.manual_seed(0)
+    net, x = torch.nn.Sequential(torch.nn.Linear(256, 256)), torch.randn(32, 256)
+    port = quantised(net, 4)
+    assert (
+        tensortui.replay(net, {"0": port(x).detach()}, lambda: net(x), precision="q4").result
+        == "match"
+    )
+    port[0].bias.data.zero_()
+    report = tensortui.replay(net, {"0": port(x).detach()}, lambda: net(x), precision="q4")
+    assert "it lacks its bias" in str(report)
+
+
+def test_a_fault_in_every_layer_is_found_among_nameless_tensors(model):
+    distinct_norms(model)
+    port = quantised(model, 8)
+    for layer in port.model.layers:
+        layer.self_attn.o_proj.weight.data = layer.self_attn.o_proj.weight.data.T.contiguous()
+    with dumping(port) as named:
+        port(IDS)
+    dumps = {}
+    for name, value in named.items():
+        if name.endswith("self_attn-o"):  # a product, and the same with a bias
+            dumps[f"node_{len(dumps)}"], name = value + 0.01, f"node_{len(dumps) + 1}"
+        dumps[name] = value
+    report = tensortui.replay(model, dumps, lambda: model(IDS), precision="q8")
+    assert origins(report) == each_layer("self_attn.o_proj"), str(report)
 
 
 def test_a_small_gain_in_one_decode_step_shows_under_four_bits(model, tmp_path):
@@ -300,6 +334,19 @@ def test_the_model_and_its_input_are_left_as_they_were(tmp_path):
         assert all(a is b for a, b in zip(net.parameters(), parameters, strict=True))
         assert not any(m._forward_hooks or m._forward_pre_hooks for m in net.modules())
     assert origins(report) == ["0.input"]
+
+
+def test_no_tensor_outlives_its_layer(model, tmp_path):
+    with tensortui.capture(port := quantised(model, 8), tmp_path, inputs=True):
+        port(IDS)
+    made, alive = [], []
+    for name, module in model.model.layers[0].named_modules():
+        if name.endswith(("proj", "norm")):
+            module.register_forward_hook(lambda m, _, out: made.append(weakref.ref(out)))
+    last = model.model.layers[-1]
+    last.register_forward_pre_hook(lambda m, _: alive.append(sum(r() is not None for r in made)))
+    tensortui.replay(model, tmp_path, lambda: model(IDS, use_cache=False), precision="q8")
+    assert (len(made), alive) == (18, [0, 0])
 
 
 def test_mistakes(model, tmp_path):

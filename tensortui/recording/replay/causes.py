@@ -20,6 +20,7 @@ _EPSILONS = tuple(10.0**power for power in range(-12, 0))
 _BASES = (1e2, 1e3, 5e3, 1e4, 2.5e4, 5e4, 1e5, 2e5, 5e5, 1e6, 5e6, 1e7)
 _FACTORS = tuple(2 ** (half / 2) for half in range(-10, 11))
 _ROUNDED = 0.01  # a constant that is this near the reference's may be the same in a narrow type
+_CHANNELS, _SIGMAS, _NEAR_ALL = 32, 7, 0.25
 EPSILON_NAMES = ("eps", "variance_epsilon", "epsilon")
 _ACTIVATIONS: dict[str, Callable[[Any], Any]] = {
     "SiLU": F.silu,
@@ -74,6 +75,18 @@ def cause_of(evidence: Evidence, ours: Any, theirs: Any, rotary: Sequence[Any]) 
         guesses = _of_activation(evidence, ours, theirs)
     best = min(guesses, key=lambda guess: guess.residual, default=None)
     return best if best and _EXPLAINS * best.residual < apart(ours, theirs) else None
+
+
+def lost_bias(bias: Any, ours: Any, theirs: Any) -> Cause | None:
+    """The noise of a matrix may be larger than its bias, but is not shaped like it."""
+    if bias.shape != ours.shape[-1:] or len(bias) < _CHANNELS:
+        return None
+    bias, ours, theirs = (each.detach().cpu().float() for each in (bias, ours, theirs))
+    lacks = (ours - theirs).reshape(-1, len(bias)).mean(0)
+    share = lacks @ bias / (bias @ bias)
+    by_chance = ((lacks - share * bias) * bias).norm() / (bias @ bias)
+    found = abs(share - 1) < _NEAR_ALL and share > _SIGMAS * by_chance
+    return Cause("bias", "it lacks its bias", apart(ours - bias, theirs)) if found else None
 
 
 def _of_norm(norm: Normed, theirs: Any) -> Iterator[Cause]:

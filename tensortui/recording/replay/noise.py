@@ -26,10 +26,15 @@ def apart(ours: Any, theirs: Any) -> float:
 def gain(ours: Any, theirs: Any) -> tuple[float, float]:
     """And how far from 1 chance may take it, if each channel is rounded on its own.
 
-    By signs and not by squares, so that a few huge values do not decide it.
+    In logits, the rounding of the input moves either a row's mean or the rest. A gain moves both.
     """
-    # Without the rows' means: in logits these are large, and the input's rounding moves them.
-    ours, theirs = (rows - rows.mean(1, keepdim=True) for rows in map(_rows, (ours, theirs)))
+    ours, theirs = _rows(ours), _rows(theirs)
+    centred = (rows - rows.mean(1, keepdim=True) for rows in (ours, theirs))
+    return min(_gain(ours, theirs), _gain(*centred), key=lambda found: abs(found[0] - 1) - found[1])
+
+
+def _gain(ours: Any, theirs: Any) -> tuple[float, float]:
+    """By signs and not by squares, so that a few huge values do not decide it."""
     scale = _scale(ours)[:, None]
     own, port = (ours.abs() / scale).sum(0), (theirs * ours.sign() / scale).sum(0)
     found = float(port.sum() / own.sum())

@@ -17,7 +17,7 @@ from tensortui.match.handover import Handover
 from tensortui.recording import hooks
 from tensortui.recording.folder import Folder
 from tensortui.recording.replay import noise
-from tensortui.recording.replay.causes import EPSILON_NAMES, Activated, Normed, cause_of
+from tensortui.recording.replay.causes import EPSILON_NAMES, Activated, Normed, cause_of, lost_bias
 from tensortui.recording.replay.probing import Call
 from tensortui.recording.replay.trace import UNFORESEEN, History, Trace, Weight, tensors_in
 from tensortui.recording.replay.weights import PortWeight, PortWeights
@@ -51,7 +51,9 @@ class Recorder(hooks.Writer):
         self.trace = Trace(self.model, estimates=port is not None)
         self.points: dict[str, tuple[frozenset[int], Point]] = {}
         self.calls: dict[str, Call] = {}  # by module
-        self.error_after: dict[str, float] = {}  # a tensor that was passed: that of the next pair
+        # For a tensor that was not handed on: the worst of the next that were, and its error.
+        self.after: dict[str, tuple[float, str]] = {}
+        self._bias: Any = None  # of the module whose output is being written
         self._originals: dict[tuple[Any, str], Any] = {}
         self._wrong: dict[str, dict[str, PortWeight]] = {}  # by module and parameter
         self._suspects: dict[int, _Suspect] = {}  # by the id of the result
@@ -86,6 +88,20 @@ class Recorder(hooks.Writer):
         if self.failure:
             raise self.failure
 
+    def missed(self, floor: float) -> list[tuple[str, str, str]]:
+        """For each module that alone made a wrong tensor: its input, its output and that tensor.
+
+        With its likes in the other layers, where a residual sum may drown the error.
+        """
+        names, found, wrong = self.port.joined_names if self.port else {}, [], set()
+        for call in self.calls.values():
+            source, name = (names.get(each, each) for each in (call.input, call.output))
+            error, following = self.after.get(name, (0.0, ""))
+            if following and len(self.points[following][0]) == 1:
+                found.append((source, name, following))
+                wrong |= {_sort(name)} if error > floor else set()
+        return [each for each in found if _sort(each[1]) in wrong]
+
     def write_inputs(self, name: str, module: Any, args: Any, kwargs: Any) -> None:
         """Only the first: the others are masks, positions and caches."""
         first = tensors_in([*args[:1], *kwargs.values()])[:1]
@@ -93,7 +109,9 @@ class Recorder(hooks.Writer):
             self._write(f"{name}.input", first[0])
 
     def write_output(self, name: str, module: Any, args: Any, output: Any) -> None:
+        self._bias = module._parameters.get("bias") if isinstance(output, torch.Tensor) else None
         super().write_output(name, module, args, output)
+        self._bias = None
         simple = module._parameters and not (module._modules or module._buffers)
         if simple and len(args) == 1 and len(ends := tensors_in([args[0], output])) == 2:
             source, result = (self.trace.of(each).dumped for each in ends)
@@ -153,13 +171,15 @@ class Recorder(hooks.Writer):
         ours, port = shared(value), shared(theirs)
         error, unit, cause = noise.apart(ours, port), noise.grid_unit(port), None
         for passed in history.passed:
-            self.error_after[passed] = max(error, self.error_after.get(passed, 0.0))
+            self.after[passed] = max((error, name), self.after.get(passed, (0.0, name)))
         if suspect:
             # A converter may change a weight on purpose, but then the port undoes that.
             left = noise.apart(shared(suspect.result), port)
             self._unsettled[suspect.claim] = not error
             cause = Cause("weight", suspect.claim, left) if left <= error else None
-        vain = self._vain[re.sub(r"\d+", "", name)]
+        if self._bias is not None and not cause and error > max(_EXACT, unit):
+            cause = lost_bias(self._bias, value, theirs)
+        vain = self._vain[_sort(name)]
         worth_it = len(vain) < _TRIES or error > _LARGER * max(vain)
         if history.evidence and not cause and error > max(_EXACT, unit) and worth_it:
             whole = value.cpu().float(), theirs.float()
@@ -238,6 +258,10 @@ class Recorder(hooks.Writer):
     def _restore_weights(self, only: Any = None) -> None:
         for module, key in [each for each in self._originals if only in (None, each[0])]:
             module._parameters[key] = self._originals.pop((module, key))
+
+
+def _sort(name: str) -> str:
+    return re.sub(r"\d+", "", name)
 
 
 def _port_values(value: Any, handover: Handover) -> Any:
