@@ -16,7 +16,12 @@ from tensortui.formats.replay_entries import BEGUN, entries_of
 from tensortui.match.handover import Handover, handovers, joined_names
 from tensortui.match.steps.planning import plan_runs
 from tensortui.recording.folder import Folder
-from tensortui.recording.replay.onnx_points import operations_of, rounding_before, since_handed
+from tensortui.recording.replay.onnx_points import (
+    growth,
+    operations_of,
+    rounding_before,
+    since_handed,
+)
 from tensortui.recording.runners.onnx_runtime import OnnxModel
 from tensortui.recording.runners.request import Recorded, Request
 
@@ -50,14 +55,19 @@ class ReplayedGraph:
         ref = open_side(path, "", request.filters)
         operations = operations_of(graph.nodes, graph.input_names)
         numbers = {name: number for number, name in enumerate(operations)}
-        sources = {
-            n: node.input for node in graph.nodes if node.op_type != "Shape" for n in node.output
-        }
+        makers = {name: node for node in graph.nodes for name in node.output}
+        sources = {name: node.input for name, node in makers.items() if node.op_type != "Shape"}
         theirs = {steps[0].test for steps in handed.values()}
         points = {}
         for name, (first, *_) in handed.items():
             dump = graph.dumps[name][0]
             made = since_handed(name, lambda name: sources.get(name, ()), handed)
+            for node in (makers[each] for each in made if each in operations):
+                x, w = [*node.input, ""][:2]
+                if node.op_type in ("Conv", "MatMul") and x in graph.dumps and w in graph.weights:
+                    inputs, result = (np.asarray(ref[n]) for n in (graph.dumps[x][0], dump))
+                    grown = growth(node, inputs, graph.weight(w), result)
+                    operations[node.output[0]] = operations[node.output[0]]._replace(growth=grown)
             points[joined.get(dump, dump)] = (
                 [numbers[each] for each in made if each in numbers],
                 Point(

@@ -112,6 +112,17 @@ def test_static_codes_are_recorded_as_the_values_that_they_stand_for(cli, form):
     assert status(x / 3) == 1
 
 
+def test_rounding_counts_for_more_where_the_terms_of_a_sum_cancel(cli):
+    from onnxruntime.quantization import quantize_dynamic
+
+    text = "g (float[32, 64] x) => (float[32, 64] y) { a = Relu(x)  y = MatMul(a, w) }"
+    x, w = np.abs(normal(32, 32)) + 1, normal(32, 64, seed=1)
+    quantize_dynamic(write_onnx("f.onnx", text, {"w": np.vstack([w, -w])}), "q.onnx")
+    np.save("x.npy", np.hstack([x, x + normal(32, 32, seed=2) / 12]))
+    done = cli("check", "f.onnx", "q.onnx", "--input", "x=x.npy", "--json")
+    assert (done.status, done.report["pairs"][-1]["error"] > 0.05) == (0, True)
+
+
 def test_a_quantised_graph_is_replayed_so_that_each_fault_shows(cli):
     from onnxruntime.quantization import quantize_dynamic
 

@@ -38,6 +38,13 @@ def operations_of(nodes: Sequence[Any], inputs: Collection[str]) -> dict[str, Op
     return found
 
 
+def growth(node: Any, inputs: Array, weight: Array, result: Array) -> float:
+    """Of a projection. Where its terms cancel, their rounding errors are large beside the sum."""
+    channels = weight.shape[0 if node.op_type == "Conv" else -1]
+    x, w, y = (np.square(each, dtype=np.float64).mean() for each in (inputs, weight, result))
+    return max(1.0, float(np.sqrt(x * w * weight.size / channels / y))) if y else 1.0
+
+
 def since_handed(
     name: str, sources: Callable[[str], Iterable[str]], handed: Collection[str]
 ) -> set[str]:

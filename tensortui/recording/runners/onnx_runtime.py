@@ -116,10 +116,13 @@ class OnnxModel:
             fed += token_ids(feed)[-1:]
         return fed
 
+    def weight(self, name: str) -> Array:
+        weight = copy.copy(self.weights[name])  # or external data would stay in the model
+        return np.asarray(onnx.numpy_helper.to_array(weight, self._beside))
+
     def _scalar(self, name: str) -> Array | None:
-        if name not in self.weights or math.prod(self.weights[name].dims) != 1:
-            return None
-        return np.asarray(onnx.numpy_helper.to_array(self.weights[name], self._beside))
+        is_one = name in self.weights and math.prod(self.weights[name].dims) == 1
+        return self.weight(name) if is_one else None
 
     def _wanted(self, request: Request) -> dict[str, Any]:
         """The node of each result to record. A glob may use its name or its file's."""
