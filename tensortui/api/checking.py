@@ -100,7 +100,8 @@ class _Replayed:
         prepared = model, run = self._hub_model.prepare(request)
         modules = request.filters_for(name or "output" for name, _ in model.named_modules())
         emptied_folder(path, "capture")
-        require_room(path, prepared.size(modules))
+        if request.filters.include or request.filters.exclude:  # else the port's size stood for it
+            require_room(path, prepared.size(modules))
         port = open_side(self._port, "", request.filters)
         record_replay(
             model, run, port, path, request.filters, self._weights, modules, request.cache

@@ -4,7 +4,7 @@ import math
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from typing import Any, NamedTuple
 
 import torch
@@ -74,8 +74,10 @@ class Trace(TorchFunctionMode):  # type: ignore[misc]
     @contextmanager
     def paused(self) -> Iterator[None]:
         before, self._paused = self._paused, True
-        try:
-            yield
+        is_on = torch.overrides._get_current_function_mode() is self
+        try:  # off the stack, since merely passing each call on takes a tenth of a replay
+            with torch.overrides._pop_mode_temporarily() if is_on else nullcontext():
+                yield
         finally:
             self._paused = before
 
