@@ -143,7 +143,7 @@ def detail(trial: Trial) -> Breach | None:
 def other_layers(trial: Trial) -> Breach | None:
     """The same tensor in earlier layers shows that the run is more exact."""
     level, noise = trial.expected.from_layers, trial.expected.noise
-    if trial.error <= level:
+    if trial.error <= level or level == trial.expected.from_inputs:
         return None
     error = trial.metrics.error
     return Breach(

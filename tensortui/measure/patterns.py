@@ -33,6 +33,7 @@ _SMALLEST_BIAS = 0.25  # of the values: what it is added to may cancel a bias, s
 _EQUAL_ROWS = 0.1  # the share of the values that differs from row to row
 _ONE_SIGN = 4  # so many gains of one sign are no rounding
 _STRAY = 32  # units of a type: noise in it has no element that errs by so many
+_ABOVE_NOISE = 8  # what rounds to 0 is under twice the RMS of its rounding
 _EXACT_SHARE = 0.7
 _DISTINCT = 0.5  # with fewer, the values lie on a grid, and noise moves only a few to the next step
 _RMS_OF_ROUNDING = 0.6  # over the most that it changes a value
@@ -89,6 +90,8 @@ def _patterns(aligned: Aligned, metrics: Metrics, ref: Floats, test: Floats) -> 
     fits = Fits(ref, test)
     if not fits.varied:
         return
+    if _unwritten_channel(fits, test):
+        yield Pattern("a channel is 0 in every row", math.inf)
     if (after_gain := fits.after_centred_row_gain()) < _ROW_FIT:
         yield _row_gain(fits)
     if fits.after_offset(PER_ROW) < _CLOSE_FIT * fits.variation(PER_ROW) ** 2:
@@ -106,6 +109,15 @@ def _patterns(aligned: Aligned, metrics: Metrics, ref: Floats, test: Floats) -> 
         yield Pattern("each value has moved toward its neighbour", size)
     if roughness(ref, test) < _CLOSE_FIT:
         yield Pattern("it is a function of the reference", size)
+
+
+def _unwritten_channel(fits: Fits, test: Floats) -> bool:
+    """Noise can silence a unit of a ReLU, or a channel that is no larger than the noise."""
+    zero = ~test.any(0)
+    if len(test) < FEWEST_ROWS or zero.all() or fits.ref.min() >= 0:
+        return False
+    squares = (fits.weight * fits.error**2).mean(0)
+    return bool((squares[zero] > _ABOVE_NOISE**2 * squares[~zero].mean()).any())
 
 
 def _row_gain(fits: Fits) -> Pattern:

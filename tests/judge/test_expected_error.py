@@ -235,6 +235,14 @@ def test_a_quiet_row_that_is_never_written():
     assert last(np.where(quiet, 3e-4 * X, X), np.where(quiet, 0, X)).rule == "local"
 
 
+@pytest.mark.parametrize(("size", "rule"), [(0.5, "pattern"), (0.01, None)])
+def test_a_channel_of_zeros_counts_if_it_is_more_than_noise(size, rule):
+    ref = normal(12, 512) * np.append(np.ones(511), size).astype("f4")
+    test = ref + 0.01 * np.roll(ref, 7, 1)[::-1]
+    test[:, -1] = 0
+    assert tensortui.compare(ref, test, precision="q8").pairs[0].rule == rule
+
+
 def test_one_huge_channel_in_short_rows_hides_no_error():
     def beside_huge(values):
         return np.where(np.arange(16) == 3, 1e5, values)

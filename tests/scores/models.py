@@ -27,15 +27,37 @@ def _language(name):
     return model, inputs | {"use_cache": False}
 
 
+class _Decoding(torch.nn.Module):
+    """A prompt of eight tokens, and then one token at a time."""
+
+    def __init__(self, model):
+        super().__init__()
+        self.model = model
+
+    def forward(self, input_ids):
+        cache = transformers.DynamicCache()
+        for ids in input_ids[:, :8], *input_ids[:, 8:14].split(1, 1):
+            self.model(input_ids=ids, past_key_values=cache)
+
+
+def _decoding(name):
+    model, inputs = _text(name, transformers.AutoModelForCausalLM)
+    return _Decoding(model), inputs
+
+
 def _translation(name):
     model, inputs = _text(name)
     return model, inputs | {"decoder_input_ids": inputs["input_ids"][:, :9], "use_cache": False}
 
 
+# What follows a comma says how the model is run.
 MODELS = {
     "distilbert/distilgpt2": _language,
+    "distilbert/distilgpt2, decoding": _decoding,
+    "distilbert/distilgpt2, replayed": _language,
     "HuggingFaceTB/SmolLM2-135M-Instruct": _language,
     "sentence-transformers/all-MiniLM-L6-v2": _text,
+    "sentence-transformers/all-MiniLM-L6-v2, replayed": _text,
     "google-t5/t5-small": _translation,
     "facebook/dinov2-small": _picture,
     "microsoft/resnet-50": _picture,

@@ -1,8 +1,11 @@
 """Ports, emulated in PyTorch: a precision, and perhaps one planted bug."""
 
 from contextlib import ExitStack, contextmanager
+from itertools import count
 
 import torch
+
+from tensortui.core.names import Namer
 
 
 def _in_blocks(values, levels):
@@ -134,9 +137,43 @@ BUGS = {
 }
 
 
+def _from_call(first, change):
+    calls = count()
+    return lambda values: change(values) if next(calls) >= first else values
+
+
+def _drop_cached_value(module, args, kwargs):
+    cache = next(value for value in (*args, *kwargs.values()) if hasattr(value, "layers"))
+    if cache.get_seq_length(module.layer_idx) == 10:
+        cache.layers[module.layer_idx].values[:, :, 5] = 0
+
+
+def _is_attention(module):
+    return type(module).__name__.endswith("Attention")
+
+
+DECODING_BUGS = {
+    "a value lost from the cache": (
+        _is_attention,
+        0.5,
+        lambda m: m.register_forward_pre_hook(_drop_cached_value, with_kwargs=True),
+    ),
+    "a sloppy decode kernel": (
+        _is_product,
+        0.3,
+        lambda m: _on_output(m, _from_call(3, _noisy(0.01))),
+    ),
+    "a broken decode kernel": (
+        _is_product,
+        0.6,
+        lambda m: _on_output(m, _from_call(4, _noisy(0.1))),
+    ),
+}
+
+
 def planted(model, bug):
     """None if the model has no module for this bug."""
-    fits, depth, plant = BUGS[bug]
+    fits, depth, plant = (BUGS | DECODING_BUGS)[bug]
     modules = [module for module in model.modules() if fits(module)]
     return plant(modules[round(depth * (len(modules) - 1))]) if modules else None
 
@@ -150,15 +187,15 @@ def creeping(model):
     return stack
 
 
-def run(model, inputs):
+def run(model, inputs, every_call=False):
     """Every module's first result, in the order of execution."""
-    tensors = {}
+    tensors, namer = {}, Namer()
 
     def keep(name):
         def hook(_, inputs, output):
             output = output[0] if isinstance(output, tuple) else output
-            if torch.is_tensor(output) and name not in tensors:
-                tensors[name] = output.numpy().copy()
+            if torch.is_tensor(output) and (every_call or name not in tensors):
+                tensors[namer.unique(name)] = output.numpy().copy()
 
         return hook
 
