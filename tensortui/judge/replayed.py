@@ -115,6 +115,8 @@ def _of_operation(operation: Operation, rung: Precision, unit: float, scaling: i
     if rung.name not in _STEP:
         return in_floats
     predicted = _predicted(operation, rung, scaling)
+    if predicted and operation.does is Does.EMBEDDING:  # it has no inputs to vary its error
+        return max(in_floats, _FITS * predicted, min(rung.floor, _MARGIN * predicted))
     unknown = Q8.floor if operation.weight_type else rung.floor
     return max(in_floats, unknown if predicted is None else _MARGIN * predicted)
 

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from tensortui.core.precision import F32
+from tensortui.core.replay import Does
 from tensortui.core.slotted import slotted
 from tensortui.judge.expected import GROWTH, Expected
 from tensortui.judge.upstream import Reach, severity
@@ -16,7 +17,7 @@ _DETAIL = 6  # times the floor: the noise of the large values falls on the small
 _PEAK = 8  # times a replay's tight level: only some tokens may have run a coarser kernel
 _MANY = 256  # values, among which rounding errors cancel
 _INPUT_STEP = 2.0**-7  # one large input, rounded to 8 bits, scales a whole row by up to this
-_SCALED_BY_NOISE, _SCALED_BY_WEIGHTS = 0.3, 0.1  # of the expected error
+_SCALED_HEAD, _SCALED_BY_NOISE, _SCALED_BY_WEIGHTS = 0.6, 0.3, 0.1  # of the expected error
 _DILUTION = 20  # a residual sum shrinks a fault's error by up to this
 
 
@@ -65,10 +66,12 @@ def gain(trial: Trial) -> Breach | None:
     if not point or point.is_stretch or metrics.finite < _MANY:
         return None
     expected, off = trial.expected, abs(point.gain - 1)
-    # Rounding an input moves all channels at once, and in a head the weights' rows are alike too.
     own_weights = any(operation.weight_type for operation in point.operations)
-    by_weights = expected.precision.name == "q4" and trial.entry.kind and not own_weights
-    share = _SCALED_BY_WEIGHTS if by_weights else _SCALED_BY_NOISE
+    share = _SCALED_BY_NOISE  # rounding an input moves all channels at once
+    if trial.entry.kind is None and point.label == Does.PROJECTION:
+        share = _SCALED_HEAD  # its rows are alike, so that most of its error may be a gain
+    elif expected.precision.name == "q4" and not own_weights:
+        share = _SCALED_BY_WEIGHTS
     shrunk = min(metrics.error, expected.error) ** 2  # by rounding
     step = _INPUT_STEP if expected.precision.name in ("q8", "q4") else 0.0
     if point.clear_gain <= max(share * expected.error, 2 * expected.precision.unit, step, shrunk):

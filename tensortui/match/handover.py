@@ -17,7 +17,7 @@ from tensortui.core.views import select, squeezed
 from tensortui.match import rotary
 from tensortui.match.alignment import align, all_layouts, sample_distance
 from tensortui.match.layouts import Aligned, transposes
-from tensortui.match.likeness import ALIKE
+from tensortui.match.likeness import ALIKE, sampled_error
 from tensortui.match.pair import Pair
 from tensortui.match.plan import Plan
 from tensortui.match.vote import vote
@@ -26,7 +26,7 @@ from tensortui.run.names import Template
 from tensortui.run.nodes import Node, layer_offset
 
 _NOISE = 0.03  # below this distance, every layer's vote counts the same
-_RELATED = 0.3  # the distance up to which values show that two tensors are counterparts
+_SCALED = 0.5  # the error of a factor of 2, which a port may move to another operand
 _UNLIKE = 0.7
 
 Where = tuple[slice | Array, ...]
@@ -67,7 +67,10 @@ def handovers(plan: Plan) -> dict[str, Handover]:
         (ours.kind, layout, 1 / (min(apart, 2) + _NOISE) ** 2)
         for (ours, _), (layout, apart) in zip(nodes, fits, strict=True)
     )
-    alike = [apart < _RELATED for _, apart in fits]
+    alike = [
+        apart < ALIKE and sampled_error(pair.ref, pair.test) < _SCALED
+        for pair, (_, apart) in zip(pairs, fits, strict=True)
+    ]
     vouched = {(ours.kind, theirs.kind) for ours, theirs in compress(nodes, alike)}
     found: dict[str, Handover] = {}
     for pair, (ours, theirs), agrees in zip(pairs, nodes, alike, strict=True):
@@ -96,29 +99,24 @@ def better_pairs(
     elected = vote(
         (ours.kind, (theirs.kind, by), weight)
         for ours, theirs, weight in known
-        if (by := layer_offset(ours, theirs)) is not None
+        if (by := layer_offset(ours, theirs)) in (-1, 0, 1)  # or the number counts something else
     )
-    # An exporter may number one layer's nodes differently, but it swaps no two kinds.
-    owners = {kind: ours for ours, (kind, _) in elected.items()}
-    own = vote(
-        (ours.name, theirs, weight)
-        for ours, theirs, weight in known
-        if ours.layer is None or owners.get(theirs.kind, ours.kind) == ours.kind
-    )
+    own = vote((ours.name, theirs, weight) for ours, theirs, weight in known)
     by_template = {node.template: node for node in test.nodes}
     settled = {pair.ref.name for pair in kept}
     taken = {name for pair in kept for name in pair.members[1]}
     by_position = bool(plan.generation and plan.generation.timelines)
     rules = {}
     for ours in (node for node in ref.nodes if node.name not in settled):
-        theirs = own.get(ours.name)
-        if theirs is None and ours.layer is not None and ours.kind in elected:
-            kind, by = elected[ours.kind]
-            theirs = by_template.get(Template(kind, ours.layer + by))
-        free = theirs and theirs.name not in taken
-        if theirs and free and (by_position or theirs.tensor.size == ours.tensor.size):
-            rules[ours.name] = theirs.name
-            taken.add(theirs.name)
+        kind, by = elected.get(ours.kind, ("", 0))
+        usual = (
+            None if ours.layer is None else by_template.get(Template(kind, ours.layer + (by or 0)))
+        )
+        for theirs in filter(None, (usual, own.get(ours.name))):
+            if theirs.name not in taken and (by_position or theirs.tensor.size == ours.tensor.size):
+                rules[ours.name] = theirs.name
+                taken.add(theirs.name)
+                break
     return rules
 
 

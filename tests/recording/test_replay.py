@@ -266,6 +266,15 @@ def test_a_name_that_means_another_tensor_is_not_handed_on():
     assert [pair.ref for pair in report.pairs if pair.role] == ["0"]
 
 
+def test_a_factor_that_the_port_moves_to_another_operand_is_no_fault(model):
+    port = copy.deepcopy(model)
+    for layer in port.model.layers:
+        layer.self_attn.k_proj.weight.data.mul_(0.25)
+        layer.self_attn.scaling *= 4
+    report = replayed(model, port, precision="f32")
+    assert report.result == "match", str(report)
+
+
 def test_an_epsilon_that_rounding_swallows_is_no_fault():
     norm, x = torch.nn.Sequential(torch.nn.BatchNorm1d(32)).eval(), torch.randn(16, 32).bfloat16()
     port = {"0": copy.deepcopy(norm).bfloat16()(x).detach()}
