@@ -103,6 +103,14 @@ def better_pairs(
     )
     own = vote((ours.name, theirs, weight) for ours, theirs, weight in known)
     by_template = {node.template: node for node in test.nodes}
+    owners = {kind: ours for ours, (kind, _) in elected.items()}
+
+    def is_swapped(pair: Pair) -> bool:
+        """It agrees with the tensor that in the other layers belongs to another."""
+        ours, theirs = ref[pair.ref.name].kind, test[pair.test.name].kind
+        return ours in elected and elected[ours][0] != theirs and theirs in owners
+
+    kept = [pair for pair in kept if not pair.guessed or pair.recipe or not is_swapped(pair)]
     settled = {pair.ref.name for pair in kept}
     taken = {name for pair in kept for name in pair.members[1]}
     by_position = bool(plan.generation and plan.generation.timelines)
