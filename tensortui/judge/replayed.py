@@ -141,6 +141,7 @@ def _scaling(points: dict[Entry, Point], precision: Precision) -> int:
         (entry.error, point.operations[0])
         for entry, point in points.items()
         if point.alone and point.label == Does.PROJECTION and not point.operations[0].weight_type
+        if not point.cause
     ]
     for scaling in _SCALINGS:
         ratios = [error / p for error, op in errors if (p := _predicted(op, rung, scaling))]
