@@ -113,6 +113,20 @@ def test_the_capture_example_runs(llama, tmp_path, monkeypatch):
     assert {"embed", "lm_head", "lm_head__2"} <= set(tensortui.load("ref"))
 
 
+def test_the_replay_example_runs(llama, tmp_path, monkeypatch):
+    import torch
+    import transformers
+
+    monkeypatch.chdir(tmp_path)
+    model, port = (transformers.AutoModelForCausalLM.from_pretrained(llama) for _ in range(2))
+    port.model.layers[1].mlp.up_proj.weight.data.mul_(1.25)
+    given = {"model": model, "ids": torch.arange(3, 20)[None], "tensortui": tensortui}
+    with tensortui.capture(port, "port"):
+        port(given["ids"])
+    exec(python_examples("replay.md")[0], given)
+    assert given["faulty"] == ["model.layers.1.mlp.up_proj"]
+
+
 def keys_in(value):
     if isinstance(value, dict):
         return set(value).union(*map(keys_in, value.values()))
