@@ -76,7 +76,8 @@ def assert_close(ref: object, test: object, **options: Unpack[Options]) -> None:
     """Raise an AssertionError, with the report in its text and as its `report`, unless they match.
 
     Its text ends with a command that opens the explorer; arrays in memory are saved for that,
-    in a temporary folder. It warns if they match only under a precision that had to be assumed.
+    in a temporary folder. It warns of a precision that had to be assumed, and of an output that
+    was not checked.
     """
     __tracebackhide__ = True  # pytest points at the caller
     opened = open_sides(ref, test, settings_from(options))
@@ -93,6 +94,8 @@ def assert_close(ref: object, test: object, **options: Unpack[Options]) -> None:
         error = AssertionError("\n\n".join("\n".join(lines) for lines in parts if lines))
         error.report = report  # type: ignore[attr-defined]
         raise error
+    if report.unchecked:  # a pass prints no headline that would say so
+        warnings.warn(f"output not checked: {', '.join(report.unchecked[:3])}", stacklevel=2)
     if report.assumed:
         message = f"the sides agree only if the test computes in {report.assumed}"
         warnings.warn(f"{message}: give precision=, or kernel=True for one operation", stacklevel=2)

@@ -93,6 +93,9 @@ def open_sides(
         raise UsageError("standard input can be only one of the sides; use <(...) for the other")
     ref_dump = open_side(ref, "ref", settings, progress)
     test_dump = open_side(test, "test", settings, progress)
+    if ref_dump.stamps and os.path.realpath(ref_dump.label) == os.path.realpath(test_dump.label):
+        note = f"both sides are {ref_dump.label}, so nothing can differ"
+        test_dump = replace(test_dump, notes=(note, *test_dump.notes))
     if settings.tokenizer:
         vocabulary = read_vocabulary(settings.tokenizer)
         ref_dump = replace(ref_dump, vocabulary=lambda: vocabulary)

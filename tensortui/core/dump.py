@@ -48,7 +48,8 @@ class Dump(Mapping[str, Tensor]):
     # The text of each token, read when it is first asked for.
     vocabulary: Callable[[], Mapping[int, str]] = field(default=dict, repr=False)
     aside: Mapping[str, Tensor] = field(default_factory=dict, repr=False)  # text beside dumps
-    broke_off: str | None = field(default=None, repr=False)  # how its log ends, if too early
+    broke_off: str | None = field(default=None, repr=False)  # what shows that its run ended early
+    unclosed: bool = field(default=False, repr=False)  # its writer never reached tensortui_close
     replay: Replay | None = field(default=None, repr=False)  # if it ran on its port's tensors
 
     def __getitem__(self, name: str) -> Tensor:

@@ -38,6 +38,7 @@ def _annotated(dump: Dump, file: File) -> Dump:
     named: dict[str, tuple[int, dict[str, Any]]] = {}
     notes, problems = list(dump.notes), list(dump.problems)
     replayed = []
+    saved: dict[str, dict[str, Any]] = {}
     for entry in _entries(file):
         if "name" in entry:  # what precedes the first step, such as an encoder, is part of it
             named[entry["name"]] = max(0, len(tokens) - 1), entry
@@ -51,6 +52,10 @@ def _annotated(dump: Dump, file: File) -> Dump:
             dump = with_vocabulary(dump, str(entry["vocabulary"]))
         elif "replay" in entry:
             replayed.append(entry)
+        elif "saved" in entry:
+            saved[entry["saved"]] = entry
+        elif "closed" in entry:
+            dump = replace(dump, unclosed=not entry["closed"])
         elif "note" in entry:
             notes.append(f"{dump.label}: {entry['note']}")
         elif "problem" in entry:
@@ -73,7 +78,22 @@ def _annotated(dump: Dump, file: File) -> Dump:
         tokens=tuple(tokens) if any(tokens) else (),
         notes=tuple(notes),
         problems=tuple(problems),
+        broke_off=dump.broke_off or _left_over(dump, saved),
     )
+
+
+def _left_over(dump: Dump, saved: dict[str, dict[str, Any]]) -> str | None:
+    """`save` replaces name by name, so a rerun that dies leaves the rest of the run before."""
+    old = [
+        name
+        for name, entry in saved.items()
+        if name in dump and saved.get(entry["first"], entry)["run"] != entry["run"]
+    ]
+    if not old:
+        return None
+    names = f"{old[0]} and {len(old) - 1:,} more are" if old[1:] else f"{old[0]} is"
+    cause = "the last one stopped early, or saves less. Remove the folder, and run again"
+    return f"{names} left from an earlier run: {cause}"
 
 
 def _entries(file: File) -> Iterator[dict[str, Any]]:

@@ -63,6 +63,7 @@ def open_ranks(
         tensors=tensors,
         order=leader.order,
         broke_off=next(filter(None, (dump.broke_off for dump in dumps)), None),
+        unclosed=any(dump.unclosed for dump in dumps),
         tokens=leader.tokens,
         problems=(*run.problems(), *(problem for dump in dumps for problem in dump.problems)),
         skipped=(*skipped, *rest.skipped),

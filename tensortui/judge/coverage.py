@@ -88,6 +88,7 @@ class Coverage:
             problems += self._nothing_compared(explained=bool(problems))
         else:
             problems += list(self._last_layer_lacking()) or self._stopped_early()
+            problems = problems or list(self._result_lacking())
             problems += [
                 Problem(judged.pair.test.name, f"was not compared: {judged.reason}")
                 for judged in pairs
@@ -148,6 +149,8 @@ class Coverage:
             lack = f"the reference goes on to step {step:,}"
         elif again := [name for name in trailing if (base_name(name), run[name].call) in earlier]:
             lack = f"it lacks {again[0]}, though an earlier step has that tensor"
+        elif self.test.unclosed:
+            lack = f"it lacks {trailing[0]}, and its program did not reach tensortui_close"
         elif due:
             lack = _LACKS.format(due[0])
         elif self._ends_within_a_layer():
@@ -161,6 +164,13 @@ class Coverage:
         or_wrong = ", or went wholly wrong," if self.plan.leftovers[1].trailing else ""
         message = f"stopped early{or_wrong} after {last}: {lack}. {_MEANT}"
         yield Problem(self.test.label, message)
+
+    def _result_lacking(self) -> Iterator[Problem]:
+        """A kernel test lists its results by hand, so one that is missing, or None, is no head."""
+        lacking = self.plan.leftovers[0].free
+        if self.settings.kernel and lacking and not self.test.stamps:
+            advice = "If that is meant, use exclude="
+            yield Problem(self.test.label, f"has no result for {', '.join(lacking[:3])}. {advice}")
 
     def _last_layer_lacking(self) -> Iterator[Problem]:
         """Without an order, the end is the highest layer and much of what is outside the layers."""

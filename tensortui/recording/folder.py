@@ -20,6 +20,8 @@ from tensortui.core.stamp import STAMP_BYTES, Stamp, name_hash, parse_stamp
 
 _UNSAFE = re.compile(r'^[.\s]|\s$|[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff/\\:*?"<>|]')
 _MAX_NAME_BYTES = 200  # of the 255 that file systems allow
+_SAVED = re.compile(rb'\{"saved": "(.*?)", "run": (\d{1,18}),')
+_OUTDATED_LINES = 10_000  # of a journal, before it is rewritten without them
 
 
 class Folder:
@@ -45,7 +47,7 @@ class Folder:
         with self._lock, _writing(self.path):
             name = self._free_name(file_name(name))
             path = self.path / f"{name}.npy"
-            if self.writer != "save":  # lone arrays are no run
+            if self.writer != "save":  # which has no steps, and journals by itself
                 self.append({"name": name, **_described(output, op)})
             _write_npy(path, array, self.writer)
             self._unlist({name})
@@ -56,6 +58,20 @@ class Folder:
         with self._lock:
             self.append({"step": self._steps, "tokens": list(tokens)})
             self._steps += 1
+
+    def begin_saving(self) -> int:
+        """The number of a new run of `save`. Reruns must not let the journal grow for ever."""
+        journal = self.path / JOURNAL_FILE
+        with _writing(self.path):
+            lines = journal.read_bytes().splitlines(keepends=True) if journal.exists() else []
+            latest = {saved[1]: saved for line in lines if (saved := _SAVED.match(line))}
+            kept = [line for line in lines if line.endswith(b"\n") and not _SAVED.match(line)]
+            kept += [saved.string for saved in latest.values() if saved.string.endswith(b"\n")]
+            if len(lines) - len(kept) > _OUTDATED_LINES or (lines and lines[-1][-1:] != b"\n"):
+                partial = _partial_beside(journal)
+                partial.write_bytes(b"".join(kept))
+                partial.replace(journal)
+        return 1 + max((int(saved[2]) for saved in latest.values()), default=0)
 
     def mark_output(self, name: str) -> None:
         """The model returned a tensor that is dumped already."""

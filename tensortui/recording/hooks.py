@@ -72,6 +72,8 @@ def _missed(modules: dict[str, Any], writer: "Writer") -> list[str]:
     is_frozen = isinstance(modules.get(""), sys.modules["torch"].jit.ScriptModule)
     if writer.seen == {""} and (len(modules) > 1 or is_frozen):
         return ["only the output was written: the model calls none of its modules, as if exported"]
+    if "" in modules and "" not in writer.seen:
+        return ["the model's own output is missing; call the model itself, and not its forward"]
     return []
 
 

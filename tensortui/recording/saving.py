@@ -6,14 +6,14 @@ import threading
 from pathlib import Path
 
 from tensortui.core.arrays import as_array
-from tensortui.core.dtypes import dtype_name
+from tensortui.core.dtypes import Array, dtype_name
 from tensortui.core.dump import ORDER_FILE
 from tensortui.core.errors import FormatError, UsageError
 from tensortui.recording.folder import Folder, file_name
 from tensortui.recording.torch_values import torch_values
 
 capturing: dict[Path, Folder] = {}  # a dump saved during a capture is part of that capture
-_saving: dict[Path, tuple[Folder, set[str]]] = {}  # with the names that this process has saved
+_saving: dict[Path, "_Saves"] = {}
 _lock = threading.Lock()
 
 
@@ -31,17 +31,33 @@ def save(folder: str | os.PathLike[str], name: str, array: object) -> Path:
         dtype_name(values.real.dtype)
     except (FormatError, ValueError) as error:
         raise UsageError(f"{name}: {error}") from None
+    path = Path(folder).resolve()
     with _lock:
-        return _folder_for(Path(folder).resolve(), file_name(name)).write(name, values)
+        if path in capturing:
+            return capturing[path].write(name, values)
+        if path not in _saving or not (path / ORDER_FILE).exists():  # emptied since: start afresh
+            _saving[path] = _Saves(Folder(path, "save"))
+        return _saving[path].write(file_name(name), values)
 
 
-def _folder_for(path: Path, name: str) -> Folder:
-    if path in capturing:
-        return capturing[path]
-    folder, saved = _saving.get(path, (None, set()))
-    if folder is None or not (path / ORDER_FILE).exists():  # emptied since: start afresh
-        folder, saved = _saving[path] = Folder(path, "save"), set()
-    if name not in saved:
-        folder.remove_stale(name)
-        saved.add(name)
-    return folder
+class _Saves:
+    """What this process has saved in one folder.
+
+    The journal gets the run that each dump is of, and that run's first dump. Once a later run
+    has replaced the first, a reader knows that the others are only left over.
+    """
+
+    def __init__(self, folder: Folder) -> None:
+        self._folder = folder
+        self._run = folder.begin_saving()
+        self._names: set[str] = set()
+        self._first: str | None = None
+
+    def write(self, name: str, values: Array) -> Path:
+        if name not in self._names:
+            self._folder.remove_stale(name)
+            self._names.add(name)
+        path = self._folder.write(name, values)
+        self._first = self._first or path.stem
+        self._folder.append({"saved": path.stem, "run": self._run, "first": self._first})
+        return path

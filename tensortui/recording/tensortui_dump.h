@@ -45,6 +45,12 @@ static inline int tensortui_close(tensortui_dump *dump);
 
 /* Names that end in an underscore are internal. */
 
+#ifdef TENSORTUI_GGML_ABI_H /* the recorder goes by its program's exit status */
+#define TENSORTUI_CLOSES_ 0
+#else
+#define TENSORTUI_CLOSES_ 1
+#endif
+
 enum { TENSORTUI_NAME_ = 256, TENSORTUI_PATH_ = 4096, TENSORTUI_RANK_ = 32 };
 
 typedef struct tensortui_name_ {
@@ -144,6 +150,13 @@ static inline void tensortui_remove_stale_(const tensortui_dump *dump) {
     if (order) fclose(order);
 }
 
+/* So that a program that crashes is not taken for one that leaves out its last tensors. */
+static inline void tensortui_mark_closed_(tensortui_dump *dump, const char *closed) {
+    if (!dump->journal || !TENSORTUI_CLOSES_) return;
+    fprintf(dump->journal, "{\"closed\": %s}\n", closed);
+    fflush(dump->journal);
+}
+
 static inline tensortui_dump *tensortui_open(const char *folder) {
     char order[TENSORTUI_PATH_], ops[TENSORTUI_PATH_], journal[TENSORTUI_PATH_];
     tensortui_dump *dump = folder ? (tensortui_dump *)calloc(1, sizeof *dump) : NULL;
@@ -165,6 +178,7 @@ static inline tensortui_dump *tensortui_open(const char *folder) {
         if ((dump->ops = fopen(ops, "wb")) && (dump->order = fopen(order, "wb")) &&
             (dump->journal = fopen(journal, "wb"))) {
             fputs("tensortui_dump.h 1: the operation behind each ggml node\n", dump->ops);
+            tensortui_mark_closed_(dump, "false");
             return dump;
         }
         tensortui_fail_(dump, folder, strerror(errno));
@@ -179,6 +193,7 @@ static inline int tensortui_close(tensortui_dump *dump) {
     if (!dump) return 0;
     if (dump->order && fclose(dump->order)) tensortui_fail_(dump, dump->folder, strerror(errno));
     if (dump->ops && fclose(dump->ops)) tensortui_fail_(dump, dump->folder, strerror(errno));
+    tensortui_mark_closed_(dump, "true");
     if (dump->journal && fclose(dump->journal))
         dump->failed = -tensortui_fail_(NULL, dump->folder, strerror(errno));
     for (bucket = 0; bucket < sizeof dump->names / sizeof *dump->names; bucket++) {

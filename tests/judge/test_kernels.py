@@ -277,3 +277,18 @@ def test_a_pass_that_assumed_a_precision_points_to_kernel():
     assert "--kernel" in str(tensortui.compare(PRODUCT, test)).splitlines()[0]
     with pytest.warns(UserWarning, match="kernel=True"):
         tensortui.assert_close(PRODUCT, test)
+
+
+@pytest.mark.parametrize("lacking", [{}, {"dq": None}])
+def test_a_result_that_the_kernel_did_not_return_fails(lacking):
+    ref = {"dq": normal(16, 64), "out": PRODUCT}
+    test = lacking | {"out": PRODUCT.astype("f4")}
+    with pytest.raises(AssertionError, match="has no result for dq"):
+        tensortui.assert_close(ref, test, kernel=True)
+    tensortui.assert_close(ref, test, kernel=True, exclude="dq")
+
+
+def test_a_pass_warns_of_an_output_that_it_did_not_check():
+    body = {name: normal(16, 64, seed=seed) for seed, name in enumerate("abcde")}
+    with pytest.warns(UserWarning, match="output not checked: logits"):
+        tensortui.assert_close(body | {"logits": normal(16, 10)}, body)

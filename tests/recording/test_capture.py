@@ -140,3 +140,9 @@ def test_the_cache_of_each_step(tmp_path):
     ]
     with pytest.warns(UserWarning, match="cache skipped"):
         captured(tmp_path, cache=True)
+
+
+def test_calling_forward_warns_that_the_output_is_missing(tmp_path):
+    model = torch.nn.Sequential(torch.nn.Linear(2, 2))
+    with pytest.warns(match="own output is missing"), tensortui.capture(model, tmp_path):
+        model.forward(torch.ones(2))

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import tensortui
 from tests.formats.binary_files import assert_holds
 from tests.helpers import opened
 
@@ -56,6 +57,17 @@ def test_arrays_read_back(dump_arrays, tmp_path):
     assert [tensor.step for tensor in opened(folder).values()] == [0, 0, 0, 1, 1, 1]
     assert opened(folder).tokens == ((2**24 + 1, -1), ())
     assert opened(folder).skipped == ()
+
+
+def test_a_crash_before_the_head_is_no_port_without_a_head(build, tmp_path):
+    run, ref, port = build("dump_and_stop.c"), tmp_path / "ref", tmp_path / "port"
+    run(ref, "5", "close")
+    run(port, "4")
+    [problem] = tensortui.compare(ref, port).problems
+    assert "it lacks logits, and its program did not reach tensortui_close" in problem.message
+    for whole in ["4", "close"], ["5"]:
+        run(port, *whole)
+        assert tensortui.compare(ref, port).result == "match"
 
 
 def test_a_rerun_with_a_filter_leaves_no_stale_dump(dump_arrays, tmp_path):

@@ -35,6 +35,40 @@ def test_a_repeat_is_numbered_and_an_earlier_run_is_replaced(tmp_path):
     assert (tmp_path / "order.txt").read_text() == "other\nx\nx__2\n"
 
 
+def test_what_a_rerun_did_not_reach_cannot_pass(tmp_path):
+    ref, port = tmp_path / "ref", tmp_path / "port"
+    for folder in ref, port:
+        save_in_another_process(folder, "embed", "layer", "logits")
+    for _ in range(2):
+        save_in_another_process(port, "embed")
+        [problem] = tensortui.compare(ref, port).problems
+        assert "layer and 1 more are left from an earlier run" in problem.message
+    save_in_another_process(port, "embed", "layer", "logits")
+    assert tensortui.compare(ref, port).result == "match"
+
+
+def test_programs_may_share_a_folder(tmp_path):
+    ref, port = tmp_path / "ref", tmp_path / "port"
+    save_in_another_process(ref, "encoder", "decoder")
+    for name in "encoder", "decoder", "encoder":
+        save_in_another_process(port, name)
+    assert tensortui.compare(ref, port).result == "match"
+
+
+def test_reruns_do_not_fill_the_journal(tmp_path):
+    save_in_another_process(tmp_path, "a", "b")
+    journal = tmp_path / "tensortui-run.jsonl"
+    journal.write_text(journal.read_text() * 6000 + '{"saved": "cut')
+    tensortui.save(tmp_path, "a", [1])
+    assert len(journal.read_text().splitlines()) == 3
+    assert "b is left from an earlier run" in opened(tmp_path).broke_off
+
+
+def test_one_folder_on_both_sides_is_pointed_out(tmp_path):
+    tensortui.save(tmp_path, "a", [1])
+    assert "both sides are" in tensortui.compare(tmp_path, f"{tmp_path}/.").notes[0]
+
+
 def test_odd_names_stay_in_the_folder(tmp_path):
     names = ["../up", str(tmp_path / "abs"), "..", "", "a\nb", "a/b", "a\\b", "é" * 300, "\udcff\0"]
     for number, name in enumerate(names):
