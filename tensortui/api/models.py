@@ -73,6 +73,8 @@ def with_inputs(request: Request, inputs: Iterable[str], runners: Sequence[Runne
             labels = " or ".join(runner.label for runner in runners)
             few = f"; there is {', '.join(sorted(known))}" if 0 < len(known) <= 8 else ""
             raise UsageError(f"{name!r} is no input of {labels}{suggestion(name, known) or few}")
+        if name in _MEDIA and any(isinstance(runner, GgufModel) for runner in runners):
+            raise UsageError(f"a .gguf is run on text only; for {name}, put its command after --")
         path = os.path.expanduser(path)  # a shell leaves the ~ in NAME=~/FILE
         if name in _MEDIA and path.lower().endswith(_MEDIA_FILES):
             media[name] = Path(path)

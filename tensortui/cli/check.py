@@ -12,7 +12,9 @@ from tensortui.cli import compare
 from tensortui.cli.inputs import opened
 from tensortui.cli.record import backends_of, request_of
 from tensortui.cli.terminal import complain, print_lines
+from tensortui.core.settings import Settings
 from tensortui.core.text import visible
+from tensortui.recording.folder import Folder
 from tensortui.recording.runners.ggml import GgmlCommand
 from tensortui.recording.runners.request import Runner
 
@@ -32,12 +34,17 @@ def run(args: Namespace) -> int:
     steps = 0 if args.words else DECODE_STEPS if args.generate is None else args.generate
     request = request_of(args, [ref, test], steps)
     settings = with_files_read(request.filters)  # a mistyped path must not cost a run
-    plain_baseline = settings.trusted and not settings.trusted.replayed
-    replays = not (args.no_replay or plain_baseline or settings.kernel)
+    asked = not (args.no_replay or settings.kernel)
+    obstacle = _obstacle_to_replay(settings) if asked else None
+    replays = asked and not obstacle
     with ExitStack() as cleanup:
         scratch = tempfile.TemporaryDirectory
         folder = Path(args.keep or cleanup.enter_context(scratch(prefix="tensortui-")))
         disagreement = record_both(ref, test, folder, request, complain, replays)
+        if obstacle and kind_of(args.ref) != "gguf":
+            Folder(folder / "ref", "capture").note(
+                f"not replayed, so small bugs may pass: {obstacle}"
+            )
         if disagreement and not (args.json or args.markdown):  # these hold it as a problem
             print_lines([(visible(disagreement), "bold yellow")])
         complain("comparing")
@@ -45,3 +52,10 @@ def run(args: Namespace) -> int:
         labelled = (relabelled(opened(str(p), settings), _LABELS[p.name]) for p in paths)
         ref_side, test_side = paths if args.keep else labelled
         return compare.report(args, ref_side, test_side, settings)
+
+
+def _obstacle_to_replay(settings: Settings) -> str | None:
+    if settings.trusted:
+        return None if settings.trusted.replayed else "the baseline is no report of a replay"
+    # Without other layers to vote, a tensor is taken for its neighbour, and spoils all it feeds.
+    return "--include leaves out what its operations would be handed" if settings.include else None

@@ -124,6 +124,23 @@ def test_a_filter_applies_to_the_side_that_it_names(cli, llama):
     assert "fusing" not in done.out
 
 
+def test_one_layer_of_a_correct_port_passes_without_a_replay(cli, llama):
+    layer = "--include", "model.layers.1.*", "--include", "*-1"
+    done = cli("check", llama, write_gguf(llama, "a.gguf", quantised=True), *layer)
+    assert (done.status, "not replayed" in done.out) == (0, True)
+
+
+def test_a_baseline_that_turns_the_replay_off_says_so(cli, llama):
+    gguf = write_gguf(llama, "a.gguf")
+    cli("record", "good", gguf, "--generate", "2")
+    assert "the baseline is no report" in cli("check", llama, gguf, "--baseline", "good").out
+
+
+def test_an_image_is_not_dropped_in_silence(cli, llama):
+    done = cli("check", llama, write_gguf(llama, "a.gguf"), "--input", "image=cat.png")
+    assert (done.status, "on text only" in done.err) == (2, True)
+
+
 def test_several_sequences_get_a_note(cli, llama):
     gguf = write_gguf(llama, "a.gguf")
     batched = ["llama-batched", "-m", gguf, "-p", "The old", "-n", "12", "-np", "2", "-kvu"]

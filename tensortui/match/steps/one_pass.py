@@ -1,5 +1,6 @@
 """The logits among the pairs, and the tokens of two runs that are one pass each."""
 
+import re
 from collections.abc import Sequence
 from math import prod
 
@@ -20,6 +21,7 @@ from tensortui.run.generation import Generation, TokenAxis
 from tensortui.run.logits import Logits, named_logits
 
 _VOCABULARY = 1000  # unnamed logits are at least so wide
+_IN_AN_MLP = re.compile(r"mlp|ffn")
 _LAST = 4  # pairs among which they are: a sampled token, a loss or an alias may follow
 
 
@@ -34,6 +36,8 @@ def logits_pair(pairs: Sequence[Pair], of_tokens: bool) -> Pair | None:
     if (found := next(named, None)) or not (of_tokens and pairs):
         return found
     widest = max(reversed(pairs[-_LAST:]), key=width)
+    if _IN_AN_MLP.search(widest.ref.name):  # the widest of a run that is only one layer
+        return None
     # An encoder ends in a layer, whose widest tensor the layers before have too.
     last = (width(pair) for pair in pairs[-_LAST:] if width(pair) != width(widest))
     others = max([*map(width, pairs[:-_LAST]), *last], default=0)

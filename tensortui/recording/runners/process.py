@@ -16,21 +16,25 @@ def run_to_end(
     words: Sequence[str], env: Mapping[str, str], stdout: int | None, stderr: int | None
 ) -> int:
     """Its status, negative for a signal. It stays in our process group, to read the terminal."""
+    child, others = None, _with_descendants(os.getpid())
     try:
         child = subprocess.Popen(words, env=env, stdout=stdout, stderr=stderr)
+        return child.wait()
     except OSError as error:
         raise UsageError(f"cannot run {words[0]}: {os_cause(error)}") from None
-    try:
-        return child.wait()
     except BaseException:
-        family = _with_descendants(child.pid)  # it may be a script
+        # It may be a script. A signal may also come once it runs, but before Popen has returned.
+        root = child.pid if child else os.getpid()
+        family = [pid for pid in _with_descendants(root) if pid not in others]
         try:
             _send(signal.SIGTERM, family)
             with suppress(subprocess.TimeoutExpired):
-                child.wait(_GRACE)
+                if child:
+                    child.wait(_GRACE)
         finally:
             _send(signal.SIGKILL, family)
-            child.wait()
+            if child:
+                child.wait()
         raise
 
 
