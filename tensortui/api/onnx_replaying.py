@@ -3,6 +3,7 @@
 Between two whole runs, 8-bit noise adds up until it hides a weight that is a third too large.
 """
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -35,7 +36,8 @@ class ReplayedGraph:
         """One pass to pair the two graphs, and one on the port's tensors."""
         graph, port = self._graph, open_side(self._port, "", request.filters)
         graph.record(path, request)
-        plan = plan_runs(*open_sides(path, port, request.filters), SILENT)
+        settings = replace(request.filters, baseline=None, trusted=None)  # this pass is no replay
+        plan = plan_runs(*open_sides(path, port, settings), SILENT)
         logits = plan.generation and plan.generation.logits
         choices = logits.choices if logits else []
         found, joined = handovers(plan), joined_names(plan)

@@ -46,6 +46,7 @@ def record_replay(
 ) -> None:
     """Calls `run` two or three times. `modules` says which of them are dumped into the folder."""
     hooks.chosen_modules(model, modules)
+    settings = replace(settings, baseline=None, trusted=None)  # it is for the finished replay
     if os.path.exists(test.label) and folder.exists() and folder.samefile(test.label):
         raise UsageError(f"{folder} holds the port's run; the replay needs a folder of its own")
     inner = getattr(model, "_orig_mod", model)  # within torch.compile

@@ -136,6 +136,17 @@ def test_a_baseline_that_turns_the_replay_off_says_so(cli, llama):
     assert "the baseline is no report" in cli("check", llama, gguf, "--baseline", "good").out
 
 
+def test_the_report_of_a_check_is_a_baseline_for_the_next(cli, llama, tmp_path):
+    good, bad = (
+        write_gguf(llama, "a.gguf"),
+        write_gguf(llama, "b.gguf", doubled="output_norm.weight"),
+    )
+    (tmp_path / "good.json").write_text(cli("check", llama, good, "--json").out)
+    for port, status in (good, 0), (bad, 1):
+        done = cli("check", llama, port, "--baseline", "good.json", "--json")
+        assert (done.status, bool(done.report["replay"])) == (status, True)
+
+
 def test_an_image_is_not_dropped_in_silence(cli, llama):
     done = cli("check", llama, write_gguf(llama, "a.gguf"), "--input", "image=cat.png")
     assert (done.status, "on text only" in done.err) == (2, True)

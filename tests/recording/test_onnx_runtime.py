@@ -121,6 +121,9 @@ def test_rounding_counts_for_more_where_the_terms_of_a_sum_cancel(cli):
     np.save("x.npy", np.hstack([x, x + normal(32, 32, seed=2) / 12]))
     done = cli("check", "f.onnx", "q.onnx", "--input", "x=x.npy", "--json")
     assert (done.status, done.report["pairs"][-1]["error"] > 0.05) == (0, True)
+    Path("good.json").write_text(done.out)
+    again = cli("check", "f.onnx", "q.onnx", "--input", "x=x.npy", "--baseline", "good.json")
+    assert (again.status, "from the baseline" in again.out) == (0, True)
 
 
 def test_a_quantised_graph_is_replayed_so_that_each_fault_shows(cli):

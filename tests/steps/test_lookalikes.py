@@ -92,3 +92,14 @@ def test_a_batch_reports_the_sequence_whose_choice_changes():
     report = tensortui.compare(batch(run(), other), batch(run(), wrong))
     assert [(c.position, c.sequence) for c in report.tokens if c.ref != c.test] == [(9, 1)]
     assert len(report.tokens) == 7 and "in sequence 1" in str(report)
+
+
+def test_the_wide_tensor_of_a_lone_layer_is_no_logits(tmp_path):
+    torch = pytest.importorskip("torch")
+    model = torch.nn.Sequential(torch.nn.Embedding(9, 16))
+    model.add_module(
+        "mlp", torch.nn.Sequential(torch.nn.Linear(16, 1024), torch.nn.Linear(1024, 16))
+    )
+    with tensortui.capture(model, tmp_path):
+        model(torch.arange(5)[None])
+    assert tensortui.compare(tmp_path, tmp_path).tokens == []
