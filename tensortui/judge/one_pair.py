@@ -84,7 +84,12 @@ def _without_values(entry: Entry, reach: Reach, settings: Settings) -> Judged | 
 
 def expected_for(entry: Entry, metrics: Metrics, reach: Reach, settings: Settings) -> Expected:
     if entry.trusted:
-        return expected_of_baseline(entry, metrics, settings)
+        expected = expected_of_baseline(entry, metrics, settings)
+        if not entry.pair.tokens:
+            return expected
+        # A baseline has one error for all tokens, and a few decode steps may have made all of it.
+        usual = expected_error(entry, metrics, reach, PRECISION[settings.precision])
+        return expected._replace(least=max(expected.least, usual.least), precision=usual.precision)
     if settings.kernel:
         return expected_of_operation(entry, metrics, reach, settings.precision)
     return expected_error(entry, metrics, reach, PRECISION[settings.precision])

@@ -138,7 +138,7 @@ def test_a_baseline_that_turns_the_replay_off_says_so(cli, llama):
 
 def test_the_report_of_a_check_is_a_baseline_for_the_next(cli, llama, tmp_path):
     good, bad = (
-        write_gguf(llama, "a.gguf"),
+        write_gguf(llama, "a.gguf", quantised=True),
         write_gguf(llama, "b.gguf", doubled="output_norm.weight"),
     )
     (tmp_path / "good.json").write_text(cli("check", llama, good, "--json").out)
