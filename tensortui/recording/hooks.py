@@ -5,10 +5,11 @@ import os
 import sys
 import traceback
 import warnings
-from collections import defaultdict
+from collections import OrderedDict, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from functools import partial
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -138,6 +139,7 @@ def add_hooks(
     def after(module: Any, hook: Callable[..., None]) -> None:
         cleanup.callback(torch.nn.Module.register_forward_hook(module, _Hook(hook)).remove)
 
+    _hide_from_torchscript(cleanup)
     embeds = any(isinstance(module, torch.nn.Embedding) for module in root.modules())
     before(root, partial(writer.begin_step, embeds))
     after(root, writer.end_step)
@@ -156,6 +158,24 @@ def add_hooks(
         after(module, partial(writer.write_output, name))
         if inputs:
             before(module, partial(writer.write_inputs, name))
+
+
+def _hide_from_torchscript(cleanup: ExitStack) -> None:
+    """It compiles a module's hooks along with the module, and cannot compile ours."""
+    scripting = sys.modules["torch"].jit._recursive
+    create = scripting.create_script_module
+
+    def without_hooks(model: Any, *args: Any, **kwargs: Any) -> Any:
+        with ExitStack() as restore:
+            for module, key in product(model.modules(), ("_forward_hooks", "_forward_pre_hooks")):
+                hooks = getattr(module, key)
+                if ours := [number for number, hook in hooks.items() if isinstance(hook, _Hook)]:
+                    restore.callback(setattr, module, key, hooks)
+                    setattr(module, key, OrderedDict(h for h in hooks.items() if h[0] not in ours))
+            return create(model, *args, **kwargs)
+
+    cleanup.callback(setattr, scripting, "create_script_module", create)
+    scripting.create_script_module = without_hooks
 
 
 class _Hook:

@@ -134,3 +134,12 @@ def test_a_pass_that_raised_cannot_pass(tmp_path):
     with pytest.raises(RuntimeError), tensortui.capture(model, tmp_path):
         model(X)
     assert tensortui.compare({"0": X.relu()}, tmp_path).result == "error"
+
+
+def test_a_model_can_be_scripted_during_its_capture(tmp_path):
+    model, create = layers(), torch.jit._recursive.create_script_module
+    with tensortui.capture(model, tmp_path):
+        assert torch.equal(torch.jit.script(nn.Sequential(model))(X), model(X))
+    assert list(opened(tmp_path)) == ["0", "1", "output"]
+    assert not any(module._forward_hooks or module._forward_pre_hooks for module in model.modules())
+    assert torch.jit._recursive.create_script_module is create
