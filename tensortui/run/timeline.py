@@ -18,11 +18,13 @@ from tensortui.core.names import Namer
 from tensortui.core.views import squeezed
 from tensortui.run import forks
 from tensortui.run.counts import Counts
+from tensortui.run.logits import named_logits
 from tensortui.run.series import Holds, Piece, Series, join_pieces
 from tensortui.run.steps import Key, Step
 
 _WARM_UPS = 3  # steps that may come before the sequence
 _FIRST = 4  # tensors among which the embedding is looked for
+_LAST = 4  # and the logits
 
 
 @dataclass(frozen=True, eq=False)
@@ -222,9 +224,10 @@ def _timeline(
 ) -> Timeline:
     pieces: defaultdict[Key, list[Piece]] = defaultdict(list)
     for step, span in zip(steps, spans, strict=True):
+        kept = _kept_rows(step, len(span))
         for key, tensor in zip(step.keys, step.tensors, strict=True):
             if tensor.size:  # a chunk of the prompt may keep no row for the last layer
-                pieces[key].append(Piece(tensor, span))
+                pieces[key].append(Piece(tensor, span[-kept[key] :] if key in kept else span))
     late, namer = _late_keys(steps[0], len(spans[0])), Namer()
     series, irregular = {}, {}
     for key in _merged_order(steps):
@@ -236,6 +239,22 @@ def _timeline(
         elif own:
             irregular[name] = own
     return Timeline(steps, spans, series, irregular, warm_up)
+
+
+def logit_rows(step: Step) -> int:
+    """For how many tokens it has logits."""
+    named = (tensor for tensor in reversed(step.tensors[-_LAST:]) if named_logits(tensor.name))
+    return next((prod(tensor.shape[:-1]) for tensor in named), 0)
+
+
+def _kept_rows(step: Step, count: int) -> dict[Key, int]:
+    """A step that gives logits for only some last tokens may drop the others' rows before that."""
+    if len(step.tokens) != count or not 1 < (kept := logit_rows(step)) < count:
+        return {}
+    late, shapes = _late_keys(step, count), (squeezed(t.shape) for t in step.tensors)
+    return {
+        k: kept for k, s in zip(step.keys, shapes, strict=True) if late[k] and s[:-1] == (kept,)
+    }
 
 
 def _late_keys(step: Step, count: int) -> dict[Key, bool]:

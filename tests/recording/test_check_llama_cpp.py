@@ -167,3 +167,16 @@ def test_a_model_that_llama_cpp_refuses(cli, llama, tmp_path):
     assert f"llama-completion -m {gguf}" in done.err
     assert "exited with status 1" in done.err
     assert "--llama-cpp DIR" in cli("record", "out", gguf, "--llama-cpp", tmp_path).err
+
+
+@pytest.mark.parametrize("batch", [48, 24, 20])
+def test_perplexity_keeps_half_of_the_rows_and_begins_anew(cli, llama, tmp_path, batch):
+    (tmp_path / "text").write_text("The old keeper climbed the stairs and lit the lamp. " * 10)
+    port = "llama-perplexity", "-f", "text", "-c", 48, "-b", batch, "--chunks", 2, "-m"
+    done = cli("check", llama, "--json", "--", *port, write_gguf(llama, "a.gguf"))
+    assert done.status == 0
+    assert [token["position"] for token in done.report["tokens"]] == list(range(24, 48))
+    assert "only the first was recorded" in done.out
+    bug = write_gguf(llama, "bug.gguf", doubled="blk.2.ffn_down.weight")
+    first = cli("check", llama, "--json", "--", *port, bug).report["first_divergence"]
+    assert (first["test"], first["position"]) == ("ffn_out-2", 24)

@@ -14,10 +14,10 @@ from tensortui.match.ranks import fitted_plan
 from tensortui.match.steps.loops import plan_loop
 from tensortui.match.steps.one_pass import with_tokens
 from tensortui.match.steps.positions import plan_by_position
-from tensortui.run.counts import token_counts
+from tensortui.run.counts import Counts, token_counts
 from tensortui.run.sharded import first_rank
 from tensortui.run.steps import Step, find_steps
-from tensortui.run.timeline import Timelines, line_up
+from tensortui.run.timeline import Timelines, line_up, logit_rows
 
 _REPEAT = re.compile(r"__[0-9*?{\[]")
 
@@ -25,14 +25,25 @@ _REPEAT = re.compile(r"__[0-9*?{\[]")
 def plan_runs(ref: Dump, test: Dump, settings: Settings, progress: Progress) -> Plan:
     """The plan's runs hold the tensors as its pairs have them."""
     steps = find_steps(first_rank(ref)), find_steps(first_rank(test))
-    if len(steps[0]) == len(steps[1]) == 1:
+    counts = _counts_if_rows_are_dropped(*steps)
+    if len(steps[0]) == len(steps[1]) == 1 and not counts:
         return _one_pass(ref, test, steps, settings, progress)
-    counts = None if _as_dumped(ref, test, steps) else token_counts(*steps)
-    if counts is not None:
+    if not _as_dumped(ref, test, steps) and (counts := counts or token_counts(*steps)):
         timelines = line_up(steps, counts)
         if not (_names_a_step(settings, timelines) or _splits_tokens(ref, test, timelines)):
             return plan_by_position(ref, test, timelines, settings, progress)
     return plan_loop(ref, test, steps, settings, progress)
+
+
+def _counts_if_rows_are_dropped(ref: list[Step], test: list[Step]) -> tuple[Counts, Counts] | None:
+    """Runs that were fed alike fit step by step, unless one keeps only some tokens' logits."""
+    fed = [step.tokens for step in ref]
+    if not all(fed) or fed != [step.tokens for step in test]:
+        return None
+    counts, (ours, theirs) = tuple(map(len, fed)), (list(map(logit_rows, s)) for s in (ref, test))
+    # The last row of one pass is a layout like any other.
+    dropped = ours != theirs and min(sum(ours), sum(theirs)) > 1
+    return (counts, counts) if dropped else None
 
 
 def _one_pass(

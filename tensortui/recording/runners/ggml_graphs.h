@@ -22,6 +22,7 @@ static struct {
     pid_t owner;
     const char *include, *exclude; /* globs, one a line */
     bool cache, outputs_only, noted_fusion, noted_positions, was_warm_up;
+    bool cleared, ended; /* its cache, since the last graph; the sequence that is compared */
     bool types[256]; /* those that have been reported */
     int64_t tokens;
     FILE *feed; /* token ids that replace the program's own */
@@ -185,7 +186,7 @@ static void open_run(tensor **nodes, int count) {
 
 /* False if the graph is not to be recorded. */
 static bool begin_graph(tensor **nodes, int count) {
-    if (!count) return false;
+    if (!count || run.ended) return false;
     if (run.owner != getpid() && !leave_in_scratch("claimed", "")) {
         leave_in_scratch("others", "");
         return false;
@@ -219,6 +220,15 @@ static bool begin_graph(tensor **nodes, int count) {
             leave_in_scratch("unfused", kernels);
             run.noted_fusion = true;
         }
+    }
+    /* The reference is fed one sequence. Decoding on from a cleared cache is a bug, and is kept. */
+    run.ended = run.cleared && OPTION("SIDES") && run.tokens && graph.embedding &&
+                graph.embedding->src[1]->ne[0] > 1;
+    run.cleared = false;
+    if (run.ended) {
+        journal("{\"note\": \"after %lld tokens the program cleared its cache and began another "
+                "sequence; only the first was recorded\"}\n", (long long)run.tokens);
+        return false;
     }
     require_room(bytes);
     join_or_begin_step(count, graph.embedding && has_cache);
