@@ -7,15 +7,15 @@ from pathlib import Path
 from typing import Any
 
 from tensortui.api.sides import open_side, open_sides
-from tensortui.core.arrays import from_array
 from tensortui.core.dump import ORDER_FILE, Dump
 from tensortui.core.errors import ReadError, UsageError
 from tensortui.core.precision import PRECISION
 from tensortui.core.progress import SILENT
+from tensortui.core.replay import Replay
 from tensortui.core.settings import Settings
 from tensortui.core.tensor import Tensor
 from tensortui.formats.replay_entries import BEGUN, entries_of
-from tensortui.formats.weight_names import gguf_names
+from tensortui.formats.weight_names import weight_parts
 from tensortui.match.handover import (
     Handover,
     better_pairs,
@@ -71,7 +71,8 @@ def record_replay(
 
     def paired(rules: dict[str, str]) -> Plan:
         ruled = replace(settings, pairs={**rules, **settings.pairs})
-        return plan_runs(*open_sides(folder, test, ruled), SILENT)
+        ours, theirs, ruled = open_sides(folder, test, ruled)
+        return plan_runs(replace(ours, replay=so_far), theirs, ruled, SILENT)
 
     def corrected(plan: Plan, by_place: dict[str, str]) -> tuple[Plan, dict[str, Handover]]:
         found = handovers(plan)
@@ -83,6 +84,7 @@ def record_replay(
             return plan, found
         return (plan := paired(rules)), handovers(plan)
 
+    so_far: Replay | None = None
     calls = one_pass(None).calls
     plan = paired({})
     logits = plan.generation and plan.generation.logits
@@ -98,6 +100,7 @@ def record_replay(
     needless = {name for name, (error, _) in recorder.after.items() if error <= floor}
 
     # Without the noise and the faults from upstream, a tensor may find a partner, or a better one.
+    so_far = Replay((), {name: point for name, (_, point) in recorder.points.items()})
     plan = paired({})
     plan, anew = corrected(plan, pairs_by_place(plan, handed, recorder.missed(floor)))
     better = {
@@ -113,13 +116,12 @@ def record_replay(
         recorder.folder.append(entry)
 
 
-def _by_parameter(model: Any, path: str) -> dict[str, Tensor]:
+def _by_parameter(model: Any, path: str) -> dict[str, list[Tensor]]:
     """The port's weights, under the names of the reference's."""
     port = open_side(path, "", Settings())
     if port.problems and not port:
         raise ReadError(*port.problems[0])
     own = dict(model.named_parameters(remove_duplicate=False))
-    names = gguf_names(Dump("", {name: from_array(name, [0.0]) for name in own}), port)
-    found = {name: port[new] for name in own if (new := names.get(name, name)) in port}
-    tied = {id(own[name]): tensor for name, tensor in found.items()}
+    found = weight_parts(own, port)
+    tied = {id(own[name]): parts for name, parts in found.items()}
     return {name: found.get(name) or tied[id(p)] for name, p in own.items() if id(p) in tied}

@@ -75,6 +75,12 @@ class Point(NamedTuple):
         return sum(operation.does in heavy for operation in self.operations) > 1
 
     @property
+    def has_port_weights(self) -> bool:
+        """In all of its projections and embeddings."""
+        weighted = (op for op in self.operations if op.does in (Does.PROJECTION, Does.EMBEDDING))
+        return {bool(operation.weight_type) for operation in weighted} == {True}
+
+    @property
     def label(self) -> str:
         if not self.operations:
             return "arithmetic"

@@ -1,8 +1,11 @@
 """How a converter renames a model's weights for GGUF, from the `gguf` package's name map."""
 
 import re
+from collections.abc import Iterable, Iterator
 
+from tensortui.core.arrays import from_array
 from tensortui.core.dump import Dump
+from tensortui.core.tensor import Tensor
 from tensortui.formats.gguf_file import GgufWeight
 
 _BLOCK = re.compile(r"(?<=blk\.)[0-9]{1,3}(?=\.)")
@@ -30,6 +33,28 @@ def gguf_names(original: Dump, converted: Dump) -> dict[str, str]:
             names[name] = new
     kinds = {_BLOCK.sub("", name) for name in converted} | _ESSENTIAL
     return {name: new for name, new in names.items() if _expected(new, kinds)}
+
+
+def weight_parts(names: Iterable[str], converted: Dump) -> dict[str, list[Tensor]]:
+    """What each parameter of a loaded model became: one weight, or two that split its rows."""
+    ways = {name: list(_spellings(name)) for name in names}
+    every = {part for own in ways.values() for way in own for part in way}
+    renamed = gguf_names(Dump("", {name: from_array(name, [0.0]) for name in every}), converted)
+    found: dict[str, list[Tensor]] = {}
+    for name, way in ((name, way) for name, own in ways.items() for way in own):
+        parts = [renamed.get(part, part) for part in way]
+        if name not in found and all(part in converted for part in parts):
+            found[name] = [converted[part] for part in parts]
+    return found
+
+
+def _spellings(name: str) -> Iterator[list[str]]:
+    """transformers stacks a layer's experts in bare parameters, and joins their gate and up."""
+    yield [name]
+    if not name.endswith(_SUFFIXES):
+        yield [f"{name}.weight"]
+    if name.endswith(".gate_up_proj"):
+        yield [f"{name.removesuffix('gate_up_proj')}{part}_proj.weight" for part in ("gate", "up")]
 
 
 def _expected(name: str, kinds: set[str]) -> bool:

@@ -61,6 +61,8 @@ def expected_error(entry: Entry, metrics: Metrics, reach: Reach, precision: Prec
     if (own_noise := reach.own) and not own_noise.stretch:
         level = own_noise.level
         return Expected(level, level, math.inf, 0.0, level, own_noise.precision)
+    if entry.point and entry.point.has_port_weights and precision.name == "q4":
+        precision = PRECISION["q8"]  # only the rounding of the activations is left
     types = entry.pair.ref.dtype, entry.pair.test.dtype
     grid = entry.look.grid if entry.look else 0.0
     precision, least, in_f16 = _of_types(precision.name, types, grid)

@@ -136,6 +136,10 @@ def detail(trial: Trial) -> Breach | None:
     noise = max(
         _DETAIL * expected.precision.floor, NEW * expected.error, GROWTH * trial.reach.detail
     )
+    point = trial.entry.point
+    if point and point.label == Does.PROJECTION and expected.precision.name in ("q8", "q4"):
+        # A huge input sets the step of the others, and that noise falls on all outputs alike.
+        noise = max(noise, expected.precision.typical / found.share)
     if found.error <= max(rounding, min(noise, expected.ceiling)):
         return None
     hidden_by = "a large offset" if found.offset > NEW else "a few huge values"

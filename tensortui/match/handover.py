@@ -24,6 +24,7 @@ from tensortui.match.vote import vote
 from tensortui.run.generation import TokenAxis
 from tensortui.run.names import Template
 from tensortui.run.nodes import Node, layer_offset
+from tensortui.run.series import Holds
 
 _NOISE = 0.03  # below this distance, every layer's vote counts the same
 _SCALED = 0.5  # the error of a factor of 2, which a port may move to another operand
@@ -219,7 +220,8 @@ def _by_dump(
     if aligned.ref.shape != series.shape(len(positions)):
         return
     box = list(whole(aligned.ref.shape))
-    for tensor, span in series.pieces:
+    # Only the latest state of what grows is compared. A bias by distance was another before that.
+    for tensor, span in series.pieces[-1:] if series.holds is Holds.CACHE else series.pieces:
         box[axis] = rows = range(*np.searchsorted(positions, [span.start, span.stop]).tolist())
         if rows:
             where: Where = (slice(None),) * axis

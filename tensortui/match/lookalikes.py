@@ -154,6 +154,11 @@ class _Errors:
     def _later(self, at: int) -> Iterable[int]:
         """Without an order of execution, only another layer is known to come later."""
         following, layer = range(at + 1, len(self.pairs)), self._layer(at)
+        if replay := self._pool.ref.dump.replay:  # an error ends where the port's tensor is taken
+            name, points = self.pairs[at].ref.name, replay.points
+            made = ((other, points.get(self.pairs[other].ref.name)) for other in following)
+            if reached := [other for other, point in made if point and name in point.passed]:
+                return reached
         if self._pool.in_order or layer is None:
             return following
         return (other for other in following if self._layer(other) != layer)

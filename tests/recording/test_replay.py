@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import tensortui
-from tests.recording.tiny_models import LAYERS, write_gguf
+from tests.recording.tiny_models import LAYERS, save_llama, write_gguf
 
 torch = pytest.importorskip("torch", reason="needs the transformers extra")
 transformers = pytest.importorskip("transformers", reason="needs the transformers extra")
@@ -401,3 +401,68 @@ def test_check_replays_llama_cpp(cli, llama, ggml_prefix, tmp_path):
     assert "its epsilon is 1e-06, and the reference's 1e-05" in epsilon
     assert "blk.1.attn_k.weight is 2 × the reference's" in weight
     assert cli(*words, "--no-replay", "--json").report["replay"] is None
+
+
+def test_one_wrong_expert_is_named_under_four_bits(cli, ggml_prefix, tmp_path):
+    ref = save_llama(tmp_path / "mixtral", experts=4)
+    words = "check", ref, "port.gguf", "--llama-cpp", ggml_prefix
+    write_gguf(ref, "port.gguf", quantised=True)
+    done = cli(*words, "--json")
+    experts = [pair for pair in done.report["pairs"] if pair["ref"].endswith(".experts")]
+    assert (done.status, len(experts)) == (0, LAYERS)
+    assert max(pair["expected"] for pair in experts) < 0.15
+    write_gguf(ref, "port.gguf", doubled="blk.1.ffn_up_exps.weight", quantised=True)
+    done = cli(*words)
+    assert "1 fault:" in done.out, done.out
+    assert "blk.1.ffn_up_exps.weight at index 3 is 2 × the reference's" in done.out
+
+
+def test_a_wrong_weight_that_no_pair_shows_cannot_pass(model, tmp_path):
+    from safetensors.torch import save_file
+
+    stored = {name: weight.clone() for name, weight in model.state_dict().items()}
+    stored["model.layers.1.mlp.up_proj.weight"][3] = 0
+    save_file(stored, path := tmp_path / "port.safetensors")
+    report = replayed(model, model, only="_end", weights=path)
+    assert report.result == "error"
+    assert "while other layers have it right" in str(report)
+
+
+def test_a_convention_that_the_pairs_bear_out_needs_no_note(model, tmp_path):
+    from safetensors.torch import save_file
+
+    stored = {name: weight + ("norm" in name) for name, weight in model.state_dict().items()}
+    save_file(stored, path := tmp_path / "port.safetensors")
+    report = replayed(model, model, weights=path)
+    assert report.result == "match"
+    assert "is meant" not in str(report)
+
+
+def test_a_bias_by_distance_is_not_handed_to_earlier_steps(tmp_path):
+    from tensortui.recording.runners.request import Request
+    from tensortui.recording.runners.transformers_calls import Calls
+
+    torch.manual_seed(0)
+    sizes = {"d_model": 32, "d_kv": 8, "d_ff": 48, "num_layers": 2}
+    config = transformers.T5Config(vocab_size=256, decoder_start_token_id=0, **sizes)
+    model = transformers.T5ForConditionalGeneration(config).eval()
+    model.decoder.block[0].layer[0].SelfAttention.relative_attention_bias.weight.data *= 8
+
+    def run():
+        Calls(model, {"input_ids": IDS.numpy()}, Request(generate=3)).run()
+
+    with tensortui.capture(model, tmp_path), torch.no_grad():
+        run()
+    report = tensortui.replay(model, tmp_path, run)
+    assert report.result == "match", str(report)
+
+
+def test_the_noise_of_a_huge_input_falls_on_the_small_outputs_too():
+    torch.manual_seed(0)
+    model, x = torch.nn.Sequential(torch.nn.Linear(256, 512, bias=False)), torch.randn(1, 256)
+    x[0, 0], weight = 150, model[0].weight.data
+    weight[:, 0] = 0
+    weight[7, 0] = 5
+    step = x.abs().max() / 127
+    port = {"0": model((x / step).round() * step).detach()}
+    assert tensortui.replay(model, port, lambda: model(x), precision="q8").result == "match"

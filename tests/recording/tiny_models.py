@@ -9,7 +9,7 @@ from tensortui.recording.runners.request import DEFAULT_PROMPT
 LAYERS, HEADS, WIDTH = 3, 2, 64
 
 
-def save_llama(folder):
+def save_llama(folder, experts=0):
     import tokenizers
     import torch
     import transformers
@@ -18,21 +18,25 @@ def save_llama(folder):
     bpe.train_from_iterator([DEFAULT_PROMPT], 300, 1, False, special_tokens=["<s>"])
     backend = tokenizers.Tokenizer.from_str(bpe.to_str())
     transformers.PreTrainedTokenizerFast(tokenizer_object=backend).save_pretrained(folder)
-    config = transformers.LlamaConfig(
+    mixture = {"num_local_experts": experts, "rms_norm_eps": 1e-6, "rope_theta": 1e4}
+    config = transformers.AutoConfig.for_model(
+        "mixtral" if experts else "llama",
         vocab_size=bpe.get_vocab_size(),
         hidden_size=WIDTH,
         intermediate_size=2 * WIDTH,
         num_hidden_layers=LAYERS,
         num_attention_heads=HEADS,
+        num_key_value_heads=HEADS,
         initializer_range=0.1,
+        **(mixture if experts else {}),
     )
     torch.manual_seed(0)
-    transformers.LlamaForCausalLM(config).save_pretrained(folder)
+    transformers.AutoModelForCausalLM.from_config(config).save_pretrained(folder)
     return folder
 
 
 def write_gguf(folder, path, doubled=None, add_bos=False, quantised=False):
-    """The Llama of `save_llama`. The weight named `doubled` is a planted bug."""
+    """The Llama of `save_llama`. The weight `doubled`, or its last expert, is a planted bug."""
     import gguf
     from safetensors.numpy import load_file
 
@@ -52,12 +56,21 @@ def write_gguf(folder, path, doubled=None, add_bos=False, quantised=False):
     writer.add_eos_token_id(0)
     writer.add_add_bos_token(add_bos)
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, LAYERS)
-    for key, weight in load_file(folder / "model.safetensors").items():
+    weights = load_file(folder / "model.safetensors")
+    if experts := json.loads((folder / "config.json").read_text()).get("num_local_experts"):
+        writer.add_expert_count(experts)
+        writer.add_expert_used_count(2)
+    for key in [key for key in weights if ".experts.0." in key]:
+        stack = [weights.pop(key.replace("experts.0.", f"experts.{n}.")) for n in range(experts)]
+        weights[key.replace("experts.0.", "experts.")] = np.stack(stack)
+    for key, weight in weights.items():
         name = names.get_name(key, [".weight"])
         if key.endswith(("q_proj.weight", "k_proj.weight")):  # llama.cpp rotates pairs, not halves
             weight = weight.reshape(HEADS, 2, -1, WIDTH).swapaxes(1, 2).reshape(weight.shape)
-        weight = weight * np.float32(2 if name == doubled else 1)
-        kind = gguf.GGMLQuantizationType["Q8_0" if quantised and weight.ndim == 2 else "F32"]
+        weight = weight.copy()
+        weight[-1 if weight.ndim == 3 else ...] *= 2 if name == doubled else 1
+        exact = not quantised or weight.ndim == 1 or "gate_inp" in name
+        kind = gguf.GGMLQuantizationType["F32" if exact else "Q4_0" if experts else "Q8_0"]
         writer.add_tensor(name, gguf.quantize(weight, kind), raw_dtype=kind)
     writer.write_header_to_file()
     writer.write_kv_data_to_file()

@@ -57,7 +57,9 @@ class Recorder(hooks.Writer):
         self._originals: dict[tuple[Any, str], Any] = {}
         self._wrong: dict[str, dict[str, PortWeight]] = {}  # by module and parameter
         self._suspects: dict[int, _Suspect] = {}  # by the id of the result
+        self._runs_again = False  # a suspect does, and its children are not to be written twice
         self._unsettled: dict[str, bool] = {}  # claims that no pair has borne out or refuted
+        self._claimed: dict[str, str] = {}  # the parameter that each is about
         self._vain: defaultdict[str, list[float]] = defaultdict(list)
         buffers = (b for name, b in self.model.named_buffers() if name.endswith("inv_freq"))
         self._rotary = [torch.tensor(f) for f in {tuple(b.flatten().tolist()) for b in buffers}]
@@ -84,7 +86,10 @@ class Recorder(hooks.Writer):
                 run()
         self.write_notes()
         for claim in (claim for claim, is_open in self._unsettled.items() if is_open):
-            self.folder.note(f"{claim}, and no pair shows whether that is meant")
+            if self.port and self.port.weights.is_right_elsewhere(self._claimed[claim]):
+                self.folder.report_problem(f"{claim}, while other layers have it right")
+            else:
+                self.folder.note(f"{claim}, and no pair shows whether that is meant")
         if self.failure:
             raise self.failure
 
@@ -119,6 +124,8 @@ class Recorder(hooks.Writer):
                 self.calls.setdefault(name, Call(module, source, result))
 
     def write_tensor(self, name: str, value: Any, output: bool) -> str | None:
+        if self._runs_again:
+            return None
         with self.trace.paused():
             history = self.trace.of(value)
             if history.dumped:
@@ -175,7 +182,7 @@ class Recorder(hooks.Writer):
         if suspect:
             # A converter may change a weight on purpose, but then the port undoes that.
             left = noise.apart(shared(suspect.result), port)
-            self._unsettled[suspect.claim] = not error
+            self._unsettled[suspect.claim] &= not (error or left)
             cause = Cause("weight", suspect.claim, left) if left <= error else None
         if self._bias is not None and not cause and error > max(_EXACT, unit):
             cause = lost_bias(self._bias, value, theirs)
@@ -232,10 +239,13 @@ class Recorder(hooks.Writer):
             if wrong := self._wrong.pop(name, None):
                 claim = "; ".join(f"the port's {w.stored.name} {w.fault}" for w in wrong.values())
                 self._unsettled.setdefault(claim, True)
-                for key, found in wrong.items() if plain else ():
-                    self._swap(module, key, found.values)
-                if plain:
+                self._claimed[claim] = f"{name}.{next(iter(wrong))}"
+                if plain or _can_run_again(module, [*args, *kwargs.values(), output]):
+                    for key, found in wrong.items():
+                        self._swap(module, key, found.values)
+                    self._runs_again = True
                     self._suspects = {id(output): _Suspect(claim, module.forward(*args, **kwargs))}
+                    self._runs_again = False
             self._restore_weights(module)
             if plain and len(args) == 1 and not kwargs and args[0] is not output:
                 self._keep_evidence(name, module, args[0], output)
@@ -258,6 +268,12 @@ class Recorder(hooks.Writer):
     def _restore_weights(self, only: Any = None) -> None:
         for module, key in [each for each in self._originals if only in (None, each[0])]:
             module._parameters[key] = self._originals.pop((module, key))
+
+
+def _can_run_again(module: Any, values: list[Any]) -> bool:
+    """It has no cache to change, and its children no weights: experts, with their activation."""
+    weighted = any(True for child in module.children() for _ in child.parameters())
+    return not weighted and all(isinstance(value, torch.Tensor) for value in values)
 
 
 def _sort(name: str) -> str:

@@ -152,7 +152,8 @@ class Trace(TorchFunctionMode):  # type: ignore[misc]
             )
         if matrices and (product or _WEIGHTED.fullmatch(name)):
             for matrix in matrices:
-                estimate = self._projected if product and len(matrices) == 1 else None
+                known = (product or name.endswith("grouped_mm")) and len(matrices) == 1
+                estimate = self._projected if known else None
                 merged = self._with(
                     merged, Does.PROJECTION, matrix, estimate, name, operands, result
                 )
@@ -243,6 +244,9 @@ class Trace(TorchFunctionMode):  # type: ignore[misc]
     def _projected(
         self, matrix: Any, name: str, operands: list[Any], result: Any
     ) -> dict[str, Any]:
+        if name.endswith("grouped_mm"):  # the rows of all experts stand for those that are chosen
+            weight, original = (w.mT.flatten(0, -2) for w in (matrix, self._original(matrix)))
+            return noise.of_projection(operands[0], weight, original, result)
         if matrix.ndim != 2:
             return {}
         if name == "linear":

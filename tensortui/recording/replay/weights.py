@@ -1,7 +1,8 @@
 """The port's own weights: whether each is the reference's, rounded as its type rounds."""
 
 import math
-from collections.abc import Mapping
+import re
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,6 +21,7 @@ from tensortui.recording.replay.noise import grid_unit
 _KEPT_BYTES = 1 << 30  # of decoded weights, for the next step
 _CHUNK = 1 << 20  # values that are checked at a time
 _UNITS = {"f64": F32_UNIT, "f32": F32_UNIT, "f16": F16_UNIT, "bf16": BF16_UNIT}
+_NUMBER = re.compile(r"\d+")
 _SUBNORMAL = 2.0**-24  # the smallest f16, which is also what ggml's scales are stored in
 
 
@@ -30,17 +32,17 @@ class PortWeight(NamedTuple):
 
 
 class PortWeights:
-    def __init__(self, stored: Mapping[str, Tensor], model: Any, keep: bool) -> None:
-        """`stored` is by the name of the reference's parameter."""
+    def __init__(self, stored: Mapping[str, Sequence[Tensor]], model: Any, keep: bool) -> None:
+        """`stored` is by the name of the reference's parameter, whose rows its parts share."""
         self._stored = stored
         self._room = _KEPT_BYTES if keep else 0
         self._kept: dict[str, PortWeight] = {}
-        self._faults: dict[str, str | None] = {}
+        self._faults: dict[str, tuple[Tensor, str | None]] = {}
         shapes = {
             name: tuple(p.shape) for name, p in model.named_parameters(remove_duplicate=False)
         }
         turned: dict[type, list[bool]] = {}
-        for name, tensor in stored.items():
+        for name, (tensor, *_) in stored.items():
             if tensor.ndim == len(set(tensor.shape)) == 2:
                 owner = type(model.get_submodule(name.rpartition(".")[0]))
                 turned.setdefault(owner, []).append(tensor.shape == shapes[name][::-1])
@@ -50,20 +52,31 @@ class PortWeights:
     def get(self, name: str, own: Any, module: Any) -> PortWeight | None:
         if name in self._kept:
             return self._kept[name]
-        stored = self._stored.get(name)
-        laid_out = stored and self._laid_out(stored, own, module)
-        if stored is None or laid_out is None:
+        if not (parts := self._stored.get(name)):
             return None
-        values = torch.empty_like(own).copy_(torch.from_numpy(np.asarray(laid_out, np.float32)))
-        if name not in self._faults:
-            turned = values.ndim == 2 and type(module) in self._transposed
-            sides = (own.T, values.T) if turned else (own, values)
-            self._faults[name] = _fault(*sides, stored)
-        found = PortWeight(values, stored, self._faults[name])
+        values = torch.empty_like(own)
+        shares = (each.chunk(len(parts), -2) if parts[1:] else [each] for each in (own, values))
+        faults = []
+        for stored, ours, theirs in zip(parts, *shares, strict=True):
+            if (laid_out := self._laid_out(stored, ours, module)) is None:
+                return None
+            theirs.copy_(torch.from_numpy(np.asarray(laid_out, np.float32)))
+            if name not in self._faults:
+                turned = theirs.ndim == 2 and type(module) in self._transposed
+                sides = (ours.T, theirs.T) if turned else (ours, theirs)
+                faults.append((stored, _fault_in_any(*sides, stored)))
+        if faults:
+            self._faults[name] = max(faults, key=lambda fault: bool(fault[1]))
+        found = PortWeight(values, *self._faults[name])
         if values.nbytes <= self._room:
             self._room -= values.nbytes
             self._kept[name] = found
         return found
+
+    def is_right_elsewhere(self, name: str) -> bool:
+        """A converter that changes a weight on purpose does so in every layer."""
+        right = (other for other, (_, fault) in self._faults.items() if not fault)
+        return _NUMBER.sub("", name) in {_NUMBER.sub("", other) for other in right}
 
     def _laid_out(self, stored: Tensor, own: Any, module: Any) -> Tensor | None:
         shape = tuple(own.shape)
@@ -78,6 +91,16 @@ class PortWeights:
         aligned = Aligned(from_array("", own), reshape(stored, shape))
         other = rotary.detected(aligned) if sample_distance(aligned) > ALIKE else None
         return (other or aligned).test
+
+
+def _fault_in_any(own: Any, values: Any, stored: Tensor) -> str | None:
+    """In a stack of experts, the noise of all would hide that one of them is wrong."""
+    if own.ndim != 3 or stored.dtype in _UNITS:
+        return _fault(own, values, stored)
+    faults = (_fault(*sides, stored) for sides in zip(own, values, strict=True))
+    wrong = [f"at index {at} {fault}" for at, fault in enumerate(faults) if fault]
+    others = f", and {len(wrong) - 1} more of its {len(own)} matrices are wrong" * (len(wrong) > 1)
+    return wrong[0] + others if wrong else None
 
 
 def _fault(own: Any, values: Any, stored: Tensor) -> str | None:
