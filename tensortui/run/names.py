@@ -25,13 +25,14 @@ class Template(NamedTuple):
 class _Place:
     """The numbers that follow one start of a name."""
 
-    __slots__ = ("endings", "names", "prefix", "rank", "values")
+    __slots__ = ("alone", "endings", "names", "prefix", "rank", "values")
 
     def __init__(self, prefix: str) -> None:
         self.prefix = prefix
         self.values: set[str] = set()
         self.endings: set[str] = set()  # of the names that have another number too
         self.names = 0  # how many those are
+        self.alone = False  # some name has no other number
         self.rank = False, 0  # whether endings recur, and the number of values, if several
 
 
@@ -55,6 +56,8 @@ def templates(names: Iterable[str]) -> dict[str, Template]:
             if len(spans) > 1:
                 place.endings.add(name[end:])
                 place.names += 1
+            else:
+                place.alone = True
             own.append((place, end))
     most: Counter[str] = Counter()  # so that all stages of a network number their layers alike
     likes = [_NUMBER.sub("", prefix) for prefix in places]
@@ -67,7 +70,9 @@ def templates(names: Iterable[str]) -> dict[str, Template]:
     def template(name: str) -> Template:
         best, stop = _NOWHERE, 0
         for place, end in numbers[name]:
-            if place.rank > best.rank:
+            # The members of a Sequential have nothing below them: `layers.1.3` lies in `layers.1`.
+            is_member = best.alone and best.rank[0] and place.endings == {""}
+            if place.rank > best.rank and not is_member:
                 best, stop = place, end
         if best is _NOWHERE:
             return Template(name, None)
