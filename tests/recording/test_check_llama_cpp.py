@@ -180,3 +180,10 @@ def test_perplexity_keeps_half_of_the_rows_and_begins_anew(cli, llama, tmp_path,
     bug = write_gguf(llama, "bug.gguf", doubled="blk.2.ffn_down.weight")
     first = cli("check", llama, "--json", "--", *port, bug).report["first_divergence"]
     assert (first["test"], first["position"]) == ("ffn_out-2", 24)
+
+
+def test_several_prompts_in_one_batch_are_refused(cli, llama, tmp_path):
+    (tmp_path / "text").write_text("The old keeper climbed the stairs and lit the lamp. " * 10)
+    port = "llama-perplexity", "-f", "text", "-c", 48, "-m", write_gguf(llama, "a.gguf")
+    done = cli("check", llama, "--", *port)
+    assert (done.status, "several sequences at once" in done.err) == (2, True)

@@ -156,6 +156,12 @@ def _refusal(folder: Path, left: dict[str, bytes]) -> TensortuiError | None:
         return no_room(folder)
     if "unwritable" in left:
         return WriteError(str(folder), "cannot write dumps there")
+    if "sequences" in left:
+        return UsageError(
+            "the positions start again at 0 within one batch. Unless that is the bug, the program "
+            "runs several sequences at once, and check follows one. For llama-perplexity, give -b "
+            "the value of -c"
+        )
     if "unknown-ggml" in left:
         return UsageError(
             f"this ggml is not one that the recorder knows: its {left['unknown-ggml'].decode()} "

@@ -247,6 +247,8 @@ static int32_t *integers_of(const tensor *input) {
 static void note_positions(const tensor *input) {
     int32_t *positions = integers_of(input);
     for (int64_t at = 0; at < graph.embedding->src[1]->ne[0] && at < input->ne[0]; at++) {
+        if (OPTION("SIDES") && at > 1 && !positions[at] && positions[at - 1] == at - 1)
+            stop("sequences", "");
         if (positions[at] == graph.first_position + at || run.noted_positions) continue;
         journal("{\"note\": \"token %lld was given position %d. Unless that is the bug, the program "
                 "runs several sequences (beams, a retry, a batch); only one can be compared\"}\n",
