@@ -69,6 +69,9 @@ def own_noise(table: Sequence[Entry], precision: Precision) -> dict[Entry, OwnNo
             )
             unit = max(own.unit, _unit(entry, point))
             level = _level(entry, point, own, scaling)
+            attends = any(operation.does is Does.ATTENTION for operation in point.operations)
+            if precision is Q8 and not attends:  # which may read a cache of fewer bits
+                level = min(level, Q8.ceiling)  # codes that lose more have a bad scale
             found[entry] = OwnNoise(level, own._replace(unit=unit, floor=level), point.is_stretch)
     return found
 

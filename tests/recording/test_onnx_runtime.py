@@ -112,6 +112,23 @@ def test_static_codes_are_recorded_as_the_values_that_they_stand_for(cli, form):
     assert status(x / 3) == 1
 
 
+def test_a_scale_that_leaves_most_values_no_code_is_no_noise(cli):
+    from onnxruntime.quantization import quantize_static
+
+    text = """g (float[2048, 64] x) => (float[2048, 64] y) {
+        a0 = Neg(x)  p0 = MatMul(a0, w)  a1 = Add(p0, peak)  p1 = MatMul(a1, w)  y = Neg(p1)
+    }"""
+    x, peak = normal(2048, 64), np.zeros((2048, 64), np.float32)
+    peak[0, 0] = 500
+    ref = write_onnx("f.onnx", text, {"w": np.eye(64, dtype=np.float32), "peak": peak})
+    np.save("x.npy", x)
+    reader = SimpleNamespace(get_next=iter([{"x": x}, None]).__next__)
+    quantize_static(ref, "q.onnx", reader, op_types_to_quantize=["MatMul"])
+    report = cli("check", ref, "q.onnx", "--input", "x=x.npy", "--json").report
+    [pair] = (pair for pair in report["pairs"] if pair["ref"] == "a1")
+    assert (pair["rule"], pair["expected"]) == ("jump", 0.4)
+
+
 def test_rounding_counts_for_more_where_the_terms_of_a_sum_cancel(cli):
     from onnxruntime.quantization import quantize_dynamic
 
