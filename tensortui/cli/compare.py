@@ -1,5 +1,6 @@
 """`tensortui compare`"""
 
+import gc
 import sys
 from argparse import Namespace
 from collections.abc import Iterable
@@ -13,9 +14,11 @@ from tensortui.explain.analysis import Analysis
 from tensortui.render.report import Line, problems, report_lines
 
 EXIT_STATUS = {"match": 0, "diverged": 1, "error": 2}
+_GC_THRESHOLD = 5_000_000  # what a comparison makes lives to its end, so collecting finds nothing
 
 
 def run(args: Namespace) -> int:
+    gc.set_threshold(_GC_THRESHOLD)
     return report(args, args.ref, args.test, settings_of(args))
 
 

@@ -9,11 +9,12 @@ Places = tuple[int, int]  # in the reference's order and in the test's
 def longest_chain(pairs: list[Places]) -> list[Places]:
     """The most pairs that are in the same order on both sides."""
     ends: list[Places] = []
+    places: list[int] = []  # of those ends, in the test
     before: dict[Places, Places | None] = {}
     for pair in sorted(pairs):
-        length = bisect_left(ends, pair[1], key=lambda end: end[1])
+        length = bisect_left(places, pair[1])
         before[pair] = ends[length - 1] if length else None
-        ends[length : length + 1] = [pair]
+        ends[length : length + 1], places[length : length + 1] = [pair], [pair[1]]
     return _traced(ends[-1] if ends else None, before)
 
 
