@@ -223,6 +223,14 @@ def test_a_fault_in_every_layer_is_found_among_nameless_tensors(model):
     assert origins(report) == each_layer("self_attn.o_proj"), str(report)
 
 
+@pytest.mark.parametrize("factor", [1, 0.9])
+def test_small_weights_that_round_to_zero_are_no_gain(factor):
+    from tensortui.recording.replay.noise import gain
+
+    weights = torch.randn(24, 512, generator=torch.Generator().manual_seed(0)) ** 3
+    assert gain(weights, factor * (weights / 4).round() * 4)[0] == pytest.approx(factor, abs=0.04)
+
+
 def test_a_small_gain_in_one_decode_step_shows_under_four_bits(model, tmp_path):
     def two_steps(net):
         net(IDS[:, -1:], None, None, net(IDS[:, :-1]).past_key_values)

@@ -36,6 +36,9 @@ def gain(ours: Any, theirs: Any) -> tuple[float, float]:
 def _gain(ours: Any, theirs: Any) -> tuple[float, float]:
     """By signs and not by squares, so that a few huge values do not decide it."""
     scale = _scale(ours)[:, None]
+    # Values under one step of a grid mostly round to 0, which is no gain.
+    step = 2 * (ours.abs() * (theirs == 0)).amax(1, keepdim=True)
+    ours = ours * (ours.abs() >= step)
     own, port = (ours.abs() / scale).sum(0), (theirs * ours.sign() / scale).sum(0)
     found = float(port.sum() / own.sum())
     chance = _SIGMAS * float((port - found * own).norm() / own.sum())
