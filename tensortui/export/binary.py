@@ -44,7 +44,7 @@ def write_bin(file: IO[bytes], values: Values) -> None:
     tensor = values.tensor
     if max(tensor.shape, default=0) >= 2**31:
         raise UsageError(f"{tensor.name}: an extent is too large for .bin; use .npy")
-    values.dtype_with_nan()
+    values.dtype_with_nan()  # for its warning: the file is f32 whatever the tensor is
     file.write(struct.pack(f"<{tensor.ndim + 1}i", tensor.ndim, *tensor.shape))
     _write_elements(file, values, F32.newbyteorder("<"))
 

@@ -1,4 +1,4 @@
-"""Small arrays that are cut from a pair and still show what is the matter with it."""
+"""Small arrays that are cut from a pair and still show its fault."""
 
 from dataclasses import dataclass
 from math import prod

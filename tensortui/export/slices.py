@@ -46,7 +46,8 @@ def export(
     progress.begin("exporting", size)
     with new_file(path, force=force, inputs=inputs) as file:
         values = [Values(tensor, progress) for tensor in tensors]
-        if size > shutil.disk_usage(file.name).free:  # a stride of 0 makes any size of few bytes
+        # With a stride of 0, a tiny input can hold more elements than any disk.
+        if size > shutil.disk_usage(file.name).free:
             raise WriteError(path, f"the disk has no room for {size:,} elements; export a slice")
         if extension == ARCHIVE:
             binary.write_npz(file, values)

@@ -12,7 +12,7 @@ from tensortui.core.source import Block
 from tensortui.core.tensor import Tensor
 from tensortui.core.text import counted
 
-_MOST_FILLER = 1 << 26  # unknown elements that are written for a tensor that has fewer known
+_MOST_FILLER = 1 << 26  # unknown elements to write at most, unless even more are known
 F32, F64 = np.dtype(np.float32), np.dtype(np.float64)
 
 

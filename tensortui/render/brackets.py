@@ -40,7 +40,7 @@ def page_lines(
 
 
 def position_at(sheet: Sheet, page: Page, x: int, y: int) -> int | None:
-    """Of the element that `page_lines` draws there."""
+    """The position of the element that `page_lines` draws there."""
     band, line = divmod(y, 1 + len(page.lines) + sheet.spaced)
     column = sheet.column_at(x)
     if band < 0 or not 0 < line <= len(page.lines) or column not in range(sheet.band):

@@ -33,7 +33,7 @@ def verdict_mark(judged: Judged) -> Span:
 
 
 def error_figure(judged: Judged) -> str:
-    """As a percentage, unless something makes a figure beside the point."""
+    """As a percentage, or the word that `error_text` has in place of a figure."""
     text = summary.error_text(judged)
     return percent(judged.error) if text == summary.brief(judged.error) else text
 
@@ -91,7 +91,7 @@ def stride_parts(tensor: Tensor) -> list[Spans]:
 
 
 def warning_parts(found: Statistics, size: int, masked: bool = False) -> Iterator[Spans]:
-    """What no pane is too small to tell."""
+    """NaN, infinities and missing elements, which even the smallest pane shows."""
     counts = {"NaN": found.nan, "Inf": found.inf}
     yield from (labelled(name, f"{count:,}", WORST) for name, count in counts.items() if count)
     if found.known < size and masked:

@@ -28,7 +28,7 @@ def _differences(records: Array) -> Floats:
 
 
 def element_parts(record: Array, names: dict[str, str], printed: bool) -> list[Spans]:
-    """One element in full, the most telling part first. A `printed` value has lost its ULPs."""
+    """One element in full, the most telling part first. A log's rounded values get no ULPs."""
     known = [side for side in names if record[f"{side}_known"]]
     parts = [
         labelled(name, in_full(record[side]) if side in known else "unknown", STRONG)

@@ -1,6 +1,6 @@
 """What the panes draw of each element: both sides, and how badly they mismatch.
 
-It is a lazy tensor of records, so a slice or a transpose of it keeps the three together.
+It is a lazy tensor of records, so a slice or a transpose of it keeps these together.
 """
 
 import numpy as np

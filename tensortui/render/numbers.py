@@ -113,7 +113,7 @@ def _short(value: float) -> str:
 
 def percent(share: float) -> str:
     """An error in five characters or so: `20%`, `2.1%`, `0.03%`, and `3e-7` below those."""
-    if 2 <= share < math.inf:  # for unrelated values the error is an angle's tangent, and no share
+    if 2 <= share < math.inf:  # unrelated values give a huge figure whose size means nothing
         return ">200%"
     if not 1e-4 <= share < math.inf:
         return _short(share) if share and math.isfinite(share) else f"{share:g}"

@@ -49,7 +49,7 @@ def fault_lines(analysis: Analysis) -> Iterator[str]:
 
 
 def _grows(group: list[Judged]) -> bool:
-    """From each third of the tokens to the next, over all its layers."""
+    """Whether the group's mean error rises from each third of the tokens to the next."""
     rows = [tokens.errors for judged in group if (tokens := judged.measured.by_token)]
     thirds = [[part.mean() for part in np.array_split(row, 3)] for row in rows if len(row) >= 9]
     early, middle, late = np.mean(thirds, axis=0) if thirds else (0, 0, 0)
@@ -81,7 +81,7 @@ def replay_counts(outcome: Outcome) -> dict[str, int] | None:
     together: set[int] = set()
     for judged in outcome.judged:
         if (judged.agrees or judged.differs) and (point := replay.points.get(judged.pair.ref.name)):
-            # Like operations are equal as values, so they are told apart as objects.
+            # Two operations may compare equal, so they are counted by identity.
             found = alone if judged.entry.point and point.alone else together
             found.update(map(id, point.operations))
     checked = len(alone | together)

@@ -97,7 +97,7 @@ class Outline:
 
 
 def _likeness(entry: TreeEntry) -> object:
-    """What a tensor has in common with its like in other layers and steps."""
+    """A key that is the same for one tensor in all layers and steps."""
     node = entry.node
     return node and (entry.key[0], base_name(node.template.pattern), node.call)
 

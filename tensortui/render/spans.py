@@ -19,6 +19,8 @@ INHERITED = "yellow"
 CURSOR = "reverse"
 BLOCK = "underline cyan"
 
+EIGHTHS = " ▁▂▃▄▅▆▇█"  # a bar of each height
+
 
 class Span(NamedTuple):
     text: str
@@ -69,7 +71,7 @@ def fitted(line: Spans, width: int) -> Spans:
 
 
 def shortened(name: str, width: int) -> str:
-    """Names tend to differ at their ends, so the start gives way."""
+    """Names tend to differ at their ends, so the start is cut."""
     name = visible(name)
     if cell_len(name) <= width:
         return name
@@ -106,7 +108,7 @@ def flowed(parts: Iterable[Spans], width: int, gap: str = "  ") -> list[Spans]:
 
 
 def side_by_side(blocks: Sequence[list[Spans]], widths: Sequence[int]) -> list[Spans]:
-    """Blocks of lines side by side, each exactly as wide as given."""
+    """Each block of lines is exactly as wide as given."""
     return [
         [
             span

@@ -18,7 +18,7 @@ Json = dict[str, Any]
 
 
 def dumped_names(judged: Judged) -> tuple[str, str]:
-    """Those of the entry that has its first wrong token, as `load` gives them."""
+    """The names, as `load` gives them, of the step that has the pair's first wrong token."""
     tokens = judged.pair.tokens
     if not (tokens and tokens.series):
         return judged.pair.dumped or judged.pair.names
@@ -33,7 +33,7 @@ def _name_at(series: Series, position: int) -> str:
 
 
 def step_entries(entry: Json, judged: Judged, analysis: Analysis) -> Iterator[Json]:
-    """From the entry of the joined pair. All reading is done before this returns."""
+    """Splits a joined pair's entry by step. All reading is done before this returns."""
     if not judged.pair.of_steps:
         return iter([entry | dict(zip(("ref", "test"), dumped_names(judged), strict=True))])
     counts = analysis.mismatches_by_token(judged) if entry["mismatches"] else None
@@ -104,7 +104,7 @@ def _figures(judged: Judged, rows: slice, ref: Series, number: int, alone: bool)
 
 
 def _index(judged: Judged, row: int, ref: Series, number: int) -> list[int] | None:
-    """Of a token's largest difference, in the tensor as it was dumped."""
+    """Where a token's largest difference is, in the tensor as it was dumped."""
     tokens, (tensor, positions) = judged.measured.by_token, ref.pieces[number]
     assert tokens
     if judged.aligned.ref.shape != ref.shape(len(tokens.positions)):

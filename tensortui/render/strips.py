@@ -9,10 +9,9 @@ import numpy as np
 from tensortui.core.boxes import Index, Shape
 from tensortui.core.dtypes import Floats
 from tensortui.measure.search import MismatchCounts, bin_size
-from tensortui.render.spans import ACCENT, BAD, QUIET, Span, Spans
+from tensortui.render.spans import ACCENT, BAD, EIGHTHS, QUIET, Span, Spans
 from tensortui.run.generation import TokenAxis
 
-_EIGHTHS = " ▁▂▃▄▅▆▇█"
 _WIDEST = 8  # characters for one index
 _LABEL = len("axis 10 ")
 
@@ -96,7 +95,7 @@ def _bars(strip: Strip, width: int, rows: int) -> tuple[list[Spans], int]:
         cells = []
         for height, style, any_known in zip(eighths, styles, known, strict=True):
             nothing = "·" if any_known else "?"
-            glyph = _EIGHTHS[max(0, min(8, height - 8 * row))] if height or row else nothing
+            glyph = EIGHTHS[max(0, min(8, height - 8 * row))] if height or row else nothing
             bar = glyph * wide if wide < 3 else glyph * (wide - 1) + " "
             cells.append((bar, style if height else QUIET))
         runs = groupby(cells, lambda cell: cell[1])

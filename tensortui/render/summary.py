@@ -1,4 +1,4 @@
-"""The sentences about a run that the reports and the explorer share. They are not yet `visible`."""
+"""Sentences about a run, for the reports and the explorer. Callers escape them with `visible`."""
 
 import math
 from collections import Counter
@@ -30,13 +30,13 @@ def brief(number: float | None) -> str:
 
 
 def error_bar(error: float) -> str:
-    """One step per decade up to 1e-3, then two, where quantisation noise and bugs lie."""
+    """The steps are finer above 1e-2, where quantisation noise and bugs lie close together."""
     steps = (1e-6, 1e-4, 1e-3, 1e-2, 3e-2, 0.1, 0.5)
     return _BARS[sum(error > step for step in steps)] if error else " "
 
 
 def error_text(judged: Judged) -> str:
-    """The pair's error, or what makes a figure beside the point."""
+    """The pair's error, or a word such as `NaN` where a figure would mislead."""
     metrics = judged.metrics
     if judged.aligned.misfit and judged.differs:
         return judged.aligned.misfit

@@ -12,7 +12,7 @@ _CUT = "what follows is not compared"
 
 
 def token_text(token: int | None, outcome: Outcome) -> str:
-    """`" he"`, or the id where no vocabulary is at hand. It is `visible` already."""
+    """`" he"`, or the id where no vocabulary is at hand. It is escaped already."""
     if token is None:
         return "NaN"
     text = outcome.ref.vocabulary().get(token) or outcome.test.vocabulary().get(token)

@@ -84,7 +84,7 @@ def is_fault(entry: TreeEntry, outcome: Outcome | None) -> bool:
 def visible_rows(
     outline: Outline, kept: TreeFilter, folds: frozenset[tuple[ItemKey, bool]], all_open: bool
 ) -> TreeRows:
-    """`folds` tells of some groups whether they are open."""
+    """`folds` has the groups that were opened or closed; the others keep their default."""
     chosen = dict(folds)
 
     def walk(items: Sequence[Item], depth: int) -> Iterator[TreeRow]:

@@ -14,7 +14,7 @@ from tensortui.render.spans import ACCENT, BAD, QUIET, STRONG, Span, Spans, styl
 from tensortui.render.summary import brief
 
 _MOST_BINS = 1 << 16  # per axis; beyond it neighbouring indices are summed together
-_LARGEST = 1e150  # whose square f64 still holds
+_LARGEST = 1e150  # so that its square does not overflow
 _GUTTER = 9
 _WIDEST, _TALLEST = 8, 14  # a bar, in characters
 _MARGIN = 3  # lines of a chart that are not bars

@@ -10,7 +10,7 @@ from math import prod
 
 from tensortui.core.boxes import Box, Index, Shape, box_shape, ravel, unravel
 
-_ENOUGH = 16  # bins, with which an axis shows where on it a fault lies
+_ENOUGH = 16  # bins on an axis, to show where on it a fault lies
 _WIDEST, _TALLEST = 6, 3  # a cell, in characters
 _ZOOM = 4
 
@@ -39,7 +39,7 @@ class MapGrid:
         return bool(self.down) and self.down == self.across
 
     def cell_of(self, index: Index) -> int:
-        """MapCells are numbered in reading order."""
+        """Cells are numbered in reading order."""
         places = zip(index, self.box, self.steps, strict=True)
         return ravel([(at - r.start) // step for at, r, step in places], self.bins)
 
@@ -101,7 +101,7 @@ def _wrapped(box: Box, axes: tuple[int, ...], width: int, height: int) -> MapGri
 
 
 def _steps(extents: Shape, axes: tuple[int, ...], room: int) -> dict[int, int]:
-    """The shortest axis is served first, and in full if the others can spare it."""
+    """The shortest axis gets its bins first: one for each index, if the others have room."""
     steps, waiting = {}, sorted(axes, key=extents.__getitem__)
     while waiting:
         axis = waiting.pop(0)

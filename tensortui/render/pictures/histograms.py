@@ -128,7 +128,7 @@ def _errors(sample: ValueSample, columns: int, rows: int) -> list[Spans]:
 
 
 def _spread(low: float, high: float, columns: int) -> Floats:
-    """The edges of the columns. Their distance may be beyond f64, so it is never taken."""
+    """The edges of the columns. `high - low` may overflow, so it is never computed."""
     if low == high:
         low, high = min(low, 0.0), max(high, 0.0) if high else 1.0
     share = np.linspace(0, 1, columns + 1)

@@ -7,12 +7,11 @@ import numpy as np
 
 from tensortui.core.dtypes import Floats
 from tensortui.render.sheet import NONFINITE
-from tensortui.render.spans import BAD, QUIET, Span, Spans, joined, styled, width_of
+from tensortui.render.spans import BAD, EIGHTHS, QUIET, Span, Spans, joined, styled, width_of
 
 NONFINITE_MARK, MISMATCH_MARK = "!", "*"
 NONFINITE_KEY = (NONFINITE_MARK, NONFINITE, "NaN/Inf")
 CURSOR = "reverse bold"
-_EIGHTHS = " ▁▂▃▄▅▆▇█"
 
 
 def painted(glyphs: Iterable[str], style: str, others: Mapping[str, str]) -> Spans:
@@ -32,7 +31,7 @@ def bars(heights: Floats, rows: int) -> list[str]:
     """Columns for heights from 0 to 1, top line first. Whatever is above 0 shows."""
     eighths = np.where(heights > 0, np.maximum(1, np.rint(heights * 8 * rows)), 0).astype(int)
     filled = (np.clip(eighths - 8 * row, 0, 8) for row in reversed(range(rows)))
-    return ["".join(_EIGHTHS[n] for n in row) for row in filled]
+    return ["".join(EIGHTHS[n] for n in row) for row in filled]
 
 
 def ruler(labels: Iterable[tuple[int, str]], width: int, gap: int = 2) -> str:

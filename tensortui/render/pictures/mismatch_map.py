@@ -20,7 +20,7 @@ _CURSOR_MARKS = {" ": "+", _SHADES[0]: "+", ink.NONFINITE_MARK: ink.NONFINITE_MA
 _HOT_RUN = re.compile(f"[{_SHADES[1:]}]+|{ink.NONFINITE_MARK}+")
 _MOST_RUNS = 200  # each change of colour costs as many bytes as ten cells
 _MARGIN = 4  # lines that are not cells
-_ROOMY = 12  # lines, from which there is one more to say how the axes run
+_ROOMY = 12  # from this height on, a line says how the axes run
 
 
 def map_grid(box: Box, width: int, height: int) -> MapGrid:
@@ -37,7 +37,7 @@ def draw_map(
     text, at = "".join(glyphs), grid.cell_of(cursor)
     hot, calm = BAD if pictured.search else ACCENT, _SHADES[0]
     busy = spacing(grid, across=False)[0] * len(_HOT_RUN.findall(text)) > _MOST_RUNS
-    if busy and cells.known.all():  # one colour for all then, in which calm cells must not show
+    if busy and cells.known.all():  # all cells get one colour, so calm ones are left blank
         text, calm = text.replace(calm, " "), " "
     elif busy:
         hot = ""

@@ -24,7 +24,7 @@ from tensortui.render.spans import (
 
 _GUTTER = 7
 _WIDEST = 8  # characters per pair
-_ROOMY = 12  # lines, from which there are a headline, a ruler and a legend
+_ROOMY = 12  # from this height on, there are a headline, a ruler and a legend
 _BAND = "░"
 _MEANINGS = {"=": "equal", "●": "close", "✗": "fault", "↳": "inherited", "?": "unknown"}
 _STYLES = {"=": GOOD, "●": GOOD, "✗": WORST, "↳": INHERITED, "?": DOUBT}
@@ -54,12 +54,12 @@ class _LogScale(NamedTuple):
 
 
 def _decade(power: int) -> str:
-    """In percent where the tree is."""
+    """In percent over the range where the tree uses percent."""
     return f"{10.0 ** (power + 2):g}%" if -4 <= power <= 1 else f"1e{power}"
 
 
 class Survey(NamedTuple):
-    """All that takes a walk over every pair."""
+    """What needs a pass over every pair, so that a move of the cursor need not repeat it."""
 
     pairs: list[Judged]
     step: int  # pairs per column
