@@ -25,7 +25,7 @@ EMPTY_CELLS = "its empty cells are unknown"
 # Stored types that NumPy lacks.
 COMPLEX32 = np.dtype([("real", "<f2"), ("imag", "<f2")])
 FP4_PAIR = np.dtype([("fp4", "u1")])  # shapes and strides count values, not pairs
-_MAX_THINNING = 256  # elements that a transposed tensor may claim for each one that is there
+_MAX_THINNING = 256  # elements that a cut-off, transposed tensor may claim per stored one
 _MAX_FAULTS = 5  # a checkpoint that is cut off has hundreds, all of one cause
 
 
@@ -52,7 +52,7 @@ class Contents:
     is_text: bool = False  # one tensor as text, which may be a copy of a dump
     prints: frozenset[str] = frozenset()  # the names of a log's tensors that `print` wrote
     broke_off: str | None = None  # how a log shows that its program did not finish
-    by_header: bool = False  # its size, header and stamp alone say all this
+    by_header: bool = False  # follows from the file's size, header and stamp; see `Likes`
 
 
 def stored_tensor(

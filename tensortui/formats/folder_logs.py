@@ -14,8 +14,8 @@ from tensortui.formats.contents import Contents, Kind
 
 
 def commenting_logs(found: Mapping[str, Contents]) -> list[str]:
-    """The logs that speak of other files: all beside real dumps, else the op logs beside others."""
-    log = Kind.LOG  # a member is slow to look up
+    """Logs that describe other files: all if there are dumps, else op logs beside value logs."""
+    log = Kind.LOG  # an enum member is slow to look up
     logs = [name for name, contents in found.items() if contents.kind is log and contents.tensors]
     if any(contents.tensors and contents.kind is not log for contents in found.values()):
         return logs
@@ -42,7 +42,7 @@ def add_log(tensors: dict[str, Tensor], log_name: str, records: Sequence[Tensor]
 def dumps_of(
     records: Sequence[Tensor], tensors: Mapping[str, Tensor], folder: str = ""
 ) -> dict[str, str | None]:
-    """The dump that holds each record; None for one whose name is dumped at another moment only."""
+    """The dump that holds each record; None if only another record of its name was dumped."""
     find = _finder(tensors, folder)
     occurrences: defaultdict[str, list[Tensor]] = defaultdict(list)
     for record in records:
@@ -73,13 +73,13 @@ def _finder(names: Collection[str], folder: str) -> Callable[[str], str | None]:
 
 
 def _last_dumped(records: list[Tensor], dump: Tensor) -> Tensor:
-    """Dumping a name again overwrites its file, which so holds the last record that fits it."""
+    """Dumping a name again overwrites its file, so the file holds the last record that fits."""
     shape = squeezed(dump.shape)
     return max(reversed(records), key=lambda r: (squeezed(r.shape) == shape, r.size == dump.size))
 
 
 def _with_op(tensor: Tensor, record: Tensor) -> Tensor:
-    """Of two accounts of one op, the one with strides and buffers says more."""
+    """If two logs describe one op, the backend's wins: it has strides and buffers."""
     if record.op is None or record.size != tensor.size:
         return tensor
     if tensor.op and (tensor.op.op != record.op.op or not record.op.device):

@@ -84,7 +84,7 @@ def _claims(head: bytes) -> Iterator[Claim]:
 
 
 def likely_claims(head: bytes) -> list[Claim]:
-    """Those that count without a size that fits: leading zeros read as a scalar, or as empty."""
+    """For a file whose size fits no header. No scalar or empty shape: any zeros read as one."""
     return [claim for claim in _claims(head) if claim.shape and all(claim.shape)]
 
 

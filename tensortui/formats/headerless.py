@@ -1,4 +1,4 @@
-"""Files that no format has proved its own: bare values, or a dump that is cut off."""
+"""Files that no other reader recognises: bare values, or a dump that is cut off."""
 
 import codecs
 import os

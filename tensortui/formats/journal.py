@@ -83,7 +83,7 @@ def _annotated(dump: Dump, file: File) -> Dump:
 
 
 def _left_over(dump: Dump, saved: dict[str, dict[str, Any]]) -> str | None:
-    """`save` replaces name by name, so a rerun that dies leaves the rest of the run before."""
+    """`save` overwrites one file at a time, so a rerun that dies leaves older files behind."""
     old = [
         name
         for name, entry in saved.items()

@@ -36,7 +36,7 @@ def read(file: File, name: str, head: bytes) -> Contents | None:
     except (ValueError, RecursionError) as error:
         if is_list:
             raise NoTensors(f"is no whole list of numbers: {str(error)[:100]}") from None
-        if b'"lst"' in head or b'"tensors"' in head or b"k05VTVBZ" in head:  # NUMPY
+        if b'"lst"' in head or b'"tensors"' in head or b"k05VTVBZ" in head:  # base64 of \x93NUMPY
             raise FormatError(f"truncated or damaged JSON: {str(error)[:100]}") from None
         return None
     match data:

@@ -12,7 +12,7 @@ from tensortui.storage.elements import FileElements
 from tensortui.storage.files import File, read_ends
 
 _HEAD = 128  # bytes: the usual header of a `.npy`
-_TENSOR = Kind.TENSOR  # a member is slow to look up
+_TENSOR = Kind.TENSOR  # an enum member is slow to look up
 
 
 def ends_of(files: Sequence[File]) -> Iterator[bytes]:

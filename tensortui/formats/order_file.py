@@ -61,7 +61,7 @@ def reordered(dump: Dump, file: File, source: str) -> Dump:
 
 
 def _listed_names(file: File, names: Mapping[str, Tensor]) -> tuple[list[str], list[str]]:
-    """The names that it mentions, where a repeat means `NAME__2`; and lone words that are none."""
+    """The tensors it names (a repeat means `NAME__2`), and one-word lines that name none."""
     head = file.read(0, 64)
     if b"\0" in head or head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         raise ReadError(file.path, "is not UTF-8 text; if it is UTF-16, save it as UTF-8")

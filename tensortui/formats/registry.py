@@ -56,12 +56,12 @@ def read_file(
     """The headers of one file, or None if it holds no tensors. Raises ReadError, NoTensors."""
     head = file.read(0, HEAD_BYTES)
     try:
-        # NumPy's header cannot name every type, so its two readers also ask `--raw`.
+        # NumPy's header cannot name every type, so .npy and .npz also get `--raw`.
         if contents := npy.read(file, name, head, raw) or _read_archive(file, name, head, raw):
             return contents
         for reader in READERS:
             if reader is ggml_dump.read and raw and raw.fits_exactly(file.size):
-                continue  # the user's word counts for more than a size that fits
+                continue  # `--raw` wins over a guessed header
             if (contents := reader(file, name, head)) is not None:
                 return contents
         from tensortui.formats.text_files import read_text  # slow to import

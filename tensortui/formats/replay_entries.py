@@ -25,7 +25,7 @@ def entries_of(
 
 
 def replay_of(entries: Sequence[Entry]) -> Replay | None:
-    """None unless it finished. Raises what a wrong type or a missing key does."""
+    """None unless it finished. Damage raises TypeError, ValueError or LookupError."""
     if entries[-1]["replay"] != "finished":
         return None
     operations = tuple(_operation(entry) for entry in entries if entry["replay"] == "operation")

@@ -49,5 +49,5 @@ def baseline_of(label: str, entries: list[dict[str, Any]], replayed: bool) -> Ba
 
 
 def _figure(value: float | str | None) -> float | None:
-    """An infinite one would allow anything."""
+    """None unless finite and not negative: an infinite error would allow anything."""
     return float(value) if value is not None and 0 <= float(value) < math.inf else None

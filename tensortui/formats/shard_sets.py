@@ -12,7 +12,7 @@ from tensortui.storage.files import File
 
 INDEX = ".index.json"
 _NUMBERED = re.compile(r"-([0-9]{5,6})-of-([0-9]{5,6})(?=\.\w+$)")
-_SINGLE = Kind.TENSOR
+_SINGLE = Kind.TENSOR  # an enum member is slow to look up
 _MAX_INDEX = 64 << 20
 
 

@@ -47,7 +47,7 @@ def _with_doubtful_cells(dump: Dump, other: Dump) -> Dump:
 
 
 def _as_replayed(ref: Dump, settings: Settings) -> Settings:
-    """What was handed on must be judged, however wrong it is and however well the rest agrees."""
+    """A replay's own pairs and layouts, so that what it handed on is judged however wrong."""
     points = ref.replay.points.items() if ref.replay else ()
     pairs = {name: point.handed for name, point in points if point.handed and not point.sliced}
     pairs = {name: new for name, new in pairs.items() if not settings.leaves_unpaired(name, new)}
@@ -104,7 +104,7 @@ def _with_adopted(dump: Dump, other: Dump) -> Dump:
 
 def _adopted(tensor: Tensor, source: Unproven, twin: Tensor) -> Tensor | None:
     """Read like its twin, if it holds as many values."""
-    if source.has_header and tensor.size == twin.size:  # so that is a header, and it is cut off
+    if source.has_header and tensor.size == twin.size:  # the header is real; the file's size is off
         return None
     dtypes = [_dtype_of(twin), _F32] if source.known_dtype is None else [source.known_dtype]
     dtype = next((d for d in dtypes if twin.size * d.itemsize == source.file.size), None)

@@ -18,7 +18,7 @@ _WHY = "numbers as text beside dumps; they count where the other side has a dump
 def set_aside(
     found: dict[str, Contents], listing: Listing, order: File | None
 ) -> dict[str, Tensor]:
-    """Takes them out of `found`, unless the folder's order lists them."""
+    """Moves text tensors out of `found`, unless the folder's order lists them."""
     if not any(each.is_text or each.prints or each.problems for each in found.values()):
         return {}
     texts = [t for each in found.values() if each.is_text for t in each.tensors]
@@ -60,7 +60,7 @@ def _size(tensors: list[Tensor]) -> int:
 
 
 def with_wanted_text(dump: Dump, other: Dump) -> Dump:
-    """Each goes after the tensor that it follows on the other side."""
+    """Brings back the set-aside tensors that the other side has, in that side's order."""
     if shared := [name for name in dump.aside if name in other.aside]:
         files = ", ".join(
             [*dict.fromkeys(os.path.basename(dump.aside[n].path) for n in shared)][:3]

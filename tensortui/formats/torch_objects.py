@@ -93,7 +93,7 @@ class _Walk:
     def __init__(self, steps: int) -> None:
         self.visits_left = 2 * steps + 10_000
         self.ancestors: set[int] = set()
-        self.number = ""  # the name of the first one that is in no tensor
+        self.number = ""  # the name of the first Python number outside a tensor
 
     def leaves(self, name: str, value: Any) -> Iterator[tuple[str, Node]]:
         if holds_values(value):

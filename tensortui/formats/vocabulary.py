@@ -67,7 +67,7 @@ def read_vocabulary(path: str) -> Vocabulary:
 
 
 def with_vocabulary(dump: Dump, path: str) -> Dump:
-    """One that the dump holds or names. Where it has moved, tokens are shown by their ids."""
+    """The vocabulary is read on first use. If its file is gone, tokens are shown by id."""
     return replace(dump, vocabulary=cache(partial(_at_hand, path)))
 
 

@@ -15,7 +15,7 @@ _ARRAY = re.compile(rb"(?:const )?(?:\w+::)*Array<.*, ?(%b)[uUlL]*(?:, ?\w+)?\s*
 
 
 def last_word(text: bytes) -> str:
-    """A name that nothing sets apart from a logger's prefix but a space or a colon."""
+    """The name after a logger's prefix: only a space or a colon separates them."""
     return decoded(re.split(rb"[\s:]", text)[-1])
 
 

@@ -73,7 +73,7 @@ class _Tile(Record):
                 self.rows.append((chunk, row))
 
     def _name(self) -> str:
-        """What the header has in front that a row has not."""
+        """The text before the header, without the logger's prefix that the rows have too."""
         chunk, row = self.rows[0]
         prefix = chunk.before(row.start()).split()
         words = self.label.strip().split(None, len(prefix))

@@ -24,7 +24,7 @@ class BufferViews(Reader):
     def __init__(self, log: Log) -> None:
         super().__init__(log)
         self.name = ""
-        self.is_key = False  # which names every tensor under it
+        self.is_key = False  # a `=== key ===` names every tensor under it
 
     def begin(self, chunk: Chunk, header: Match) -> None:
         if label := header[1] or header[2]:

@@ -72,7 +72,7 @@ class _Memref(Record):
     def _take(self, chunk: Chunk, run: Match) -> None:
         text, closers, comma, line_end = run.groups()
         open_end = not line_end and run.end() == len(chunk.text)
-        spaced = b",  " in text  # as no other list is
+        spaced = b",  " in text  # only printMemRef puts two spaces after a comma
         if not self.mid_line and not spaced and not self._is_ours(chunk, run, open_end):
             return
         if not (closers or open_end or (comma and line_end and text.endswith(b")"))):

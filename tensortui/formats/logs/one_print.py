@@ -45,7 +45,7 @@ class Print:
     def __init__(self, place: Place, before: bytes, starts_line: bool, wrapped: bool) -> None:
         self.place, self.before, self.starts_line = place, before, starts_line
         self.wrapped = wrapped
-        self.is_code = bool(_CODE.search(before[-20:]))  # as a warning quotes it
+        self.is_code = bool(_CODE.search(before[-20:]))  # source code that a warning quotes
         self.is_constant = before.rstrip().endswith(b"dense<")  # of MLIR
         self.nest = Nest()
         self.lines, self.foreign = 1, 0

@@ -42,9 +42,9 @@ class _Value(Record):
         self.prefix = like(chunk.before(header.start()))
         self.shape: Shape | None = None
         self.numbers = Numbers()
-        self.edge = 0  # as a row shows it
+        self.edge = 0  # entries before a row's `...`
         self.elided = False
-        self.goes_on = False  # after its shape
+        self.goes_on = False  # a line follows its shape
 
     def feed(self, chunk: Chunk, start: int, end: int) -> None:
         text = chunk.text
@@ -75,7 +75,7 @@ class _Value(Record):
             raise FormatError(f"{self.name} has more values than its shape")
         if count and (last or count == _printed(axes)):  # else any row may be the lost one
             source = reshape(Tensor("", "", grid, Shortened(self.numbers, axes)), shape).source
-        # A dump of shapes alone also ends after one.
+        # Ending after a shape is a cut only if the log has values: it may list shapes alone.
         stops = last and not self.goes_on and _has_values(log)
         notes = missing(count == _printed(axes) or not (count or stops), last)
         log.add(self.place, self.name, shape, source, _EIGHT_DIGITS, notes=notes)

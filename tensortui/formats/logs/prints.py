@@ -13,7 +13,7 @@ from tensortui.formats.logs.reader import Log, Match, Place, Reader
 from tensortui.formats.logs.text import COLOUR, Chunk
 
 _CONTEXT = 600  # bytes on either side of the brackets that may describe them
-_MAX_WEAK = 10_000  # that are kept before a sure one; a training log has a loss on every line
+_MAX_WEAK = 10_000  # weak prints kept before a sure one; a training log has a loss on each line
 _MAX_FOREIGN = 50  # lines of other output in a row, after which a print counts as broken
 _WRAPPED = rb"(?:ensor\(|rray\(|dense<)%b(?:(?=\[)|(?P<scalar>%b|\"0x\w*+\"|(?<=<))(?=[,)>]))" % (
     ARGUMENTS,
@@ -39,14 +39,14 @@ class Prints(Reader):
         super().__init__(log)
         self.wanted = not _PROSE.fullmatch(os.path.basename(log.file.path))
         self.found: list[tuple[Print, Proof]] = []
-        self.doubts: list[tuple[int, FormatError]] = []  # broken lists, which count as weak ones do
+        self.doubts: list[tuple[int, FormatError]] = []  # broken lists; count beside a sure print
         self.is_sure = False
         self.current: Print | None = None
         self.prefix = like(b"")
         self.between = b""  # the text since the last print
-        self.starts_line = True  # `between` does
+        self.starts_line = True  # whether `between` begins at the start of a line
         self.line_end: tuple[Chunk | None, int] = None, 0
-        self.skip = 0  # of the next chunk, which holds the end of the last print
+        self.skip = 0  # bytes of the next chunk that belong to the last print
 
     @property
     def _others(self) -> bool:
@@ -92,7 +92,7 @@ class Prints(Reader):
         return self._close(chunk, start.end())
 
     def _read_lines(self, chunk: Chunk, at: int, first: bool = False) -> int:
-        """Returns where the print ends, or else the chunk."""
+        """Returns where the print ends, or the end of the chunk if it goes on."""
         text, current = chunk.text, self.current
         assert current
         while at < len(text):

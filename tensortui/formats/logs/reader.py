@@ -47,7 +47,7 @@ class Log:
         self.problems: list[str] = []
         self.cut = False
         self.prints: set[str] = set()  # the names of the tensors that `print` wrote
-        self.one_print = False  # and nothing else
+        self.one_print = False  # the file holds one print and nothing else
         self.has_rows = False  # a record has begun whose rows are in square brackets
         self._namer = Namer()
 
@@ -98,11 +98,11 @@ class Record(ABC):
 
     @abstractmethod
     def finish(self, log: Log, last: bool) -> None:
-        """Add the tensor. `last`: the log ended, not the next header came."""
+        """Add the tensor. `last` is true if the log ended before another header."""
 
 
 class Reader(ABC):
-    markers: tuple[bytes, ...]  # every header holds one, if with other numbers; quick to look for
+    markers: tuple[bytes, ...]  # quick check: every header has one, by `Chunk.may_hold`
     header: re.Pattern[bytes]
     bracketed = False  # its rows would pass for a printed list
 
