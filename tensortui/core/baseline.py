@@ -21,13 +21,13 @@ class TrustedPair(NamedTuple):
 class TrustedRun(NamedTuple):
     ref: Dump
     test: Dump
-    rules: Mapping[str, str]  # that pair the two
+    rules: Mapping[str, str]  # the pair rules between the two
 
 
 @dataclass(frozen=True, eq=False)
 class Baseline:
     label: str
-    pairs: list[TrustedPair] = field(default_factory=list)  # of a run, once it is compared
+    pairs: list[TrustedPair] = field(default_factory=list)  # empty until `run` is compared
     run: TrustedRun | None = None
     problems: tuple[Problem, ...] = ()
     wrong_from: str | None = None  # its own first divergence, which is now accepted

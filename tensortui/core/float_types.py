@@ -23,7 +23,7 @@ class FloatType(NamedTuple):
 
     @property
     def underflow(self) -> float:
-        """The same for a subnormal one, but absolute. Those of f32 and bf16 may be flushed to 0."""
+        """The most that rounding changes a subnormal. Kernels may flush f32 and bf16 ones to 0."""
         return 2.0 ** (self.smallest + (self.bits if self.smallest < -126 else -1))
 
     def step(self, values: Floats) -> Floats:
@@ -63,7 +63,7 @@ def _of(name: str, dtype: DType) -> FloatType:
 
 
 def kernel_type(ref: Tensor, test: Tensor, precision: str) -> FloatType:
-    """That of the precision, or else the coarser stored one. Integers have a step of 1."""
+    """The type that `precision` names, or else the coarser stored one. Integers step by 1."""
     rounded_off = test.source.dtype.kind in "iu" and not is_integer(ref.source.dtype)
     if rounded_off and precision in ("auto", "f32"):
         return FloatType(test.dtype, 24, 0)

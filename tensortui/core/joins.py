@@ -28,5 +28,5 @@ def parse_join(text: str) -> Join:
 
 
 def without_rank(path: str) -> str:
-    """Of a path below a run's folder."""
+    """`rank0/a.npy` becomes `a.npy`. The path is relative to the run's folder."""
     return path.partition("/")[2] if RANK_FOLDER.match(path) else path

@@ -53,7 +53,7 @@ def storage_floor(tensor: Tensor) -> float:
 
 
 def stored_precision(*tensors: Tensor) -> Precision:
-    """That of the coarsest floating-point type in which these are stored."""
+    """The precision of the coarsest floating-point type in which these are stored."""
     return precision_of_types(tuple(tensor.dtype for tensor in tensors))
 
 

@@ -42,7 +42,7 @@ class Cause(NamedTuple):
 
     @property
     def is_setting(self) -> bool:
-        """Layers share those, while each has weights of its own."""
+        """All layers share a setting, while each has its own weights and biases."""
         return self.kind not in ("weight", "bias")
 
 
@@ -56,7 +56,7 @@ class Point(NamedTuple):
     sliced: bool = False  # that tensor is a part or a join of what was dumped
     unit: float = 0.0  # of the grid on which the port's values lie
     gain: float = 1.0  # of the port's values over these, in the step where it is clearest
-    by_chance: float = 0.0  # how far from 1 scatter alone may take that
+    by_chance: float = 0.0  # how far noise alone may take the gain from 1
     since: int = 0  # the position from which the steps have such a gain
     cause: Cause | None = None
 
@@ -76,7 +76,7 @@ class Point(NamedTuple):
 
     @property
     def has_port_weights(self) -> bool:
-        """In all of its projections and embeddings."""
+        """Whether it has projections or embeddings, and all ran with the port's weights."""
         weighted = (op for op in self.operations if op.does in (Does.PROJECTION, Does.EMBEDDING))
         return {bool(operation.weight_type) for operation in weighted} == {True}
 

@@ -54,7 +54,7 @@ class Settings:
     kernel: bool = False
     baseline: str | None = None
     mask: str | None = None
-    # What those two paths hold, or what was given in memory. No config has these.
+    # What `baseline` and `mask` hold, or what was given in memory. No config has these.
     trusted: "Baseline | None" = field(default=None, compare=False, repr=False)
     kept: "Mask | None" = field(default=None, compare=False, repr=False)
 
@@ -75,7 +75,7 @@ class Settings:
 
     @cached_property
     def has_tolerance(self) -> bool:
-        """For any pair."""
+        """Whether an explicit tolerance is set, for all pairs or for some."""
         return bool(self.tolerances) or self.tolerance_for() is not None
 
     def tolerance_for(self, *names: str) -> Tolerance | None:

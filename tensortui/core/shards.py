@@ -91,7 +91,7 @@ class Joined(Source):
 
     @property
     def path(self) -> str:
-        """It is no file's, so that no one file passes for the whole."""
+        """With `*` for the rank's number, so that no one rank's file is taken for the whole."""
         first = next(iter(self.shares))
         before, found, after = self.parts[0].path.rpartition(f"{first}/")
         return f"{before}{first.rstrip('0123456789')}*/{after}" if found else ""

@@ -25,7 +25,7 @@ if TYPE_CHECKING:  # mypy checks the names of the fields only for this one
 else:
 
     def replace(old, /, **changes):
-        """As that of `dataclasses`, but five times as quick on a `slotted` class."""
+        """Like `dataclasses.replace`, but five times as quick on a `slotted` class."""
         if (fields := _FIELDS.get(type(old))) is None:
             return dataclasses.replace(old, **changes)
         new = type(old)(*fields(old))

@@ -35,7 +35,7 @@ class Block(NamedTuple):
         """The values, with NaN for the unknown ones; integers become f64 for that."""
         if self.known is None or self.known.all():
             return self.values
-        integer = self.values.dtype.kind in "iub"
+        integer = is_integer(self.values.dtype)
         values = self.values.astype(np.float64 if integer else self.values.dtype)
         values[~self.known] = np.nan
         return values

@@ -42,7 +42,7 @@ class Tensor:
     offset: int = field(default=0, repr=False)
     path: str = field(default="", repr=False)
     line: int | None = field(default=None, repr=False)  # in a log, from 1
-    nameless: bool = field(default=False, repr=False)  # the name is only its format's
+    nameless: bool = field(default=False, repr=False)  # the format, not the user, chose the name
     weight: bool = field(default=False, repr=False)  # from a checkpoint: nothing is upstream
     notes: tuple[str, ...] = field(default=(), repr=False)  # guesses, and what is missing
     rounding: Rounding = field(default=Rounding(), repr=False)

@@ -1,4 +1,4 @@
-"""`map` on every core."""
+"""`map` on several cores."""
 
 import os
 from collections import deque

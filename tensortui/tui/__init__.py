@@ -1,1 +1,1 @@
-"""The explorer. Keys change a frozen `State`; widgets draw the `Scene` that follows from it."""
+"""The explorer. Keys change a frozen `State`; `draw` shows the `Scene` that follows from it."""

@@ -1,8 +1,8 @@
 """Keys in the order typed, each to the prompt or to its command.
 
-A key that is typed ahead does what it would have done after a look at the screen: it waits for
-the result that it starts from. Long work must not block the keys, so a key that comes after a
-pause, from someone who has had that look, ends the waiting for it.
+A key that is typed ahead waits for the result that it acts on, so that it does the same as when
+typed slowly. Long work must not block the keys, so a key that comes after a pause, when the user
+has seen the screen, ends the wait for long work.
 """
 
 import time
@@ -16,10 +16,10 @@ from tensortui.tui.prompt import Prompt
 from tensortui.tui.session import Session
 
 _AWAITED = "seek", "export", "correction", "first mismatch", "load"
-_AWAITED_BY = {"q": ("seek",), "ctrl+c": ("seek", "export")}  # `q` sees to an export itself
+_AWAITED_BY = {"q": ("seek",), "ctrl+c": ("seek", "export")}  # `q` itself waits for an export
 _EVEN_IN_A_PROMPT = "ctrl+c", "ctrl+l", "ctrl+z"
 _PATIENCE = 10.0  # seconds that a key waits at most
-_BRIEF = 2.0  # seconds that work which does not look long is given, pause or not
+_BRIEF = 2.0  # seconds that keys wait for work that looks short, even after a pause
 _PAUSE = 0.25  # seconds
 
 

@@ -25,7 +25,7 @@ _POSTING_SHARE = 0.2  # of a scan's time, at most, goes into judging what it has
 
 
 def settings_for(comparison: Comparison, chosen: Settings) -> Settings:
-    """The dumps add to the user's: rules that pair converted weights, and a recorded precision."""
+    """The user's settings, plus the dumps' recorded precision and rules for converted weights."""
     chosen = with_recorded_precision(comparison.ref, comparison.test, chosen)
     return replace(chosen, pairs=comparison.settings.pairs)
 

@@ -46,7 +46,7 @@ def watch(dumps: list[Dump], opened_ns: int, job: Job, changed: Callable[[], obj
 
 
 def _path_of(dump: Dump) -> str:
-    """Of `FILE#PART` it is the file."""
+    """The path to watch: `FILE` for `FILE#PART`."""
     file = dump.label.rpartition("#")[0]
     return file if file in dump.stamps else dump.label
 
@@ -89,7 +89,7 @@ def _is_stale(dump: Dump, opened_ns: int, job: Job) -> bool:
 
 
 def _roots(paths: list[str]) -> list[tuple[int, ...]]:
-    """All there is to see of a file, and of a folder whether it is still the same one."""
+    """Enough to tell that a file has changed, or that a folder was replaced."""
     found: list[tuple[int, ...]] = []
     for path in paths:
         with suppress(OSError):
@@ -99,7 +99,7 @@ def _roots(paths: list[str]) -> list[tuple[int, ...]]:
 
 
 def on_network(path: str, mounts: str = "/proc/self/mounts") -> bool:
-    """The kernel hears nothing of what another host writes there."""
+    """Such a path must be polled: the kernel does not report what another host writes."""
     try:
         table = [line.split() for line in os.fsdecode(Path(mounts).read_bytes()).splitlines()]
     except OSError:

@@ -112,7 +112,7 @@ class Scene:
 
     @property
     def has_one_tensor(self) -> bool:
-        """Or one pair, and nothing else: the numbers get the tree's room, until `F` asks for it."""
+        """One tensor or pair and nothing else. The tree is then hidden, until `F` is pressed."""
         as_opened = self.snapshot.complete and self.state.by_files != self.comparing
         return as_opened and len(self.snapshot.trees.by_layers.entries) == 1
 
@@ -231,7 +231,7 @@ class Scene:
 
     @property
     def cursor(self) -> int:
-        """Its position in the grid. With a step, the grid has the elements in step with it."""
+        """Its position in the grid, which with a step of N has only every Nth element."""
         return self.viewport.position // self.step
 
     def with_cursor(self, position: int, page: Page | None = None) -> State:

@@ -37,7 +37,7 @@ class ExploreRequest:
     settings: Settings
     start: Start = Start()  # noqa: RUF009 (a tuple)
     config: str | None = None  # the file that the settings came from
-    saves_config: bool = False  # the caller does, so leaving need not offer it
+    saves_config: bool = False  # the caller saves it, so quitting need not offer to
 
 
 class Display(Protocol):
@@ -253,7 +253,7 @@ class Session:
 
 
 def _clearest(search: Search, box: Box | None, elsewhere: bool, job: Job) -> list[Index]:
-    """Within the box, or else `elsewhere`. A list, as None would mean that the job is at work."""
+    """In the box, or anywhere if `elsewhere`. A list, since None means that the job still runs."""
     index = None if box is None else search.worst_in([box], job)
     if index is None and (elsewhere or box is None):
         index = search.clearest(job) or search.threshold.metrics.max_abs_index

@@ -72,12 +72,12 @@ class Snapshot:
 
     @property
     def start(self) -> ItemKey | None:
-        """Where to look first. In a pass that is an assumption, a small fault would begin there."""
+        """Where to look first: the first pair that passes by assumption, or the divergence."""
         return ("ref", self.assumed_from.pair.ref.name) if self.assumed_from else self.first
 
 
 def dumps_as_read(comparison: Comparison) -> tuple[Dump, Dump]:
-    """A comparison's own have the steps of a generation joined."""
+    """The dumps before the comparison joined the steps of a generation."""
     generation = comparison.plan.generation
     ref, test = (generation and generation.dumps) or (comparison.ref, comparison.test)
     return ref, test

@@ -150,7 +150,7 @@ def _in_baseline(judged: Judged, outcome: Outcome) -> Judged | None:
     return found if fits else None
 
 
-# Each of these gives the same object again, by which the jobs know that they have read it already.
+# These are cached to return the same object each time, or the jobs would read the tensor again.
 
 
 @lru_cache(maxsize=8)

@@ -194,7 +194,7 @@ def _own_loop() -> Iterator[asyncio.AbstractEventLoop]:
 
 @contextmanager
 def _handlers_kept() -> Iterator[None]:
-    """Textual, for one, leaves its own behind in the program that called `explore`."""
+    """Restores signal handlers: Textual leaves its own in the program that called `explore`."""
     handlers = {
         number: signal.getsignal(number) for number in map(signal.Signals.__getitem__, _SIGNALS)
     }

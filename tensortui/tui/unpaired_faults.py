@@ -1,4 +1,4 @@
-"""A fault that the user has unpaired is out of the judge's sight, but the run is no better."""
+"""Unpairing a faulty tensor hides it from the judge. The tensors after it must still fail."""
 
 from collections.abc import Sequence
 from typing import NamedTuple

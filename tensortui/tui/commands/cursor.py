@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from math import prod
 
-from tensortui.core.boxes import Shape, ravel
+from tensortui.core.boxes import MAX_RANK, Shape, ravel
 from tensortui.core.errors import UsageError
 from tensortui.core.selection import parse_selection, selection_text
 from tensortui.render.geometry import Grid, clamped
@@ -16,8 +16,6 @@ from tensortui.tui.scene import Scene
 from tensortui.tui.session import Session
 from tensortui.tui.state import Pane, State
 from tensortui.tui.viewport import Viewport
-
-_MOST_AXES = 32
 
 
 def moved(scene: Scene, move: Callable[[Grid, int], int]) -> State:
@@ -120,7 +118,7 @@ def _own_shape(scene: Scene) -> Shape:
 
 def parse_shape(text: str, size: int) -> Shape:
     words = re.split(r"[\s,x×]+", text.replace("−", "-").strip("[]() ,"))
-    if len(words) > _MOST_AXES or not all(re.fullmatch(r"-1|[1-9][0-9]{0,18}", w) for w in words):
+    if len(words) > MAX_RANK or not all(re.fullmatch(r"-1|[1-9][0-9]{0,18}", w) for w in words):
         raise UsageError(f"{text!r} is no shape; write something like 5, 9, 64 or -1, 64")
     if words.count("-1") > 1:
         raise UsageError("only one extent can be -1")

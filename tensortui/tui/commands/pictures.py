@@ -38,7 +38,7 @@ def pictured(scene: Scene) -> "Pictured | None":
 
 
 def zooms_of(scene: Scene) -> tuple[Box, ...]:
-    """Those that still hold the cursor: other keys move it, and choose other tensors."""
+    """The zooms that still hold the cursor, since other keys move it or change the tensor."""
     zooms, cursor = scene.state.zooms, scene.index
     if zooms[:1] != (whole(scene.viewport.shape),):
         return (whole(scene.viewport.shape),)

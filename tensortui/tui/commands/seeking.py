@@ -8,7 +8,7 @@ from decimal import Decimal
 
 import numpy as np
 
-from tensortui.core.boxes import Index, flat_span, unravel
+from tensortui.core.boxes import Index, flat_span, point, unravel
 from tensortui.core.dtypes import Floats, Mask, widen
 from tensortui.core.errors import UsageError
 from tensortui.core.progress import Progress
@@ -85,7 +85,7 @@ def value_test(text: str) -> Callable[[Floats], Mask]:
 
 
 def worst(session: Session) -> None:
-    """The largest difference, or a NaN if that is within the noise; alone, the largest value."""
+    """To the largest difference, or to a NaN if that is noise. One side: to the largest value."""
     subject = _subject(session.scene)
     metrics, search = subject.metrics, subject.search
     if len(subject.sides) == 1:
@@ -141,8 +141,8 @@ def _seek(session: Session, what: str, find: Find) -> None:
 
 
 def _unless_it_agrees(search: Search, index: Index, progress: Progress) -> Index | None:
-    """Goes to the index, or to the first mismatch if that element agrees."""
-    excess = search.excess(tuple(range(at, at + 1) for at in index))
+    """The index, or the first mismatch if the element there agrees."""
+    excess = search.excess(point(index))
     return index if excess.item() > 1 else search.next_mismatch(None, False, progress)
 
 

@@ -95,7 +95,7 @@ def down(scene: Scene, count: int) -> State:
 
 
 def folded(scene: Scene, is_open: bool | None = None) -> State:
-    """Open, close or toggle the group under the cursor. A tensor has its pane or its group."""
+    """Open, close or toggle a group. On a tensor, open goes to its values, close to its group."""
     if scene.row is None:
         return scene.state
     item, _, was_open = scene.rows.rows[scene.row]

@@ -104,7 +104,7 @@ def _headline(snapshot: Snapshot, width: int) -> tuple[str, str]:
 
 @lru_cache(maxsize=1)
 def _facts(outcome: Outcome) -> list[Spans]:
-    """They walk every pair, so they are made once."""
+    """Cached, since counting walks every pair."""
     faults, settings = len(outcome.origins) + len(outcome.missing), outcome.settings
     agreeing = sum(judged.agrees for judged in outcome.judged)
     agree = f"{agreeing:,} agree{'s' * (agreeing == 1)}"

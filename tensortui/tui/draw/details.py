@@ -24,7 +24,7 @@ _WIDEST = 110  # longer lines are hard to read
 
 def details_lines(scene: Scene) -> list[Spans]:
     width, lines = min(_WIDEST, scene.layout.picture[0]) - 2, []
-    for heading, paragraphs in _sections(scene):
+    for heading, paragraphs in _sections(scene, width):
         lines += [styled(heading, f"{STRONG} {ACCENT}")]
         lines += [
             [Span("  "), *line] for text in paragraphs if text for line in wrapped(text, width)
@@ -33,9 +33,8 @@ def details_lines(scene: Scene) -> list[Spans]:
     return lines[:-1]
 
 
-def _sections(scene: Scene) -> Iterator[tuple[str, list[Spans]]]:
+def _sections(scene: Scene, width: int) -> Iterator[tuple[str, list[Spans]]]:
     entry, subject, outcome = scene.entry, scene.subject, scene.snapshot.outcome
-    width = min(_WIDEST, scene.layout.picture[0]) - 2
     if entry and subject and subject.judged and outcome:
         yield "What", _verdict(scene, subject.judged)
     elif entry and entry.remark:

@@ -17,7 +17,7 @@ class Framed:
     bottom_right: Spans = field(default_factory=list)
 
     def drawn(self, width: int, height: int, focused: bool) -> list[Spans]:
-        """What stands at the right gives way first."""
+        """An edge that is too short drops the note at its right first."""
         style, inner = ACCENT if focused else QUIET, width - BORDER
         if inner < 2 or height < 3:
             return exactly([], height)

@@ -99,7 +99,7 @@ def _pane(scene: Scene, subject: Subject, side: str, width: int) -> Framed:
 
 
 def description(scene: Scene, side: str, width: int) -> list[Spans]:
-    """Of a tensor that an op log describes. What the other side has otherwise is marked."""
+    """Of a tensor that an op log describes. Parts that differ from the other side are marked."""
     assert scene.entry
     parts = {
         name: [styled(captions.type_text(t)), *captions.stride_parts(t), *captions.op_parts(t)]
@@ -168,7 +168,7 @@ def _layout_parts(scene: Scene, subject: Subject, side: str, width: int) -> list
 
 
 def _modes(scene: Scene, subject: Subject) -> list[str]:
-    """What is not as it was at the start."""
+    """Labels for the ways in which the user has changed the view."""
     state, viewport = scene.state, scene.viewport
     arrangements = {
         Arrangement.FLAT: f"flat, step {state.step}",
