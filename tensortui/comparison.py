@@ -96,7 +96,7 @@ class Comparison:
         return Outcome(self.ref, self.test, settings, self.plan, judged, trusted, of_baseline)
 
     def _of_baseline(self, settings: Settings, progress: Progress) -> Outcome | None:
-        """As far as this run has been measured."""
+        """The baseline run's own outcome, measured for the tensors that this run has measured."""
         if self.baseline is None:
             return None
         names = {name for pair in self.measured for name in ref_names(pair)}

@@ -29,9 +29,9 @@ def origin_of(judged: Judged, fault: Judged | None, earlier: Sequence[Judged]) -
 
 
 def hidden_start(judged: list[Judged]) -> tuple[Entry, Breach] | None:
-    """Once a run is known to be wrong, a step that only the safety margin let pass is its start.
+    """An earlier pair that only the safety margin let pass, if the first fault began there.
 
-    That holds if a milder step then drifted off, or the same tensor of a later layer jumped.
+    It did if that fault is a drift by a milder step, or is the same tensor in a later layer.
     """
     fault = next((pair for pair in judged if pair.differs), None)
     if fault is None or fault.rule not in ("jump", "drift"):

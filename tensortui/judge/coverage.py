@@ -17,7 +17,7 @@ from tensortui.match.plan import Plan
 from tensortui.run.nodes import Node
 
 _STOPPED_EARLY = 0.25  # more of the reference than this, after its last pair, is not just a head
-_REPEAT = 2  # tensors besides a head; one may be the final norm
+_REPEAT = 2  # lacking tensors, besides a head, that show a repeat; one alone may be the final norm
 _LACKS = "it lacks {}, though it has that tensor in an earlier layer"
 _MEANT = "If that is meant, use --include"
 
@@ -166,7 +166,7 @@ class Coverage:
         yield Problem(self.test.label, message)
 
     def _result_lacking(self) -> Iterator[Problem]:
-        """A kernel test lists its results by hand, so one that is missing, or None, is no head."""
+        """A kernel test lists its results by hand, so it may not leave one out or give None."""
         lacking = self.plan.leftovers[0].free
         if self.settings.kernel and lacking and not self.test.stamps:
             advice = "If that is meant, use exclude="

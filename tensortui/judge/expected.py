@@ -11,8 +11,8 @@ from tensortui.core.precision import (
     Precision,
     precision_of_types,
     storage_floor,
+    stored_precision,
 )
-from tensortui.core.precision import stored_precision as stored_in
 from tensortui.judge.upstream import Reach
 from tensortui.judge.verdict import Judged
 from tensortui.measure.metrics import UNRELATED, VALUES_PER_PARAMETER, Metrics
@@ -25,7 +25,7 @@ _TAIL_GROWTH = 3  # more again, for what keeps only the tail of its input
 _F16_SUBNORMAL = 2.0**-25  # the most that f16 changes a value too small for its exponent
 _LONGEST_SUM = 1 << 15  # a longer one is added up in parts
 _MOST_LOST = 0.5  # to underflow or cancellation: beyond it, the values are gone
-_SAME_SUM = 1e-4
+_SAME_SUM = 1e-4  # relative: a result whose total is this close to its input's is a sum of it
 _REDUCES = 4  # times fewer elements than its input
 
 
@@ -93,11 +93,11 @@ def _of_types(name: str, types: tuple[str, str], grid: float) -> tuple[Precision
 
 
 def assumed_precision(judged: list[Judged]) -> str | None:
-    """The finest that explains the noise of the pairs that agree, unless their stored types do."""
+    """The finest precision that explains the agreeing pairs' noise; None if their types do."""
     step = total = 0.0
     for pair in judged:
         if pair.error > F32.floor and pair.agrees and pair.expected and not pair.pair.of_weights:
-            stored = stored_in(pair.pair.ref, pair.pair.test)
+            stored = stored_precision(pair.pair.ref, pair.pair.test)
             if pair.error > max(_ROUNDINGS * stored.unit, GROWTH * pair.noise) and not pair.excused:
                 step = max(step, pair.error)
             if pair.error > stored.ceiling and not pair.excused:
@@ -147,5 +147,5 @@ def cancellation(metrics: Metrics, source: Metrics) -> float:
         return 0.0
     rounding = F32_UNIT * source.scale * min(max(1, terms), _LONGEST_SUM)
     if metrics.totals.magnitude <= GROWTH * rounding:
-        return UNRELATED  # only the rounding is left, which has no likeness on the two sides
+        return UNRELATED  # only the rounding is left, and it is unrelated on the two sides
     return min(_MOST_LOST, rounding / metrics.scale)

@@ -20,7 +20,7 @@ _FAST_MATH = 64  # a pattern up to this may be a library's own exp, or a recipro
 _ELEMENT = 4  # times the expected error: beyond the tail of such noise
 _ROUNDED_ONCE = 0.999  # a sharp attention rounds twice, and yet copies most values
 _CUT_OFF = 0.99  # a rounded constant leaves some values on the other side, or two steps off
-_ABOUT = 0.07
+_ABOUT = 0.07  # how far from one half the share of values that truncation moves may be
 _INNER = 0.2  # of the expected error: the most that a kernel errs before its one rounding
 
 
@@ -57,7 +57,10 @@ def _variation(metrics: Metrics) -> float:
 
 
 def _rounds_inputs(entry: Entry, unit: float) -> bool:
-    """As tf32 and fp8 do: the result has more digits. One that was widened for a dump has not."""
+    """Whether the result has more digits than the kernel's type, as with tf32 and fp8.
+
+    A result that was only widened for the dump does not count.
+    """
     return unit > max(stored_type(entry.pair.test).unit, entry.look.grid if entry.look else 0.0)
 
 
@@ -113,7 +116,7 @@ def truncation(trial: Trial) -> Breach | None:
 
 
 def pattern(trial: Trial) -> Breach | None:
-    """The room that the expected error leaves is for noise alone."""
+    """The expected error allows for noise only, so a smaller error with a pattern is a fault."""
     found, unit = trial.entry.look and trial.entry.look.pattern, trial.expected.precision.unit
     error, width = trial.metrics.error, max(trial.metrics.rows.shape, default=1)
     if not found:

@@ -20,7 +20,7 @@ from tensortui.match.pair import Pair
 from tensortui.match.plan import Plan
 from tensortui.run.nodes import SIBLINGS
 
-_HEALED = 50  # times smaller than its error: more than a residual sum would dilute it
+_HEALED = 50  # a fault is gone if the error falls this many times; a residual sum dilutes less
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,7 +31,7 @@ class Outcome:
     plan: Plan
     judged: list[Judged]  # in execution order; during a scan, the pairs measured so far
     baseline: Baseline | None = None
-    of_baseline: "Outcome | None" = None  # its own, if it is a run
+    of_baseline: "Outcome | None" = None  # the baseline's own outcome, if the baseline is a run
 
     @cached_property
     def by_pair(self) -> dict[Pair, Judged]:

@@ -46,7 +46,7 @@ def expected_of_baseline(entry: Entry, metrics: Metrics, settings: Settings) -> 
 
 
 def regression(trial: Trial) -> Breach | None:
-    """Twice the error that the baseline had."""
+    """More than twice the error that the baseline had."""
     if trial.error <= trial.expected.error:
         return None
     error, before = trial.metrics.error, trial.entry.trusted.error if trial.entry.trusted else 0
@@ -102,7 +102,7 @@ def baseline_problems(baseline: Baseline, judged: list[Judged]) -> list[Problem]
 
 
 def lost_pairs(baseline: Baseline, plan: Plan, settings: Settings) -> list[str]:
-    """But for what the user leaves out, and for the steps after a fork."""
+    """Paired in the baseline but not now, except what is filtered out or comes after a fork."""
     generation = plan.generation
     forked = (
         generation.left_out[0] if generation and generation.fork and generation.left_out else {}

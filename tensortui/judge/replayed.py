@@ -1,7 +1,7 @@
 """The expected error in a replayed run: the rounding of the operations that made a tensor.
 
 A precision says how coarse a port may be. How coarse it is shows in the run: each sort of
-operation is held to the finest arithmetic that explains most of its likes.
+operation is held to the finest arithmetic that explains most operations of that sort.
 """
 
 import math

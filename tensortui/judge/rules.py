@@ -11,7 +11,7 @@ from tensortui.judge.upstream import Reach, severity
 from tensortui.measure.metrics import UNRELATED, Metrics
 from tensortui.measure.table import NEW, Entry
 
-_MARKED = 4  # an error that is a bug, however small, is marked from this share of it up
+_MARKED = 4  # of a small error that is a bug, elements are marked from a quarter of it up
 _ONE_FLIP = 2e-3  # what one input does to a product if it rounds to the next 8-bit step
 _DETAIL = 6  # times the floor: the noise of the large values falls on the small too
 _PEAK = 8  # times a replay's tight level: only some tokens may have run a coarser kernel
@@ -115,7 +115,7 @@ def local(trial: Trial) -> Breach | None:
 
 
 def pattern(trial: Trial) -> Breach | None:
-    """Noise has none, unless it is the rounding of a constant."""
+    """Noise has no pattern, unless it comes from the rounding of a constant."""
     found, precision = trial.entry.look and trial.entry.look.pattern, trial.expected.precision
     if not found or found.size <= max(precision.unit, precision.parameters * found.of_parameters):
         return None

@@ -11,7 +11,7 @@ from tensortui.run.nodes import Run
 
 
 def shared_faults(origins: list[Judged], ref: Run) -> list[list[Judged]]:
-    """Those with one wrong parameter, else one tensor in all its layers."""
+    """Groups the origins by their wrong parameter, or else as one tensor in all its layers."""
     kinds = [ref[judged.pair.ref.name].kind for judged in origins]
     causes = [_cause(judged) for judged in origins]
     # A parameter is fitted anew in each layer, and less exactly or not at all where it does little.
@@ -31,7 +31,7 @@ def shared_faults(origins: list[Judged], ref: Run) -> list[list[Judged]]:
 
 
 def clearest_cause(group: Sequence[Judged]) -> Cause | None:
-    """The one that leaves the least of its error."""
+    """The cause that leaves the smallest share of its pair's error unexplained."""
     found = [(c.residual / (j.error or 1), c) for j in group if (c := _cause(j))]
     return min(found)[1] if found else None
 

@@ -40,7 +40,7 @@ class _Maxima:
         self._values.append(value)
 
     def since(self, start: int) -> list[int]:
-        """Its place, if there is one."""
+        """The place of the largest value from `start` on, or no place if there is no value."""
         at = bisect_left(self._places, start)
         return self._places[at : at + 1]
 
@@ -119,7 +119,7 @@ class Upstream:
 
 
 def _spreads(judged: Judged) -> bool:
-    """The pairs after a fork's have no row at it."""
+    """A fork at a later token does not spread: the pairs after it hold no row for that token."""
     return judged.differs and not (judged.rule == "fork" and judged.position)
 
 

@@ -19,8 +19,10 @@ def must_be_equal(entry: Entry, metrics: Metrics, settings: Settings) -> bool:
 
 
 def beyond_nearest(entry: Entry, metrics: Metrics) -> float:
-    """If one side holds integers and a fraction on the other is nearer to another integer: the
-    difference from which on that is so. Else 0."""
+    """For integers against fractions: the difference beyond which one rounds to another integer.
+
+    0 if no difference is that large, or the pair is not of that sort.
+    """
     totals = metrics.totals
     if totals.peak < 0.5:
         return 0.0

@@ -33,7 +33,7 @@ def with_wrong_tokens(judged: Judged, reach: Reach, settings: Settings) -> Judge
 
 
 def _wrong_tokens(judged: Judged, tokens: TokenSums, noise: TokenNoise, expected: Expected) -> Mask:
-    """There is at least one."""
+    """Marks at least one token: all of them, if none stands out."""
     assert judged.threshold
     if judged.rule == "nonfinite":
         wrong = tokens.nonfinite(judged.threshold.equal_nan)

@@ -14,7 +14,7 @@ _PEAK = 5  # times the largest row's RMS; normal values stay under it
 _HUGE = 200  # times the most negative value; a GELU stays under it
 _FEWEST = 8  # values of a detail
 _UNDERFLOW = 0.9  # a share of the small values may round to 0 beside huge ones, but not all
-_EMPTY = 0.01  # of the values below it: two octaves with fewer are a gap
+_EMPTY = 0.01  # two octaves are a gap if they hold at most this share of the count below them
 
 
 class Detail(NamedTuple):

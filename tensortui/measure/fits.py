@@ -105,7 +105,7 @@ class Fits:
         self.varied = distinct >= VALUES_PER_PARAMETER * max(1, int(np.count_nonzero(nonzero)))
 
     def gains(self, per: int) -> Floats:
-        """Less 1."""
+        """Each gain minus 1, so 0 where the test is not scaled."""
         return slope(self.error, self.ref, self.weight, per)
 
     def after_gain(self, per: int) -> float:
@@ -126,7 +126,7 @@ class Fits:
         return self._share(rest, error, 2 * len(ref))
 
     def bias(self) -> Floats:
-        """That fits `error = gain[row] * (ref - bias[channel])`, as from a layer norm's epsilon."""
+        """The bias in `error = gain[row] * (ref - bias[channel])`, from a layer norm's epsilon."""
         bias = np.zeros((1, self.ref.shape[1]))
         for _ in range(20):
             gain = slope(self.error, self.ref - bias, self.weight, PER_ROW)

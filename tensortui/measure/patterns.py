@@ -24,7 +24,8 @@ from tensortui.measure.fits import (
 from tensortui.measure.metrics import VALUES_PER_PARAMETER, Metrics
 from tensortui.measure.outliers import worst_element
 
-# The share of the error that a fit may leave. Correct runs leave 0.6 or more, and 0.3 or more.
+# The share of the error that a fit may leave. Correct runs leave 0.6 or more after a gain per row,
+# and 0.3 or more after the other fits.
 _ROW_FIT, _CLOSE_FIT = 0.4, 0.2
 _SOME_GAIN = 0.85  # if a gain per row leaves more, the costly fit under a bias is not tried
 _SHARED_GAIN = 2  # times the error that it leaves; correct runs reach 0.7, with 4-bit weights

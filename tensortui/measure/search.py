@@ -12,6 +12,7 @@ from tensortui.core.boxes import (
     Box,
     Index,
     Shape,
+    box_shape,
     box_size,
     flat_span,
     ravel,
@@ -36,7 +37,9 @@ class MismatchCounts(NamedTuple):
 
     total: int
     along: list[Array]  # for each axis, the count in each of its bins
-    compared: list[Array] | None  # likewise, unless every element was
+    compared: (
+        list[Array] | None
+    )  # the compared elements in each bin; None if all were, or none differs
 
 
 def bin_size(extent: int) -> int:
@@ -100,7 +103,7 @@ class Search:
         along = _no_counts(shape)
         for box in split(whole(shape), self._limit, self.may_mismatch):
             progress.advance(box_size(box))
-            mask = self._mismatches(box).reshape(tuple(map(len, box)))
+            mask = self._mismatches(box).reshape(box_shape(box))
             total += self._counts[box]
             if self._counts[box]:
                 _add_to_bins(along, mask, box, shape)
@@ -133,20 +136,20 @@ class Search:
         return self.next_mismatch(None, False, progress) if found is None else found
 
     def worst_in(self, boxes: Iterable[Box], progress: Progress = SILENT) -> Index | None:
-        """Of their mismatches, if they have one."""
+        """The worst mismatch in these boxes, if they hold one."""
         found, worst = None, 1.0
         for part in boxes:
             for box in split(part, min(BLOCK, self._limit), self.may_mismatch):
                 progress.advance(box_size(box))
                 if (excess := self.excess(box)).max() > worst:
-                    within = unravel(int(excess.argmax()), tuple(map(len, box)))
+                    within = unravel(int(excess.argmax()), box_shape(box))
                     found, worst = tuple(map(getitem, box, within)), excess.max()
         return found
 
     def next_mismatch(
         self, after: Index | None, backwards: bool = False, progress: Progress = SILENT
     ) -> Index | None:
-        """In row-major order, without wrapping round. None starts from the end."""
+        """In row-major order, without wrapping round. With `after` None, among all elements."""
         return _find(
             self.ref, self._limit, self.may_mismatch, self._mismatches, after, backwards, progress
         )

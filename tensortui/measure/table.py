@@ -27,7 +27,7 @@ from tensortui.measure.ties import Tie, may_decide
 from tensortui.measure.ulps import Ulps
 from tensortui.run.nodes import SIBLINGS, Run
 
-NEW = 2  # an error with this many times that of its inputs is mostly its own
+NEW = 2  # an error over this many times that of its inputs is mostly its own
 _MOST_RECORDED = 16
 _SAME = 0.1  # share by which noise changes a gross error
 
@@ -139,7 +139,7 @@ def _complete(entry: Entry, table: list[Entry], settings: Settings, progress: Pr
 
 
 def _find_tie(entry: Entry, table: list[Entry], indices: bool) -> None:
-    """It holds too for what lies between the scores and the result, with a row for each choice."""
+    """A tie also covers the pairs between the scores and the result that have a row per choice."""
     result = entry.measured.aligned
     for at in reversed(entry.inputs):
         scores = table[at].measured.aligned

@@ -16,7 +16,7 @@ from tensortui.measure.metrics import Metrics
 from tensortui.measure.search import Search
 from tensortui.run.generation import TokenAxis
 
-# The last three count elements. All but those cover what is finite on both sides.
+# The columns of the sums. The last three are counts; the others cover what is finite on both sides.
 COLUMNS = range(11)
 FINITE, REF_SQUARES, TEST_SQUARES, PRODUCTS, DIFF_SQUARES, ABS_DIFF, PEAK, PEAK_AT = COLUMNS[:8]
 KNOWN, BOTH_NAN, NONFINITE = COLUMNS[8:]
