@@ -204,4 +204,5 @@ def _next_prints(
 
     spare = max(-_WINDOW, min(_WINDOW, extra))
     band = range(min(0, spare) - _SLACK, max(0, spare) + _SLACK + 1)
-    return best_path(len(refs), len(tests), worth, band)[:_WINDOW]  # the rest saw too little
+    # Later pairs had too few prints after them to go by, so the next window chooses them.
+    return best_path(len(refs), len(tests), worth, band)[:_WINDOW]

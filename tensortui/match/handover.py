@@ -220,7 +220,7 @@ def _by_dump(
     if aligned.ref.shape != series.shape(len(positions)):
         return
     box = list(whole(aligned.ref.shape))
-    # Only the latest state of what grows is compared. A bias by distance was another before that.
+    # Of a cache only the last state is handed over: a bias by distance changes with each step.
     for tensor, span in series.pieces[-1:] if series.holds is Holds.CACHE else series.pieces:
         box[axis] = rows = range(*np.searchsorted(positions, [span.start, span.stop]).tolist())
         if rows:

@@ -118,10 +118,10 @@ class _Errors:
         return self._pool.error(self.pairs[at].ref, self.pairs[at].test)
 
     def never_agree(self, first: int, others: list[int]) -> bool:
-        """Of the pairs that are one tensor in each layer."""
+        """`first` and `others` are the pairs of one tensor, in each layer."""
         if self.heals(first):
             return not any(self._agrees(at, self[first]) for at in others)
-        # Noise or a fault may follow the first. Then it takes a later layer, and a reason.
+        # Noise or a fault may follow the first. Then a later layer must show a residual sum.
         later = (at for at in others[:_INPUTS] if at + 1 < len(self.pairs) and self[at] > ALIKE)
         harmless = (at for at in later if self[at + 1] < self[at] / _STANDS_OUT)
         with_stream = (_is_residual_sum(self._pool, self.pairs[at]) for at in harmless)

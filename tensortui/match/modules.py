@@ -13,7 +13,8 @@ from tensortui.run.names import leaf, lies_within, path, scopes
 from tensortui.run.nodes import Node
 
 _AGREES = 0.1
-_AS_NEAR, _TOO_FAR = 1.25, 0.3  # times an error, and an error: values cannot choose
+_AS_NEAR = 1.25  # values cannot choose between errors within this factor,
+_TOO_FAR = 0.3  # nor above this error
 _ASKED = 32  # pairs, whose names show whether the nodes are named after the modules
 
 

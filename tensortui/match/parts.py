@@ -107,7 +107,7 @@ def _like(nodes: list[Node], whole: Node, layers: int) -> Node | None:
 
 
 def _across(tensor: Tensor) -> dict[int, int]:
-    """For each axis that may be fused, the elements at one of its indices. A matrix has one."""
+    """For each axis that may be fused, the elements at one index. Of a matrix, only the last."""
     extents = squeezed(tensor.shape)[::-1]
     fused = extents if len(extents) > 2 else extents[:1]
     return {back: tensor.size // extent for back, extent in enumerate(fused) if extent}
@@ -155,7 +155,8 @@ def _parts_along(whole: Node, back: int, near: list[Node]) -> tuple[_Part, ...] 
     tilings = map(placed, _tilings(whole.tensor, back, near))
     best = min(tilings, key=lambda t: sum(error(*each) for each in t) / len(t), default=[])
     right = sum(error(*each) <= ALIKE for each in best)
-    if right < max(len(best) - 1, 2 if back else 1):  # one may be a batch's first sequence
+    # Along an outer axis, one right part proves nothing: it may be a batch's first sequence.
+    if right < max(len(best) - 1, 2 if back else 1):
         return None
     return tuple(part(*each) for each in best)
 

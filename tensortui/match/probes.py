@@ -143,7 +143,7 @@ def _read_side(
         if not values.any() and node.tensor.size > 1:  # these are alike, but no aliases
             side.blank.add(node.name)
         else:
-            # Large floats are whole too, and ids are smaller.
+            # Clipped, since large floats are all whole numbers, and no id is that large.
             if len(values) and (values == np.rint(values.clip(-1e7, 1e7))).all():
                 side.whole.add(node.name)
             original = first.setdefault((node.tensor.size, hash(out[:2].tobytes())), node.name)

@@ -79,7 +79,7 @@ def _first_joins(dumps: list[Dump], at: int, settings: Settings, progress: Progr
 
 
 def _choices(plan: Plan, settings: Settings, progress: Progress) -> dict[Pair, ChosenJoins]:
-    """A layer whose all-reduce is missing fits as a sum. Only the others show that it is none."""
+    """A layer that lacks its all-reduce fits as a sum. Only the other layers show the fault."""
     choices, kinds = {}, {}
     progress.begin("joining ranks", len(plan.pairs))
     for pair in plan.pairs:

@@ -1,6 +1,6 @@
 """Whether shares of one shape are replicas or partial sums, from a sample.
 
-The nearer of the two would be the wrong answer just where there is a bug. A large bias on every
+Taking whichever fits better would go wrong just where there is a bug. A large bias on every
 rank makes partial sums look alike, and one wild share makes any other look like the whole.
 """
 

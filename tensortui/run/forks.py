@@ -33,7 +33,7 @@ def may_be_embedding(name: str) -> bool:
 
 
 def directions(tensor: Tensor, axis: int) -> Floats:
-    """By token and sequence. Blind to scale, since an embedding that lacks its own is no fork."""
+    """By token and sequence. Blind to scale, since a missing scale is a fault and no fork."""
     box = (*whole(tensor.shape)[:-1], range(min(tensor.shape[-1], _CHANNELS)))
     values = np.moveaxis(widen(tensor.read(box).filled()), axis, 0)
     values = values.reshape(len(values), prod(values.shape[1:-1]), values.shape[-1])

@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 from tensortui.core.dump import BY_NAME, Dump
 from tensortui.core.names import base_name
-from tensortui.core.shards import join_of
 from tensortui.core.tensor import Tensor
 from tensortui.run.names import Template, layer_templates
 
@@ -38,11 +37,6 @@ class Node(NamedTuple):
     @property
     def step(self) -> int:
         return self.tensor.step or 0
-
-    @property
-    def shards(self) -> str | None:
-        """How the shares of several ranks were joined into it, if they were."""
-        return join_of(self.tensor)
 
 
 def layer_offset(ours: Node, theirs: Node) -> int | None:
@@ -87,7 +81,7 @@ class Run:
 
     @cached_property
     def inferred_inputs(self) -> list[range]:
-        """For each node, whatever was recorded."""
+        """For each node, from the order alone: recorded operands are ignored."""
         return list(_inferred_inputs(self.nodes))
 
     @cached_property

@@ -215,7 +215,7 @@ def as_cache(series: Series, like: Series) -> Series:
 
 
 def as_foreign_cache(series: Series, widths: set[int]) -> Series:
-    """The same for a cache of another name: the axis leaves as many values as the other side's."""
+    """`as_cache` where the names differ: the token axis is the one that leaves a known width."""
     (last, final), shapes = series.pieces[-1], {piece.tensor.shape for piece in series.pieces}
     if series.holds is not Holds.TOKENS or "cache" not in series.name or len(shapes) > 1:
         return series

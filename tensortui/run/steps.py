@@ -58,7 +58,7 @@ def _inferred(tensors: list[Tensor], in_order: bool) -> list[list[Tensor]]:
         return [tensors]
     if not in_order:
         return _by_repeats(tensors, names, counts, steps)
-    # One more, since the last step may have broken off, or the first have no logits.
+    # `steps` may be one short: the last step may have broken off, or the first have no logits.
     marker = next(name for name, count in counts.items() if count in (steps, steps + 1))
     starts = [at for at, name in enumerate(names) if name == marker]
     while starts[0] > 0 and len({names[at - 1] for at in starts}) == 1:

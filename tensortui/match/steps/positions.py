@@ -37,7 +37,7 @@ def plan_by_position(
     ref: Dump, test: Dump, timelines: Timelines, settings: Settings, progress: Progress
 ) -> Plan:
     sides = timelines.ref, timelines.test
-    # Runs that differ from their first token on have nothing to be cut to.
+    # A fork at 0 leaves no common start, so it does not cut the runs short.
     end = timelines.fork or min(side.length for side in sides)
     series = [_comparable(ref, *sides, end), _comparable(test, sides[1], sides[0], end)]
     early = _early_positions(series, end)
