@@ -1,4 +1,4 @@
-"""An outcome with the things that take more reading, each found once and on demand."""
+"""Findings, notes and counts for an outcome. They read the tensors again, so they are lazy."""
 
 from contextlib import suppress
 from functools import cached_property
@@ -38,7 +38,7 @@ class Analysis:
 
     @cached_property
     def _first_origins(self) -> set[Judged]:
-        """In a replay, also the first of each fault."""
+        """The first few origins, and in a replay also the first of each fault."""
         firsts = (group[0] for group in self.outcome.faults[:_EXPLAINED_FAULTS])
         return {*self.outcome.origins[:_EXPLAINED_ORIGINS], *firsts}
 
@@ -52,7 +52,7 @@ class Analysis:
         if not self._explains(judged):
             return []
         if judged not in self._notes:
-            from tensortui.explain.notes import notes  # it would slow every start
+            from tensortui.explain.notes import notes  # importing it would slow every start
 
             found = self.findings(judged)
             try:
@@ -66,7 +66,7 @@ class Analysis:
         if not (self._explains(judged) or judged is self.inexact):
             return []
         if judged not in self._findings:
-            from tensortui.explain.explain import explain  # it would slow every start
+            from tensortui.explain.explain import explain  # importing it would slow every start
 
             try:
                 self._findings[judged] = explain(judged, self.outcome, self._progress)
@@ -96,7 +96,7 @@ class Analysis:
         return None
 
     def position(self, judged: Judged) -> int | None:
-        """Its first wrong token. In a run of one pass it is looked for where findings are."""
+        """The first wrong token. In a run of one pass, only explained pairs are read for it."""
         tokens, metrics = judged.pair.tokens, judged.metrics
         if judged.pair.of_steps or not (tokens and metrics and self._explains(judged)):
             return judged.position

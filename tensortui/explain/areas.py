@@ -23,7 +23,7 @@ _LOOKED_AT = 4096  # elements within an area
 _EDGE = 16  # elements on either side of an edge, at least
 _FEWEST = 3  # mismatches in a block or a row
 _SPARSEST = 0.15  # share of a wrong row that mismatches: many values are near 0 on both sides
-_FILLED = 0.6  # share of tiles or lanes that mismatches: those twice too large have half
+_FILLED = 0.6  # share of tiles or lanes that must mismatch: over half, or twice the size would fit
 _FEW_ROWS = 4  # more neighbouring rows are a region
 _SHORTEST_ROW = 8
 _BY_CHANCE = 8  # consecutive wrong elements that may seem right
@@ -37,13 +37,13 @@ class Area(NamedTuple):
     size: float
     holds: Callable[[Array], Mask]  # by flat position
     inside: Array  # the flat positions of a sample of it
-    exact: bool = True  # `holds` knows all of it
+    exact: bool = True  # False if only some rows were read, so that `holds` may miss parts
     edges: tuple[tuple[Array, Array], ...] = ()  # flat positions just inside and just outside
     terms: str = ""  # the same place as a kernel sees it
 
 
 def solid_areas(case: Case, wrong: Mismatches) -> list[Area]:
-    """The smallest first, but a plainer one wins even if a little of it happens to agree."""
+    """The smallest first, weighted to prefer a box to slices, and slices to lanes or tiles."""
     areas = [(area.size, area) for area in _slices(case, wrong)]
     areas += [(0.85 * area.size, area) for area in (*_boxes(case, wrong), *_border(case, wrong))]
     smallest = min((size for size, area in areas if area.exact), default=case.size)
@@ -282,7 +282,7 @@ def _matrix(case: Case) -> tuple[int, int]:
 
 
 def _thinned(flat: Array, count: int = _LOOKED_AT) -> Array:
-    """At random, since any step could keep in phase with the fault."""
+    """At random, since a fixed step could match the period of the fault."""
     return np.random.default_rng(0).choice(flat, count) if len(flat) > count else flat
 
 

@@ -30,7 +30,7 @@ _PATCH = 1 << 12  # neighbouring elements in the sample of a large pair
 _LOG_PATCHES = 16
 _LOUDEST_NOISE = 0.35  # beyond it, too much would pass as an explanation
 _UNKNOWN_NOISE = 0.1  # 8-bit noise on a tensor with outliers, where nothing upstream tells
-_CHANCE = 1e-5  # that unrelated values fit a claim
+_CHANCE = 1e-5  # the highest accepted probability that unrelated values fit a claim
 _COVERED = 0.25  # of the elements must remain comparable once a fault is undone
 _LOST = 0.1  # a move that loses a larger share of the elements is vague
 
@@ -231,7 +231,7 @@ def spread(box: Box, budget: int = 2 * _PATCH) -> Box:
     thinned, left = list(box), float(budget)
     for done, axis in enumerate(sorted(range(len(box)), key=lambda a: len(box[a]))):
         count = max(1.0, left ** (1 / (len(box) - done)))
-        step = ceil(len(box[axis]) / count) | 1  # an even step would keep in phase with tiles
+        step = ceil(len(box[axis]) / count) | 1  # an even step would hit the same lanes of tiles
         thinned[axis] = box[axis][::step]
         left /= len(thinned[axis])
     return tuple(thinned)
@@ -249,7 +249,7 @@ def around(shape: Shape, index: Index, budget: int = _PATCH, width: int = 512) -
 
 
 def rms(values: Floats) -> float:
-    """Leaves NaN out; 0 of nothing."""
+    """Ignores NaN, and is 0 if nothing is left."""
     kept = values[~np.isnan(values)]
     return float(np.sqrt(np.mean(kept * kept))) if kept.size else 0.0
 

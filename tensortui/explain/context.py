@@ -24,7 +24,7 @@ _STEP = (
     "a narrower type from here on (a cache, weights, TF32), or a fault too small to tell from it"
 )
 _MOST = 64  # other pairs that are read: in a run without layers, any may feed any later one
-_FEWEST = 8  # distinct values, for a likeness to be no chance
+_FEWEST = 8  # distinct values: fewer could match by chance
 
 
 class Surroundings:
@@ -39,7 +39,7 @@ class Surroundings:
         self._by_name = outcome.by_name[self.side]
 
     def pair_of(self, node: Node) -> Judged | None:
-        """If it was compared."""
+        """None unless the node was compared."""
         found = self._by_name.get(node.name)
         return found if found and (found.agrees or found.differs) else None
 
@@ -70,7 +70,7 @@ class Surroundings:
 
 
 def heals(case: Case) -> list[Finding]:
-    """What follows is as close as if this tensor had been right."""
+    """The tensors that read this one agree as well as if it had been right."""
     judged, outcome = case.judged, case.outcome
     around = Surroundings(judged, outcome)
     isolated = judged.pair.of_weights or outcome.settings.kernel or judged.entry.point

@@ -59,7 +59,7 @@ def excused(ref: Tensor, test: Tensor, where: Callable[[Floats, Floats], Mask]) 
 
 
 def without(test: Tensor, left_out: Callable[[Array], Mask]) -> Tensor:
-    """`left_out` goes by flat position."""
+    """The test, unknown at the flat positions for which `left_out` is true."""
 
     def read(box: Box) -> Block:
         block = test.read(box)
@@ -96,7 +96,7 @@ def positions(box: Box, shape: Shape) -> Array:
 
 
 def values_at(tensor: Tensor, flat: Array) -> Floats:
-    """With NaN for the unknown ones."""
+    """The values at some flat positions, with NaN for the unknown ones."""
     return widen(gathered(tensor, flat).filled())
 
 

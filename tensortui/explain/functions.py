@@ -60,7 +60,7 @@ def function(case: Case) -> Iterator[Finding]:
     points = points.only(np.unique(np.r_[part, *ends]))
     yield from _linear(case, points)
     yield from _other_gate(case, points)
-    # The test's noise is held against the test's size, or any tiny values would fit a flat curve.
+    # Measure the test's noise against its own size, or any tiny values would fit a flat curve.
     sizes = [np.median(np.abs(side[side != 0])) for side in (points.ref, points.test)]
     gain = max(1.0, float(sizes[0] / sizes[1]))
     for curves in _named_curves, _free_curve:

@@ -21,8 +21,8 @@ _HINTS = {
     "offset": "a bias dropped or added twice (as on every rank), a zero point",
 }
 _VALUES_PER_FIT = 64  # that are read for each parameter of a large tensor
-_STRICT_FALL = 0.2  # the most that a fit with many parameters may leave, outright and as a share
-_PER_VALUE = 0.004  # and for each value per parameter: among few, the largest sets the fit alone
+_STRICT_FALL = 0.2  # the most that a fit with many parameters may leave, as an error and as a share
+_PER_VALUE = 0.004  # error allowed for each value per parameter: a few values are easy to fit
 _SHORTEST_ROOT = 8  # nobody scales by the root of a batch of four
 _LEAST_GAIN = 1e-40  # integers whose bits are read as f32 are themselves times 1.4e-45
 _FEWEST = 16  # distinct values, for a fit with several parameters

@@ -27,7 +27,7 @@ _LARGEST_AREA = 0.9  # of the tensor: some must be left to show the noise
 _MOST = 0.7  # of the tensor: beyond it, the part that was spared is the clue
 _WIDE = 0.25  # of the tensor, from which an area counts as wide
 _SCATTERED = 0.05  # of the elements, at most, may be called outliers
-_FEWEST = 8  # values, for a word on what an area holds
+_FEWEST = 8  # values needed to say what an area holds
 _BANDS, _FEWEST_BANDS, _VALUES_PER_BAND = 8, 4, 32  # that an axis is cut into, to find a ramp
 
 
@@ -44,7 +44,7 @@ def constant(case: Case) -> list[Finding]:
 
 
 def wrong_area(case: Case) -> list[Finding]:
-    """At a level of mismatch that doubles, until only the fault passes it and no stray noise."""
+    """Doubles the level of mismatch until only the fault passes it, and no stray noise."""
     for count, wrong in {len(wrong.flat): wrong for _, wrong in _levels(case)}.items():
         for area in solid_areas(case, wrong) if count else ():
             if area.size <= _LARGEST_AREA * case.size and (found := _tested(case, area)):
@@ -81,7 +81,7 @@ def _tested(case: Case, area: Area) -> list[Finding]:
     """The rest must agree, and the area be wrong throughout, up to a sharp edge."""
     rest = case.sample.only(~area.holds(case.sample.flat)).finite()
     residual, usual = rms(rest.gaps()), rms(rest.ref / rest.scale)
-    # Held against the rest's own size: next to a huge element, any values pass for noise.
+    # Measured against the rest's own size: next to a huge element, any values pass for noise.
     if len(rest.flat) < 3 or residual > min(case.noise, FALL * usual):
         return []
     if case.outcome.settings.kernel and area.size > _WIDE * case.size and residual > case.floor:

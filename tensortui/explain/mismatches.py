@@ -27,7 +27,7 @@ class Mismatches(NamedTuple):
 
     @property
     def estimate(self) -> float:
-        """Of their number in the whole tensor."""
+        """How many the whole tensor probably has."""
         return len(self.flat) / self.share_read
 
     def only(self, kept: Mask) -> "Mismatches":

@@ -12,7 +12,7 @@ _CORRELATED = 0.15
 _SPREAD = 0.45  # the median of an error over its RMS: 0.67 for normal noise, 0.36 for one term
 _INPUTS = 0.25, 1.0  # units: two rounded inputs give 0.6
 _TRUNCATED = 1.2, 1.9
-_STEPS = 6, 1 << 17  # at which a sum is rounded
+_STEPS = 6, 1 << 17  # the fewest and the most times that a sum is plausibly rounded
 
 
 def narrower_type(case: Case) -> list[str]:

@@ -1,4 +1,4 @@
-"""Sentences about a pair that differs which advise or infer, and undo nothing."""
+"""Advice and guesses about a pair that differs. Unlike findings, they undo no fault."""
 
 from dataclasses import replace
 from itertools import takewhile
@@ -20,8 +20,8 @@ from tensortui.judge.verdict import Judged
 from tensortui.measure.fits import Fits, sampled_rows
 from tensortui.measure.patterns import low_rank
 
-_UNRELATED, _FEWEST = 0.2, 64  # a cosine, and the elements for it to be telling
-_EVEN = 0.1  # the median of rounding errors over their RMS is larger
+_UNRELATED, _FEWEST = 0.2, 64  # the largest cosine of unrelated values, and the elements needed
+_EVEN = 0.1  # rounding errors have a median of more than this share of their RMS
 
 
 def notes(
@@ -36,7 +36,7 @@ def notes(
     located = blame or replayed or outcome.settings.kernel
     doubts = _doubts(judged, outcome) if first and not located else []
     guesses: list[str] = []
-    narrowed = outcome.settings.kernel and kinds == {"precision"}  # it still wants the advice
+    narrowed = outcome.settings.kernel and kinds == {"precision"}  # --precision may still help
     if (narrowed or kinds <= {"heals"}) and metrics and metrics.compared:
         with np.errstate(all="ignore"):
             case = Case(judged, judged.aligned, metrics, outcome, progress)

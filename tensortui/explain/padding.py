@@ -40,7 +40,7 @@ def padding(judged: Judged, outcome: Outcome) -> list[str]:
 
 
 def _lengths(wrong: Mask) -> list[int]:
-    """Of the sequences, if each is right up to some token, and wrong from there."""
+    """Each sequence's length, if each is right up to some token and wrong from there."""
     lengths = (~wrong).sum(1)
     tails = np.arange(wrong.shape[1]) >= lengths[:, None]
     return lengths.tolist() if wrong.any() and lengths.all() and (tails == wrong).all() else []

@@ -32,13 +32,13 @@ _MAX_BLOCKS = 128
 _FEATURES = 1 << 16  # values read of all slices together, unless that leaves each too few
 _FEWEST_FEATURES = 32
 _PROBES = 8
-_MOVED = 0.5  # in row scales: the largest difference, at least, once values have moved
+_MOVED = 0.5  # in row scales: moving values leaves at least one difference this large
 _EXACT = 1e-6
 _LONG_ROW = 64
 
 
 class _Slices(NamedTuple):
-    """The tensor seen as [outer, count, inner], with the middle axis reordered."""
+    """The tensor seen as [outer, number, inner], with the middle axis reordered."""
 
     outer: int
     number: int

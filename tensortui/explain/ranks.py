@@ -13,7 +13,7 @@ from tensortui.match.alignment import align
 
 _SHARE = "that rank's slice of a weight, an offset computed from the rank, or its device"
 _REPLICA = "a missing broadcast or all-reduce, a seed that differs by rank, or that rank's device"
-_FEWEST = 8  # distinct values, for a fitted factor to be no chance
+_FEWEST = 8  # distinct values: a factor could fit fewer by chance
 
 
 def wrong_rank(case: Case) -> list[Finding]:
@@ -35,7 +35,7 @@ def wrong_rank(case: Case) -> list[Finding]:
 
 
 def _sample(case: Case, tensor: Tensor) -> Floats:
-    """Of a tensor of the test's shape, aligned as the test is."""
+    """The sample of a tensor of the test's shape, aligned as the test is."""
     return case.sample_of(align(case.judged.pair.ref, tensor, case.aligned.layout).test)
 
 

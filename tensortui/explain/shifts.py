@@ -21,7 +21,7 @@ _PITCH = "a stride ignored: padded rows read as contiguous, or the reverse"
 _WINDOW = 1 << 13  # elements in which a shift is looked for
 _OVERLAP = 0.3  # of the window must remain
 _ALIKE = 0.2  # squared distance over energy; unrelated values give 1
-_SHORT_AXIS = 16  # rolled by half of a longer one, two blocks have changed places
+_SHORT_AXIS = 16  # on a longer axis, a roll by half is reported as two swapped blocks
 _LONGEST_ROW = 1 << 16
 
 
@@ -63,7 +63,7 @@ def _along(case: Case, steps: dict[int, int]) -> list[Finding]:
 
 
 def shifted_in_memory(case: Case) -> list[Finding]:
-    """By more than `shifted` can see within a row."""
+    """A shift in row-major order that is too long for `shifted` to see within a row."""
     lags = _lags(*_flat(case, _WINDOW), (0,)) if len(case.axes) > 1 else None
     within_rows = lags and lags[0] % case.shape[case.axes[-1]]
     return _tested(case, *_in_memory(case, lags[0])) if lags and within_rows else []

@@ -20,7 +20,7 @@ from tensortui.native import KERNEL
 if KERNEL != "numpy":
     from tensortui.native import _extension
 
-HEAD_BYTES = 512  # from which a format is told
+HEAD_BYTES = 512  # enough to recognise a format
 CHANGED = "changed after it was opened. Is it still being written?"
 
 Status = tuple[int, int, int]  # a file's size, `modified_ns` and `changed_ns`
@@ -32,7 +32,7 @@ class File(ABC):
     path: str  # as the user would write it
     size: int
     modified_ns: int = 0
-    changed_ns: int = 0  # where it is known: a copy can keep the time above, but not this one
+    changed_ns: int = 0  # ctime, where known: a copy can keep `modified_ns`, but not this
     sequential = False  # reads are cheap only in order
 
     @abstractmethod
@@ -47,7 +47,7 @@ class File(ABC):
         return bytes(out)
 
     def in_file(self, offset: int) -> InFile | None:
-        """For C, which reads only local files."""
+        """Where the C extension can read these bytes; None unless the file is local."""
         return None
 
     def beside(self, name: str) -> "File":
@@ -111,7 +111,7 @@ class LocalFile(File):
 
 
 def stat_files(paths: Sequence[str]) -> list[Status | None]:
-    """In one call. None for all but regular files, and wherever C cannot tell."""
+    """Many in one C call. None for all but regular files, and wherever C cannot tell."""
     return [None] * len(paths) if KERNEL == "numpy" else _extension.stat_files(tuple(paths))
 
 
@@ -124,7 +124,7 @@ def read_ends(files: Sequence[File], head: int, tail: int) -> list[bytes]:
 
 
 def _fill(descriptor: int, offsets: Sequence[int], out: memoryview) -> int | None:
-    """The first offset that lies past the end of the file, if any does."""
+    """Reads the runs into `out`. Returns the first offset past the end of the file, if any."""
     length, done = len(out) // len(offsets), 0
     if len(offsets) > 1 and KERNEL != "numpy":  # it leaves short and failed reads to the loop
         done = _extension.read_runs(descriptor, array("q", offsets), out)

@@ -94,7 +94,7 @@ def _walk(
 
 
 def _encloses(link: str, folder: str) -> bool:
-    """It leads above the folder that was given, where the other side may lie too."""
+    """Whether a link leads to `folder` or above it, where the other side's dump may lie too."""
     target = os.path.realpath(link)
     return os.path.commonpath([target, os.path.realpath(folder)]) == target
 

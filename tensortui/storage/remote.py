@@ -122,7 +122,7 @@ def _merged(offsets: Sequence[int], length: int) -> list[tuple[int, int]]:
 
 
 def _tag(info: Info) -> str:
-    """It changes with the contents, where the store has one."""
+    """The ETag, which changes with the contents; empty if the store has none."""
     return str(info.get("ETag") or info.get("etag") or "").strip('"')
 
 
@@ -186,7 +186,7 @@ def _loops(host: Host, info: Info, folder: str) -> bool:
 
 
 def _fetch_ends(system: Any, files: list[RemoteFile]) -> None:
-    """One by one, each header and each stamp would cost several round trips."""
+    """Fetches headers and stamps in batches: one by one, each costs several round trips."""
     heads = [(file, 0, min(HEAD_BYTES, file.size)) for file in files if file.size]
     stamped = [file for file in files if file.path.endswith(".npy") and file.size > HEAD_BYTES]
     ends = heads + [(file, file.size - STAMP_BYTES, file.size) for file in stamped]

@@ -87,7 +87,7 @@ class Link:
         threading.Thread(target=self._listen, args=(process.stdout,), daemon=True).start()
 
     def ask(self, requests: Iterable[Request], patience: float) -> Iterator[Reply]:
-        """The answers in order. Waits as long as the host answers anything, plus `patience`."""
+        """The answers in order. Raises LinkLost once the host is silent for `patience` seconds."""
         under_way: deque[Future[Reply]] = deque()
         waiting = iter(requests)
         while batch := list(itertools.islice(waiting, _BATCH)):

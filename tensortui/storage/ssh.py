@@ -37,7 +37,8 @@ def open_ssh(url: str) -> tuple["SshFileSystem", str]:
     if not parts.hostname:
         raise ValueError("names no host; write ssh://HOST/PATH")
     user = parts.username and unquote(parts.username)
-    host = authority.rpartition("@")[2].removesuffix(f":{parts.port}").strip("[]:")  # in its case
+    # Not `parts.hostname`, which is in lower case.
+    host = authority.rpartition("@")[2].removesuffix(f":{parts.port}").strip("[]:")
     system = shared_system(host, parts.port, user, password and unquote(password), Path.home())
     return system, f".{path[1:]}" if f"{path}/".startswith("~/") else f"/{path}"
 
