@@ -37,9 +37,7 @@ class MismatchCounts(NamedTuple):
 
     total: int
     along: list[Array]  # for each axis, the count in each of its bins
-    compared: (
-        list[Array] | None
-    )  # the compared elements in each bin; None if all were, or none differs
+    compared: list[Array] | None  # elements in each bin; None if all were, or none differs
 
 
 def bin_size(extent: int) -> int:
