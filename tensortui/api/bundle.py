@@ -32,7 +32,7 @@ _CONFIG, _ORIGINAL_CONFIG = "config.toml", "original.toml"
 def write_bundle(
     analysis: Analysis, path: str, judged: Judged | None = None, progress: Progress = SILENT
 ) -> None:
-    """Of a pair that differs; by default, of the first divergence."""
+    """Bundles `judged`, a pair that differs, or by default the first divergence."""
     outcome, first = analysis.outcome, analysis.outcome.first_divergence
     if judged is None and outcome.first and first == outcome.first.pair.names:
         judged = outcome.first

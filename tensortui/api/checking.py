@@ -24,8 +24,8 @@ def record_both(
     say: Callable[[str], None],
     replays: bool,
 ) -> str | None:
-    """Into `ref` and `test` within the folder. Returns how the tokenizers disagree, if they do."""
-    hub_model: Any = ref if hasattr(ref, "arrays_for") else None  # its module imports PyTorch
+    """Writes `folder/ref` and `folder/test`. Returns how the tokenizers disagree, if they do."""
+    hub_model: Any = ref if hasattr(ref, "arrays_for") else None  # isinstance would import PyTorch
     is_decoder = _is_graph(test) and "encoder_hidden_states" in test.input_names
     if hub_model and hub_model.config.is_encoder_decoder and is_decoder:
         raise UsageError(  # its input_ids are the decoder's, and the reference's the encoder's
@@ -100,7 +100,7 @@ class _Replayed:
         prepared = model, run = self._hub_model.prepare(request)
         modules = request.filters_for(name or "output" for name, _ in model.named_modules())
         emptied_folder(path, "capture")
-        if request.filters.include or request.filters.exclude:  # else the port's size stood for it
+        if request.filters.include or request.filters.exclude:  # else checked when the port ran
             require_room(path, prepared.size(modules))
         port = open_side(self._port, "", request.filters)
         record_replay(

@@ -14,7 +14,7 @@ from tensortui.render.summary import brief
 
 
 def check_fused(runner: Runner, path: Path, request: Request, recorded: Recorded) -> None:
-    """Tells the run in `path` whether its outputs are the same when only they are recorded."""
+    """Runs again, recording only the outputs, and notes in `path` whether they changed."""
     folder = Folder(path, "capture")
     with tempfile.TemporaryDirectory(prefix="tensortui-", dir=path.parent) as name:
         again = replace(request, generate=0, fed=recorded.fed, outputs_only=True)
@@ -35,7 +35,7 @@ def check_fused(runner: Runner, path: Path, request: Request, recorded: Recorded
 
 
 def _errors(recorded: Path, fused: Path) -> dict[str, float]:
-    """Of the outputs. A choice, such as a class, may go either way in a near tie."""
+    """The error of each output. Integers, such as a class, are skipped: a near tie flips them."""
     ours, errors = load(recorded), {}
     for name, theirs in load(fused).items():
         is_choice = is_integer(theirs.source.dtype)

@@ -46,7 +46,7 @@ def record_replay(
 ) -> None:
     """Calls `run` two or three times. `modules` says which of them are dumped into the folder."""
     hooks.chosen_modules(model, modules)
-    settings = replace(settings, baseline=None, trusted=None)  # it is for the finished replay
+    settings = replace(settings, baseline=None, trusted=None)  # only the final verdict uses them
     if os.path.exists(test.label) and folder.exists() and folder.samefile(test.label):
         raise UsageError(f"{folder} holds the port's run; the replay needs a folder of its own")
     inner = getattr(model, "_orig_mod", model)  # within torch.compile
@@ -93,7 +93,7 @@ def record_replay(
     probed = list(likes(calls, joined_names(plan), *plan.runs))
     plan, found = corrected(plan, {})
 
-    # A wrong guess would spoil all that follows it, so it waits until a pass has missed it.
+    # A wrong pair would spoil all that follows it, so this pass is handed only the sure ones.
     handed = {name: handover for name, handover in found.items() if handover.sure}
     recorder, names = one_pass(handing(handed, plan)), joined_names(plan)
     floor = PRECISION[open_sides(folder, test, settings)[2].precision].floor

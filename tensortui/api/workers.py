@@ -16,9 +16,9 @@ from tensortui.native import KERNEL
 
 Call = Callable[[], Any]
 
-_PATIENCE = 30  # seconds to wait for a result before looking for a worker, and then for that
-_TASKS_PER_THREAD = 4  # of one pair, so that no worker waits for the next
-_GATHERING = 0.005  # seconds for which a small task waits for others to travel with
+_PATIENCE = 30  # seconds to wait for a result, and then for any worker to be there
+_TASKS_PER_THREAD = 4  # queued for one pair, so that no worker is idle
+_GATHERING = 0.005  # seconds that a small task waits for others to share its batch
 
 
 class Workers:

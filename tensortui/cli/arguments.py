@@ -92,8 +92,6 @@ def _explore(parser: argparse.ArgumentParser) -> None:
     start.add_argument("--tensor", metavar="NAME", help="at this tensor, by either side's name")
     start.add_argument("--slice", metavar="S", help="with this slice of it")
     start.add_argument("--at", metavar="INDEX", help="at this element, such as 0,3,507")
-    parser.set_defaults(json=False, markdown=False, all=False, junit=None, bundle=None)
-    parser.set_defaults(scheduler=None)
     _comparing(parser)
 
 
@@ -248,4 +246,4 @@ BUILDERS = {
     "export": _export,
     "header": _header,
 }
-COMMANDS = [command for command in BUILDERS if command != "explore"]  # the explorer has no word
+COMMANDS = [command for command in BUILDERS if command != "explore"]  # the explorer is the default

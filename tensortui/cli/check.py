@@ -18,7 +18,7 @@ from tensortui.recording.folder import Folder
 from tensortui.recording.runners.ggml import GgmlCommand
 from tensortui.recording.runners.request import Runner
 
-DECODE_STEPS = 2  # they have kernels of their own, and the second reads what the first cached
+DECODE_STEPS = 2  # decoding has its own kernels, and step 2 reads what step 1 cached
 _LABELS = {"ref": "the reference", "test": "the port"}
 _STDERR = 2
 
@@ -57,5 +57,5 @@ def run(args: Namespace) -> int:
 def _obstacle_to_replay(settings: Settings) -> str | None:
     if settings.trusted:
         return None if settings.trusted.replayed else "the baseline is no report of a replay"
-    # Without other layers to vote, a tensor is taken for its neighbour, and spoils all it feeds.
+    # With few layers to go by, a tensor may get the wrong partner, which spoils all that it feeds.
     return "--include leaves out what its operations would be handed" if settings.include else None

@@ -63,7 +63,7 @@ def _run(argv: list[str]) -> int:
 
         _unwind_on_signals()
         args = parse(argv)
-        if args.command not in RUNNING:  # a model needs BLAS's threads; we would only start slower
+        if args.command not in RUNNING:  # BLAS's threads slow the start; only models need them
             os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
         command = import_module(f"tensortui.cli.{args.command}")
     finally:

@@ -16,7 +16,7 @@ from tensortui.core.tensor import Tensor
 from tensortui.render.json_report import values_json
 from tensortui.render.styles.words import WORDS_PER_READ
 
-_MOST_ELEMENTS = 1 << 34  # a stride of 0 makes any size of a few bytes
+_MOST_ELEMENTS = 1 << 34  # with a stride of 0, a few bytes can claim any size
 _MOST_UNKNOWN = 1 << 24
 
 

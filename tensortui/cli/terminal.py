@@ -19,7 +19,7 @@ _BAR = 24
 
 
 def prepare_streams() -> None:
-    """A closed stream takes what it is given, and any encoding takes any text."""
+    """So that printing does not fail on a closed stream, or on text that the encoding lacks."""
     codecs.register_error("tensortui-report", _stand_in)
     for name in "stdout", "stderr":
         if (stream := getattr(sys, name)) is None:

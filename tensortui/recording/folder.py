@@ -47,7 +47,7 @@ class Folder:
         with self._lock, _writing(self.path):
             name = self._free_name(file_name(name))
             path = self.path / f"{name}.npy"
-            if self.writer != "save":  # which has no steps, and journals by itself
+            if self.writer != "save":  # `save` writes its own journal entries
                 self.append({"name": name, **_described(output, op)})
             _write_npy(path, array, self.writer)
             self._unlist({name})
@@ -164,7 +164,7 @@ class Folder:
 
 
 def emptied_folder(path: Path, writer: str) -> Folder:
-    """Without an earlier recording, whichever backend that was of."""
+    """The folder, after removing any backend's earlier recording."""
     for each in "capture", "header":
         Folder(path, each).remove_stale()
     with _writing(path):

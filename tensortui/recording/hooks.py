@@ -65,7 +65,7 @@ def capture(
 
 
 def _missed(modules: dict[str, Any], writer: "Writer") -> list[str]:
-    """Where no hook ran. A model may leave some of its modules unused, but hardly all."""
+    """Warnings about hooks that never ran. A model may leave some modules unused, but not all."""
     if writer.skipped or writer.failure:
         return []
     if not writer.seen:
@@ -161,7 +161,7 @@ def add_hooks(
 
 
 def _hide_from_torchscript(cleanup: ExitStack) -> None:
-    """It compiles a module's hooks along with the module, and cannot compile ours."""
+    """TorchScript compiles a module's hooks along with the module, and cannot compile ours."""
     scripting = sys.modules["torch"].jit._recursive
     create = scripting.create_script_module
 
@@ -179,7 +179,7 @@ def _hide_from_torchscript(cleanup: ExitStack) -> None:
 
 
 class _Hook:
-    """A model that is copied or saved during a capture gets one that does nothing."""
+    """Its copies do nothing, so that a model can be copied or saved during a capture."""
 
     def __init__(self, function: Callable[..., None] | None = None) -> None:
         self._function = function
@@ -252,7 +252,7 @@ class Writer:
             self.folder.report_problem("the run is incomplete: a call of the model did not return")
 
     def _write(self, name: str, value: Any, output: bool = False, depth: int = 0) -> None:
-        """At once, before an in-place operation can change it."""
+        """Writes at once, before an in-place operation can change it."""
         if not isinstance(value, sys.modules["torch"].Tensor):
             for key, part in _parts(value) if depth < _MAX_DEPTH else ():
                 self._write(f"{name}.{key}", part, output, depth + 1)

@@ -43,8 +43,8 @@ def save(folder: str | os.PathLike[str], name: str, array: object) -> Path:
 class _Saves:
     """What this process has saved in one folder.
 
-    The journal gets the run that each dump is of, and that run's first dump. Once a later run
-    has replaced the first, a reader knows that the others are only left over.
+    For each dump, the journal names its run and that run's first dump. Once a later run has
+    replaced that first dump, a reader knows that the others are left over.
     """
 
     def __init__(self, folder: Folder) -> None:

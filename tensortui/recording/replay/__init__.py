@@ -1,1 +1,1 @@
-"""Running a PyTorch model on the tensors of its port. These modules import PyTorch."""
+"""Running a reference on its port's tensors. All modules but `onnx_points` import PyTorch."""

@@ -8,12 +8,12 @@ import torch
 from tensortui.core.precision import BF16_UNIT
 from tensortui.recording.replay.noise import apart
 
-_QUERIES = 64  # the last so many stand for all
+_QUERIES = 64  # only the last ones are computed, as a sample
 _MASKED = -1e4
 
 
 class Attention(NamedTuple):
-    """Axes are batch, heads, tokens and channels. Keys and values have a head for each query's."""
+    """Axes are batch, heads, tokens and channels. Keys and values have one head per query head."""
 
     queries: Any
     keys: Any
@@ -26,7 +26,7 @@ class Attention(NamedTuple):
         return (scores.softmax(-1) @ self.values).nan_to_num()
 
     def growth(self) -> float:
-        """Large scores make much of a rounding, and a long sum of values adds its own."""
+        """How much it amplifies rounding: large scores do, and so does a long sum of values."""
         q, k, v = (each.bfloat16().float() for each in self[:3])
         rounded = self._replace(queries=q, keys=k, values=v).result()
         return apart(self.result(), rounded) / BF16_UNIT + math.sqrt(self.keys.shape[-2]) / 4
@@ -77,7 +77,7 @@ def scored(queries: Any, transposed_keys: Any) -> Attention:
 
 
 def softened(begun: Attention, scores: Any) -> Attention:
-    """With the scale and the mask by which the product became what the softmax is given."""
+    """Adds the scale and the mask, worked out from the `scores` that the softmax is given."""
     product, scores = begun.queries @ begun.keys.mT, _with_heads(scores[..., -_QUERIES:, :])
     scores = scores.reshape(product.shape)
     scale = float((scores / product)[scores > _MASKED].nanmedian())

@@ -24,7 +24,7 @@ def apart(ours: Any, theirs: Any) -> float:
 
 
 def gain(ours: Any, theirs: Any) -> tuple[float, float]:
-    """And how far from 1 chance may take it, if each channel is rounded on its own.
+    """The port's gain, and how far from 1 the rounding of each channel may take it by chance.
 
     In logits, the rounding of the input moves either a row's mean or the rest. A gain moves both.
     """
@@ -46,7 +46,7 @@ def _gain(ours: Any, theirs: Any) -> tuple[float, float]:
 
 
 def cache_unit(port: Dump) -> float:
-    """What its cache costs the keys and values, if its recorded operations show a quantised one."""
+    """The rounding unit of the port's KV cache, if its operations show a quantised one; else 0."""
     ops = filter(None, (tensor.op for tensor in port.values()))
     types = {each.type or "" for op in ops for each in op.src if each.name.startswith("cache")}
     bits = (re.match(r"i?q(\d)", name) for name in types)
@@ -54,7 +54,7 @@ def cache_unit(port: Dump) -> float:
 
 
 def grid_unit(values: Any) -> float:
-    """What storing cost them, by the coarsest type or table of codes that holds them all."""
+    """The rounding unit of the coarsest type or table of codes that holds all the values."""
     sample = _some(values.flatten(), 16 * _CODES).float()
     distinct = sample.unique()
     if len(distinct) < _VARIED:

@@ -1,4 +1,4 @@
-"""How each tensor of a replayed ONNX graph is made, and what the port's codes cost on the way."""
+"""How each tensor of a replayed ONNX graph is made, and how much the port's codes round it."""
 
 from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any
@@ -75,7 +75,7 @@ def _is_on_codes(tensor: Tensor) -> bool:
 
 
 def _rounding(values: Array) -> float:
-    """Outliers may leave few codes for the rest. Without any, the scale is just too large."""
+    """The codes' relative error. Outliers excuse a large one, but a range left unused does not."""
     distinct = np.unique(values).astype(np.float64)
     if len(distinct) < 2:
         return 0.0

@@ -82,7 +82,7 @@ def _ends(
     with torch.no_grad():
         made = module.forward(torch.stack([*inputs.values()]).to(weight)).cpu().double()
     wanted = torch.stack([*outputs.values()]).double()
-    # An offset that all rows have, as logits do, makes none of them alike.
+    # Without the mean, or a shared offset, as in logits, would make all rows look alike.
     size = (wanted - wanted.mean(1, keepdim=True)).norm(dim=1)
     apart, near = torch.cdist(made, wanted) / size, _NEAR.get(weight.ndim, 0)
     before = torch.tensor([[a.place < b.place for b in outputs] for a in inputs])

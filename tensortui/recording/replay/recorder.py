@@ -57,7 +57,7 @@ class Recorder(hooks.Writer):
         self._originals: dict[tuple[Any, str], Any] = {}
         self._wrong: dict[str, dict[str, PortWeight]] = {}  # by module and parameter
         self._suspects: dict[int, _Suspect] = {}  # by the id of the result
-        self._runs_again = False  # a suspect does, and its children are not to be written twice
+        self._runs_again = False  # while a suspect reruns, its children are not written again
         self._unsettled: dict[str, bool] = {}  # claims that no pair has borne out or refuted
         self._claimed: dict[str, str] = {}  # the parameter that each is about
         self._vain: defaultdict[str, list[float]] = defaultdict(list)
@@ -74,7 +74,7 @@ class Recorder(hooks.Writer):
                 for buffer in module.buffers(recurse=False) if module.training else ():
                     cleanup.callback(buffer.copy_, buffer.clone())  # a batch norm's statistics
             cleanup.callback(self._restore_weights)
-            # Within the hooks that write, so that those see the reference's own weights.
+            # `_enter` and `_leave` run inside these hooks, so these see the original weights.
             hooks.add_hooks(self.model, modules, self, cleanup, True, cache)
             for name, module in self.model.named_modules():
                 enter, leave = partial(self._enter, name), partial(self._leave, name)
@@ -96,7 +96,7 @@ class Recorder(hooks.Writer):
     def missed(self, floor: float) -> list[tuple[str, str, str]]:
         """For each module that alone made a wrong tensor: its input, its output and that tensor.
 
-        With its likes in the other layers, where a residual sum may drown the error.
+        Also the same module in the other layers, where a residual sum may hide the error.
         """
         names, found, wrong = self.port.joined_names if self.port else {}, [], set()
         for call in self.calls.values():

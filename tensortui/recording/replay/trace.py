@@ -24,7 +24,7 @@ _ACTIVATIONS = re.compile(
     r"|softplus|glu|exp|sin|cos|(log_)?softmax)_?"
 )
 _IN_PLACE = re.compile(r".*[^_]_|__(i(add|sub|mul|truediv)|setitem)__")
-_SHAPE_ONLY = re.compile(r".*_(like|as)|new_.*|to")  # of their further arguments
+_SHAPE_ONLY = re.compile(r".*_(like|as)|new_.*|to")  # use only their first tensor's values
 _MOST_PASSED = 32
 # Shapes that these estimates do not foresee must not end the user's forward pass.
 UNFORESEEN = (RuntimeError, ValueError, TypeError, IndexError, ZeroDivisionError)
@@ -37,7 +37,7 @@ class Weight(NamedTuple):
 
 
 class History(NamedTuple):
-    """Of a tensor, since the last ones that were the port's."""
+    """How a tensor was made from the last tensors that the port handed on."""
 
     operations: frozenset[int] = frozenset()
     passed: tuple[str, ...] = ()
@@ -207,7 +207,7 @@ class Trace(TorchFunctionMode):  # type: ignore[misc]
         estimate: Callable[..., dict[str, Any]] | None = None,
         *arguments: Any,
     ) -> History:
-        """An operation is the same in every step, and has the noise of its noisiest."""
+        """Adds an operation. All steps share one entry, which keeps the noisiest step's figures."""
         weight = None if tensor is None else self.of(tensor).weight
         fields = (estimate and self._try(estimate, tensor, *arguments)) or {}
         new = Operation(does, self.modules[-1], weight_type=weight and weight.stored_as, **fields)

@@ -46,7 +46,7 @@ class PortWeights:
             if tensor.ndim == len(set(tensor.shape)) == 2:
                 owner = type(model.get_submodule(name.rpartition(".")[0]))
                 turned.setdefault(owner, []).append(tensor.shape == shapes[name][::-1])
-        # A square matrix does not show that the port stores its like transposed, but the others do.
+        # A square matrix's shape cannot show a transpose, so the others of its module type decide.
         self._transposed = {owner for owner, votes in turned.items() if 2 * sum(votes) > len(votes)}
 
     def get(self, name: str, own: Any, module: Any) -> PortWeight | None:

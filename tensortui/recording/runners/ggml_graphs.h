@@ -22,7 +22,8 @@ static struct {
     pid_t owner;
     const char *include, *exclude; /* globs, one a line */
     bool cache, outputs_only, noted_fusion, noted_positions, was_warm_up;
-    bool cleared, ended; /* its cache, since the last graph; the sequence that is compared */
+    bool cleared; /* the program has cleared its cache since the last graph */
+    bool ended; /* the sequence that is compared is over */
     bool types[256]; /* those that have been reported */
     int64_t tokens;
     FILE *feed; /* token ids that replace the program's own */
@@ -178,7 +179,7 @@ static void open_run(tensor **nodes, int count) {
     run.outputs_only = OPTION("OUTPUTS_ONLY") != NULL;
     run.exclude = OPTION("EXCLUDE");
     run.feed = OPTION("FEED") ? fopen(OPTION("FEED"), "rb") : NULL;
-    /* Beside another side, globs that name nothing here are meant for that one. */
+    /* In a check, globs that name nothing here are meant for the other side. */
     bool applies = !OPTION("SIDES");
     for (int at = 0; at < count; at++) applies |= matches(OPTION("INCLUDE"), nodes[at]->name);
     run.include = applies ? OPTION("INCLUDE") : NULL;

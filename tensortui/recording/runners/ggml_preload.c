@@ -182,7 +182,7 @@ void llama_set_warmup(void *context, bool warmup) {
 
 void llama_memory_clear(void *memory, bool data) {
     if (run.dump && run.dump->steps == 1 && run.tokens && run.tokens <= WARM_UP_TOKENS)
-        run.was_warm_up = true; /* it goes only if another graph follows */
+        run.was_warm_up = true; /* its dumps are removed only if another graph follows */
     run.cleared = true;
     REAL(void, llama_memory_clear, void *, bool)(memory, data);
 }

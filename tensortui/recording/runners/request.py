@@ -33,7 +33,7 @@ class Request:
     filters: Settings = field(default_factory=Settings)
     cache: bool = False
     sides: int = 0  # in a check, how many are still to be recorded, with this one
-    fed: tuple[Tokens, ...] = ()  # the other side's, in place of the prompt and of own choices
+    fed: tuple[Tokens, ...] = ()  # the other side's tokens, in place of prompt and choices
     outputs_only: bool = False  # so that the backend fuses what it would without us
 
     @property
@@ -59,7 +59,7 @@ class Prompt(NamedTuple):
 class Recorded(NamedTuple):
     precision: str
     fed: tuple[Tokens, ...] = ()  # the token ids of each call, an encoder's first
-    prompt: Prompt | None = None  # as it cut that itself, even if it was then given other tokens
+    prompt: Prompt | None = None  # as its own tokenizer cut it, even if it was fed other tokens
     status: int = 0  # of its command, as a shell gives it
     unfused: str | None = None  # a note, if recording kept kernels from fusing
 

@@ -58,7 +58,7 @@ class Prepared(NamedTuple):
     run: Callable[[], tuple[Tokens, ...]]  # gives the token ids of each call
 
     def size(self, filters: Settings) -> int:
-        """Of its dumps, by a run that writes nothing."""
+        """The bytes that its dumps will take, measured by a run that writes nothing."""
         sizes: list[int] = []
 
         def count(module: Any, args: Any, output: Any) -> None:
@@ -160,7 +160,7 @@ class TransformersModel:
         return Recorded(self.precision, fed, Prompt(request.text, fed[0]) if cut_itself else None)
 
     def _class(self) -> Any:
-        """The one that saved the weights, so that its head is run too."""
+        """The class that saved the weights, so that its head is run too."""
         for name in self.config.architectures or ():
             if hasattr(transformers, name):
                 return getattr(transformers, name)
@@ -168,5 +168,5 @@ class TransformersModel:
         return getattr(transformers, remote[0] if remote else "AutoModel")
 
     def _forward_owner(self) -> Any:
-        """The class if it tells, so that the weights are not held while the port runs."""
+        """The class if it has a `forward`, so that no weights are loaded while the port runs."""
         return self._class() if hasattr(self._class(), "forward") else self.model
