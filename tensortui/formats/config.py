@@ -94,9 +94,9 @@ def _value(key: str, value: Any) -> Any:
 
 
 def _entry(table: str, name: str, entry: object) -> str | Tolerance:
-    if name in _KINDS and (
-        table == "tolerance" or not isinstance(entry, str) or name == "precision"
-    ):
+    # A tensor may be named like a setting, such as `mask`.
+    fits = isinstance(entry, dict) if table == "tolerance" else isinstance(entry, str)
+    if name in _KINDS and (not fits or (name == "precision" and table != "tolerance")):
         raise UsageError(f"{name} stands in [{table}]; move it above the first table")
     if table != "tolerance" and isinstance(entry, str):
         return entry.strip()

@@ -144,7 +144,7 @@ def _pair_json(judged: Judged, analysis: Analysis) -> Json:
         "mean_abs": metrics and strict(metrics.mean_abs),
         "rel_l2": metrics and strict(metrics.rel_l2),
         "cosine": metrics and strict(metrics.cosine),
-        "baseline_error": judged.entry.trusted and judged.entry.trusted.error,
+        "baseline_error": judged.entry.trusted and strict(judged.entry.trusted.error),
         "ulps": _ulps_json(judged),
         "findings": [
             {"kind": str(found.kind), "message": found.message, "residual": strict(found.residual)}
@@ -157,7 +157,7 @@ def _pair_json(judged: Judged, analysis: Analysis) -> Json:
 def _ulps_json(judged: Judged) -> Json | None:
     if (ulps := judged.entry.ulps) is None:
         return None
-    half, most, largest = ulps.bound(0.5), ulps.bound(0.99), strict(ulps.largest.size)
+    half, most, largest = map(strict, (ulps.bound(0.5), ulps.bound(0.99), ulps.largest.size))
     return {"type": ulps.of.name, "median": half, "p99": most, "max": largest}
 
 

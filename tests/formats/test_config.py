@@ -90,3 +90,8 @@ def test_a_stray_space_in_a_rule_is_ignored(tmp_path):
     (config := tmp_path / "c.toml").write_text('[pairs]\n" p" = "q "\n')
     [pair] = tensortui.compare({"p": normal(4)}, {"q": normal(4)}, config=config).pairs
     assert pair.paired_by == "rule"
+
+
+def test_a_tensor_may_be_named_like_a_setting(tmp_path):
+    (path := tmp_path / "c.toml").write_text("[tolerance.mask]\natol = 1")
+    assert read_config(str(path)).tolerances["mask"].atol == 1
