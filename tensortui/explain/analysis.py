@@ -39,7 +39,8 @@ class Analysis:
     @cached_property
     def _first_origins(self) -> set[Judged]:
         """The first few origins, and in a replay also the first of each fault."""
-        firsts = (group[0] for group in self.outcome.faults[:_EXPLAINED_FAULTS])
+        firsts = [group[0] for group in self.outcome.faults[:_EXPLAINED_FAULTS]]
+        firsts += list(self.outcome.recurring)[:_EXPLAINED_ORIGINS]
         return {*self.outcome.origins[:_EXPLAINED_ORIGINS], *firsts}
 
     def _explains(self, judged: Judged) -> bool:

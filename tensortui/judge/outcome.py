@@ -8,6 +8,7 @@ from typing import Literal
 
 from tensortui.core.baseline import Baseline
 from tensortui.core.dump import Dump, Problem
+from tensortui.core.names import base_name
 from tensortui.core.settings import Settings
 from tensortui.core.text import counted
 from tensortui.judge.coverage import Coverage, Divergence
@@ -64,6 +65,16 @@ class Outcome:
         return sorted(origins, key=onsets.__getitem__)
 
     @cached_property
+    def recurring(self) -> dict[Judged, list[Judged]]:
+        """Each origin, with its returns in a loop's later steps. Those are not listed again."""
+        found = defaultdict(list)
+        for judged in self.origins:
+            node = self.plan.runs[0][judged.pair.ref.name]
+            tensor = *map(base_name, judged.pair.names), node.call
+            found[judged if node.tensor.step is None else tensor].append(judged)
+        return {steps[0]: steps for steps in found.values()}
+
+    @cached_property
     def faults(self) -> list[list[Judged]]:
         """The origins of a replay, in groups that are one fault each."""
         return shared_faults(self.origins, self.plan.runs[0]) if self.ref.replay else []
@@ -75,8 +86,9 @@ class Outcome:
             return None
         measured = zip(self.plan.pairs, self.judged, strict=False)
         known = sum(1 for _ in takewhile(lambda both: both[0] is both[1].pair, measured))
-        faults = [fault for fault in self.origins if self.place[fault] < known]
-        return next((fault for fault in faults if not self._heals(fault)), next(iter(faults), None))
+        faults = [fault for fault in self.recurring if self.place[fault] < known]
+        lasting = (fault for fault in faults if not all(map(self._heals, self.recurring[fault])))
+        return next(lasting, next(iter(faults), None))
 
     def _heals(self, fault: Judged) -> bool:
         """Whether nothing is left of it right after, as when only its dump is wrong."""

@@ -37,7 +37,7 @@ def _items(by_layers: Outline, side: str, dump: Dump, joined: dict[ItemKey, str]
         entry = None if key in joined else by_layers.find(key)
         whole = (side, joined[key]) if key in joined else None
         entry = entry or TreeEntry(key, name, {side: tensor}, joined_as=whole)
-        by_file.setdefault(tensor.path, []).append(replace(entry, key=key, label=name))
+        by_file.setdefault(tensor.path, []).append(replace(entry, key=key, label=name, later=()))
     in_memory, root = grouped(by_file.pop("", [])), _Folder()
 
     def folder_of(relative: str) -> _Folder:

@@ -1,6 +1,8 @@
 """What the tree holds, and its arrangement by layers: entries in execution order."""
 
 import os
+from bisect import bisect_right
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -28,6 +30,7 @@ class TreeEntry:
     remark: str = ""
     node: Node | None = None  # whose layer and step it has
     joined_as: ItemKey | None = None  # for one step's file: the tensor that has all steps
+    later: tuple["TreeEntry", ...] = ()  # the same tensor in a loop's later steps, on one row
 
     @property
     def layer(self) -> int | None:
@@ -39,6 +42,11 @@ class TreeEntry:
         return (
             self.node.tensor.step if self.node and not (self.pair and self.pair.of_steps) else None
         )
+
+    def at(self, step: int) -> "TreeEntry":
+        """What its row shows in a step: the tensor as it was last computed, or else as first."""
+        passed = bisect_right(self.later, step, key=lambda entry: entry.step or 0)
+        return self.later[passed - 1] if passed else self
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,18 +68,29 @@ Item = TreeEntry | Group
 class Outline:
     def __init__(self, items: Sequence[Item] = ()) -> None:
         self.items = items
-        self.parents = dict(_walk(items, ()))
+        rows = dict(_walk(items, ()))
+        self.parents = {entry: up for row, up in rows.items() for entry in (row, *row.later)}
+        self.looped = {entry for row in rows if row.later for entry in (row, *row.later)}
         self.entries = list(self.parents)
-        in_sequence = [(e, up) for e, up in self.parents.items() if not (up and up[0].aside)]
+        if self.looped:
+            self.entries.sort(key=self._in_run_order)
+        in_sequence = [(e, up) for e, up in rows.items() if not (up and up[0].aside)]
         self.in_sequence = len(in_sequence)
-        named = in_sequence or [(e, up) for e, up in self.parents.items() if e.sides]
-        widths = (len(entry.label) + len(up) for entry, up in named)  # with the indent
+        # The whole tree is then of one step. Else each row that has steps must name its own.
+        self.is_loop = bool(self.looped) and all(e.step is not None for e, _ in in_sequence)
+        step_width = len(" (step 10)") * (not self.is_loop)
+        named = in_sequence or [(e, up) for e, up in rows.items() if e.sides]
+        widths = (len(up) + len(e.label) + step_width * bool(e.later) for e, up in named)
         self.name_width = max(len("layer 10 ✗ "), max(widths, default=0))
         self._by_key = {
             (side, tensor.name): entry
             for entry in self.entries
             for side, tensor in entry.sides.items()
         } | {entry.key: entry for entry in self.entries}
+
+    def _in_run_order(self, entry: TreeEntry) -> tuple[bool, int]:
+        up = self.parents[entry]
+        return (True, 0) if up and up[0].aside else (False, entry.step or 0)
 
     def find(self, key: ItemKey | None) -> TreeEntry | None:
         """A pair is found by either of its names."""
@@ -119,6 +138,11 @@ def file_name(tensor: Tensor) -> str:
     return tensor.name + extension * own_file
 
 
+def extension(entry: TreeEntry) -> str:
+    """That of the file which its label names."""
+    return next((file_name(t).removeprefix(t.name) for t in reversed(entry.sides.values())), "")
+
+
 def lone_items(run: Run, side: str, names: Iterable[str]) -> list[Item]:
     nodes = (run[name] for name in names)
     return grouped(
@@ -128,10 +152,13 @@ def lone_items(run: Run, side: str, names: Iterable[str]) -> list[Item]:
 
 def paired_items(plan: Plan, side_names: dict[str, str]) -> list[Item]:
     ref, test = plan.runs
+    steps = _unjoined_steps(plan)
 
     def entry(pair: Pair) -> TreeEntry:
         ours, theirs = ref[pair.ref.name], test[pair.test.name]
         node = theirs if ours.layer is None and theirs.layer is not None else ours
+        if (step := steps.get(pair.ref.name)) is not None:
+            node = node._replace(tensor=replace(node.tensor, step=step), call=0)
         sides = {"ref": pair.ref, "test": pair.test}
         return TreeEntry(("ref", pair.ref.name), file_name(pair.test), sides, pair, node=node)
 
@@ -141,6 +168,15 @@ def paired_items(plan: Plan, side_names: dict[str, str]) -> list[Item]:
             label = f"only in {side_names[side]} ({len(lone):,})"
             items.append(Group(("only", side), label, lone_items(run, side, lone), aside=True))
     return items
+
+
+def _unjoined_steps(plan: Plan) -> dict[str, int]:
+    """Of the tensors that a generation compares step by step, such as attention weights."""
+    if not (plan.generation and plan.generation.timelines):
+        return {}
+    ref = plan.generation.timelines.ref
+    pieces = (piece for pieces in ref.irregular.values() for piece in pieces)
+    return {piece.tensor.name: ref.step_at(piece.positions.start) for piece in pieces}
 
 
 def remark_items(
@@ -167,11 +203,23 @@ def remark_items(
 
 
 def grouped(entries: list[TreeEntry]) -> list[Item]:
-    """By step, folder and layer. Only neighbours are grouped, so the order stays the run's."""
-    steps = [(step, list(run)) for step, run in groupby(entries, lambda entry: entry.step)]
-    if len(steps) < 2 or len(steps) == len(entries) or any(step is None for step, _ in steps):
+    """By folder and layer. Only neighbours are grouped, so the order stays the run's."""
+    if len({entry.step for entry in entries} - {None}) < 2:
         return _by_folder(entries)
-    return [Group(("step", str(run[0].key)), f"step {n}", _by_folder(run)) for n, run in steps]
+    rows: dict[object, list[TreeEntry]] = {}
+    seen: Counter[object] = Counter()  # slices of one tensor may be in several pairs of a step
+    for entry in entries:
+        tensor = entry if entry.step is None else (_likeness(entry), entry.layer)
+        seen[tensor, entry.step] += 1
+        rows.setdefault((tensor, seen[tensor, entry.step]), []).append(entry)
+    return _by_folder(list(map(_one_row, rows.values())))
+
+
+def _one_row(steps: list[TreeEntry]) -> TreeEntry:
+    """It stands for several files, so it has no extension."""
+    first, *later = sorted(steps, key=lambda entry: entry.step or 0)
+    label = first.label.removesuffix(extension(first))
+    return replace(first, label=label, later=tuple(later)) if later else first
 
 
 def _by_folder(entries: list[TreeEntry]) -> list[Item]:

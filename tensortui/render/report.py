@@ -155,7 +155,7 @@ def _table(shown: list[Judged], analysis: Analysis) -> Iterator[Line]:
 
 def later_origins(analysis: Analysis) -> list[str]:
     lines = []
-    for judged in analysis.outcome.origins[1:]:
+    for judged in (j for j in analysis.outcome.recurring if j is not analysis.outcome.first):
         why = next((finding.message for finding in analysis.findings(judged)), judged.reason)
         name = tokens.where(judged, analysis.outcome) + summary.pair_name(*judged.pair.names)
         lines.append(f"another origin: {name}: {why}")

@@ -55,7 +55,7 @@ def most_telling(strips: list[Strip]) -> Strip:
 
 
 def one_line(strip: Strip, width: int) -> Spans:
-    first, last = f"{strip.label}  {strip.ends[0]} ", f" {strip.ends[1]}"
+    first, last = f"{strip.label:<6}  {strip.ends[0]} ", f" {strip.ends[1]}"
     (bars,), _ = _bars(strip, width - len(first) - len(last), 1)
     return [Span(first, QUIET), *bars, Span(last, QUIET)]
 

@@ -12,7 +12,7 @@ from tensortui.judge.coverage import Divergence
 from tensortui.judge.outcome import Outcome
 from tensortui.judge.verdict import Judged, Role, Verdict
 from tensortui.render.captions import error_figure, error_size, type_text, verdict_mark
-from tensortui.render.outline import Group, Item, ItemKey, Outline, TreeEntry, file_name
+from tensortui.render.outline import Group, Item, ItemKey, Outline, TreeEntry, extension
 from tensortui.render.spans import (
     CURSOR,
     DOUBT,
@@ -36,6 +36,7 @@ BESIDE_A_FILE = len("✗  1x12x64x576xbf16  11 KB ")
 
 class TreeRow(NamedTuple):
     item: Item
+    label: str
     depth: int
     open: bool = False
 
@@ -82,7 +83,11 @@ def is_fault(entry: TreeEntry, outcome: Outcome | None) -> bool:
 
 @lru_cache(maxsize=2)
 def visible_rows(
-    outline: Outline, kept: TreeFilter, folds: frozenset[tuple[ItemKey, bool]], all_open: bool
+    outline: Outline,
+    kept: TreeFilter,
+    folds: frozenset[tuple[ItemKey, bool]],
+    all_open: bool,
+    step: int,
 ) -> TreeRows:
     """`folds` has the groups that were opened or closed; the others keep their default."""
     chosen = dict(folds)
@@ -90,12 +95,14 @@ def visible_rows(
     def walk(items: Sequence[Item], depth: int) -> Iterator[TreeRow]:
         for item in items:
             if isinstance(item, TreeEntry):
-                if not kept or kept.keeps(item):
-                    yield TreeRow(item, depth)
-            elif not kept or any(map(kept.keeps, item.entries)):
-                usually = bool(kept) or (all_open and not item.aside and item.key[0] != "step")
+                entry = item.at(step)
+                if not kept or kept.keeps(entry):
+                    named = item.later and (entry.step != step or not outline.is_loop)
+                    yield TreeRow(entry, item.label + f" (step {entry.step})" * bool(named), depth)
+            elif not kept or any(kept.keeps(entry.at(step)) for entry in item.entries):
+                usually = bool(kept) or (all_open and not item.aside)
                 is_open = chosen.get(item.key, usually or item.key == ("remarks", "problems"))
-                yield TreeRow(item, depth, is_open)
+                yield TreeRow(item, item.label, depth, is_open)
                 yield from walk(item.children if is_open else (), depth + 1)
 
     rows = list(walk(outline.items, 0))
@@ -109,11 +116,12 @@ class RowPainter:
     by_files: bool
     width: int
     name_width: int  # what the tree's longest name needs
+    step: int  # of a loop
 
     def line(self, row: TreeRow, selected: bool) -> Spans:
         item = row.item
         if isinstance(item, Group):
-            judged = _worst(item, self.outcome, self.kept)
+            judged = _worst(item, self.outcome, self.kept, self.step)
             mark = Span("▾" if row.open else "▸", verdict_mark(judged).style if judged else QUIET)
             if _has_lone_fault(item, self.outcome):
                 mark = Span(mark.text, WORST)
@@ -137,18 +145,14 @@ class RowPainter:
         left = [Span(" " * row.depth), mark, Span(" ")]
         room = self.width - width_of(left) - width_of(right)
         style = f"{style.replace(QUIET, '')} {CURSOR}" if selected else style
-        return [*left, *fitted([Span(shortened(self._label(item), room), style)], room), *right]
+        return [*left, *fitted([Span(shortened(self._label(row), room), style)], room), *right]
 
-    def _label(self, item: Item) -> str:
+    def _label(self, row: TreeRow) -> str:
         """Where names must be cut, their extensions go first."""
-        if (
-            self.by_files
-            or isinstance(item, Group)
-            or self.name_width + BESIDE_A_PAIR <= self.width
-        ):
-            return item.label
-        extensions = (file_name(t).removeprefix(t.name) for t in reversed(item.sides.values()))
-        return item.label.removesuffix(next(extensions, ""))
+        fits = self.by_files or self.name_width + BESIDE_A_PAIR <= self.width
+        if fits or isinstance(row.item, Group):
+            return row.label
+        return row.label.removesuffix(extension(row.item))
 
     def _error(self, judged: Judged, with_mark: bool = False) -> Spans:
         """The error, and a bar that makes the tree a plot of it."""
@@ -190,14 +194,16 @@ def _mark(entry: TreeEntry, judged: Judged | None, comparing: bool) -> Span:
 
 @lru_cache(maxsize=128)
 def _has_lone_fault(group: Group, outcome: Outcome | None) -> bool:
-    return bool(outcome and outcome.missing) and any(lone_fault(e, outcome) for e in group.entries)
+    entries = (entry for row in group.entries for entry in (row, *row.later))
+    return bool(outcome and outcome.missing) and any(lone_fault(e, outcome) for e in entries)
 
 
 @lru_cache(maxsize=128)
-def _worst(group: Group, outcome: Outcome | None, kept: TreeFilter) -> Judged | None:
+def _worst(group: Group, outcome: Outcome | None, kept: TreeFilter, step: int) -> Judged | None:
     def badness(judged: Judged) -> tuple[bool, bool, bool, float]:
         unknown = judged.verdict is Verdict.UNKNOWN
         return judged.role is Role.ORIGIN, judged.differs, unknown, judged.error
 
-    found = (judged_of(entry, outcome) for entry in group.entries if not kept or kept.keeps(entry))
+    entries = (entry.at(step) for entry in group.entries)
+    found = (judged_of(entry, outcome) for entry in entries if not kept or kept.keeps(entry))
     return max(filter(None, found), key=badness, default=None) if outcome else None

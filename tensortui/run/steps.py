@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from tensortui.core.dump import BY_NAME, Dump
 from tensortui.core.names import base_name
+from tensortui.core.slotted import replace
 from tensortui.core.tensor import Tensor
 
 _COUNTER = re.compile(r"([A-Za-z_]+)[0-9]+( \(.*)?")  # `node_25`, `node_25 (view)`
@@ -34,6 +35,14 @@ def find_steps(dump: Dump) -> list[Step]:
     groups = list(recorded.values()) if recorded else _inferred(tensors, dump.order != BY_NAME)
     fed = [dump.tokens[step] if step < len(dump.tokens) else () for step in recorded]
     return list(map(Step, _keys(groups), groups, fed or [()] * len(groups)))
+
+
+def with_steps(dump: Dump, steps: list[Step]) -> Dump:
+    """Its tensors get the steps that were inferred, so that they can be named and shown by step."""
+    if len(steps) < 2 or steps[-1].tensors[0].step is not None or len(steps[-1].keys) < 2:
+        return dump
+    numbers = {tensor.name: at for at, step in enumerate(steps) for tensor in step.tensors}
+    return replace(dump, tensors={name: replace(dump[name], step=numbers[name]) for name in dump})
 
 
 def _recorded(tensors: list[Tensor]) -> dict[int, list[Tensor]]:

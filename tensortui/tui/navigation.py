@@ -28,6 +28,8 @@ def selecting(scene: Scene, entry: TreeEntry) -> State:
     state, around = scene.state, {group.key for group in scene.outline.parents[entry]}
     folds = state.folds - {(key, False) for key in around}
     state = replace(state, selected=entry.key, group=None, folds=folds, following=False)
+    if entry in scene.outline.looped:
+        state = replace(state, loop_step=entry.step)
     if entry is scene.entry:
         return state
     if viewport := state.viewport:

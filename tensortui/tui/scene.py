@@ -139,7 +139,13 @@ class Scene:
         """A tree that about fits is open; a longer one only around the selected tensor."""
         outline = self.outline
         fits = outline.in_sequence <= self.tree_lines
-        return visible_rows(outline, self.tree_filter, self.folds, fits)
+        return visible_rows(outline, self.tree_filter, self.folds, fits, self.loop_step)
+
+    @property
+    def loop_step(self) -> int:
+        """The step that the tree shows of a loop."""
+        own, last = (self.entry and self.entry.step) or 0, self.state.loop_step
+        return own if last is None or self.entry in self.outline.looped else last
 
     @property
     def row(self) -> int | None:

@@ -19,6 +19,7 @@ from tensortui.render.outline import (
     remark_items,
 )
 from tensortui.run.nodes import Run
+from tensortui.run.steps import find_steps, with_steps
 
 _LONGEST_NAME = 8
 
@@ -110,6 +111,7 @@ def _side_names(dumps: dict[str, Dump]) -> dict[str, str]:
 
 
 def of_one_side(dump: Dump, complete: bool) -> Snapshot:
+    dump = with_steps(dump, find_steps(dump)) if complete else dump
     remarks = remark_items(dump.problems, dump.skipped, dump.notes)
     outline = Outline([*lone_items(Run(dump), "ref", dump), *remarks])
     trees = Trees(outline, {"ref": dump})

@@ -43,6 +43,7 @@ class State:
     selected: ItemKey | None = None
     group: ItemKey | None = None  # the tree's cursor, while it rests on a group
     folds: frozenset[tuple[ItemKey, bool]] = frozenset()  # groups that were opened or closed
+    loop_step: int | None = None  # the last one shown; it holds for a tensor outside the loop
     filter: str = ""
     only_differing: bool = False
     following: bool = True  # the first divergence, until the user moves

@@ -87,10 +87,10 @@ async def test_unpairing_keeps_the_steps_joined_and_files_show_single_steps():
 
 
 @in_loop
-async def test_the_steps_of_one_run_are_groups():
+async def test_one_run_shows_one_step_at_a_time():
     async with exploring(sides()[1]) as user:
         await user.press("F", "J", ")", ")", "(")
-        assert user.name == "q-1__2" and "▸ step 4" in user.text("tree")
+        assert user.name == "q-1__2" and "Step 1" in user.text("tree")
         assert np.array_equal(user.session.scene.subject.tensor, PASS["q-1"][4:5])
 
 

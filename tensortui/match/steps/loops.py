@@ -7,7 +7,7 @@ from tensortui.core.slotted import replace
 from tensortui.match.pair import Pair
 from tensortui.match.plan import Leftovers, Plan
 from tensortui.match.ranks import fitted_plan
-from tensortui.run.steps import Step
+from tensortui.run.steps import Step, with_steps
 
 
 def plan_loop(
@@ -18,7 +18,7 @@ def plan_loop(
     progress: Progress,
 ) -> Plan:
     """Steps resemble each other, so under foreign names the first one's pairs hold for all."""
-    ref, test = _numbered(ref, steps[0]), _numbered(test, steps[1])
+    ref, test = with_steps(ref, steps[0]), with_steps(test, steps[1])
     known, foreign = ({key.name for key in side[-1].keys} for side in steps)
     regular = all(len({step.keys for step in side[1:]}) == 1 < len(side[-1].keys) for side in steps)
     chosen = settings.pairs or settings.include or settings.exclude or settings.unpaired
@@ -58,11 +58,3 @@ def _leftovers(first: Plan, pairs: list[Pair], side: int, dump: Dump) -> Leftove
     trailing = [name for name in reasons if (dump[name].step or 0) > last]
     outputs = [*left.outputs, *trailing[-1:]]
     return replace(left, reasons=reasons, outputs=outputs, trailing=trailing or left.trailing)
-
-
-def _numbered(dump: Dump, steps: list[Step]) -> Dump:
-    """With the steps that were inferred, so that reports can name them."""
-    if len(steps) < 2 or steps[-1].tensors[0].step is not None or len(steps[-1].keys) < 2:
-        return dump
-    numbers = {tensor.name: at for at, step in enumerate(steps) for tensor in step.tensors}
-    return replace(dump, tensors={name: replace(dump[name], step=numbers[name]) for name in dump})

@@ -72,8 +72,13 @@ class Survey(NamedTuple):
     legend: Spans
 
 
-def survey(outcome: Outcome, layers: dict[Judged, int | None], width: int, answer: str) -> Survey:
-    """Of some of the run's pairs, at least one. `layers` has them in order, each with its layer."""
+def survey(
+    outcome: Outcome, layers: dict[Judged, int | None], width: int, answer: str, unit: str = "L"
+) -> Survey:
+    """Of some of the run's pairs, at least one.
+
+    `layers` has them in order, each with its layer or step. The ruler calls that `unit`.
+    """
     room, pairs = max(1, width - _GUTTER), list(layers)
     step = -(-len(pairs) // room)
     groups = [pairs[at : at + step] for at in range(0, len(pairs), step)]
@@ -81,7 +86,8 @@ def survey(outcome: Outcome, layers: dict[Judged, int | None], width: int, answe
     wide = min(_WIDEST, room // len(worst))
     marks = ("─" * (wide // 2) + "▲" if judged is outcome.first else "" for judged in worst)
     base = "".join(mark.ljust(wide, "─") for mark in marks)
-    ticks = ((at // step * wide + wide // 2, label) for at, label in _depths([*layers.values()]))
+    depths = _depths([*layers.values()], unit)
+    ticks = ((at // step * wide + wide // 2, label) for at, label in depths)
     words = ink.ruler(ticks, room), _headline(outcome, answer), _legend(pairs, "▲" in base, width)
     return Survey(pairs, step, wide, worst, _decades(pairs), base, *words)
 
@@ -118,12 +124,12 @@ def _decades(pairs: list[Judged]) -> tuple[int, int]:
     return max(high - 20, min(high - 1, math.floor(min(decades)))), high
 
 
-def _depths(layers: list[int | None]) -> Iterator[tuple[int, str]]:
+def _depths(layers: list[int | None], unit: str) -> Iterator[tuple[int, str]]:
     """Where each layer starts; without layers, the places of the pairs."""
     if not any(layers):
         return ((at, str(at + 1)) for at in range(len(layers)))
     starts = zip(layers, [None, *layers], strict=False)
-    return ((at, f"L{now}") for at, (now, was) in enumerate(starts) if now not in (None, was))
+    return ((at, f"{unit}{now}") for at, (now, was) in enumerate(starts) if now not in (None, was))
 
 
 def _headline(outcome: Outcome, answer: str) -> Spans:

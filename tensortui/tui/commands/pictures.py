@@ -106,9 +106,9 @@ def _judged_entries(outline: Outline, outcome: Outcome | None, kept: TreeFilter)
     return [entry for entry in judged if not kept or kept.keeps(entry)]
 
 
-def overview_layers(scene: Scene) -> dict[Judged, int | None]:
-    outcome = scene.snapshot.outcome
-    return {j: e.layer for e in overview_entries(scene) if (j := judged_of(e, outcome))}
+def overview_layers(scene: Scene, by_step: bool = False) -> dict[Judged, int | None]:
+    outcome, entries = scene.snapshot.outcome, overview_entries(scene)
+    return {j: e.step if by_step else e.layer for e in entries if (j := judged_of(e, outcome))}
 
 
 def token_rows(scene: Scene) -> "list[MapRow]":

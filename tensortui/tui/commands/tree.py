@@ -6,7 +6,7 @@ from tensortui.core.errors import UsageError
 from tensortui.core.ops import input_names
 from tensortui.render.geometry import clamped
 from tensortui.render.outline import Group, TreeEntry
-from tensortui.render.tree_rows import TreeFilter, is_fault
+from tensortui.render.tree_rows import TreeFilter, judged_of, lone_fault
 from tensortui.tui.navigation import selecting
 from tensortui.tui.prompt import Prompt
 from tensortui.tui.scene import Scene
@@ -61,12 +61,13 @@ def next_fault(scene: Scene, step: int) -> State:
     if scene.state.by_files:
         scene = replace(scene, state=by_files(scene))
     entries, outcome = scene.outline.entries, scene.snapshot.outcome
-    faults = [entry for entry in entries if is_fault(entry, outcome)]
+    origins = outcome.recurring if outcome else {}
+    faults = [e for e in entries if judged_of(e, outcome) in origins or lone_fault(e, outcome)]
     if not (faults and scene.entry):
         return scene.state.saying("no fault is known")
     at = entries.index(scene.entry)
     around = [*entries[at + 1 :], *entries[:at]][::step]
-    found = next((entry for entry in around if is_fault(entry, outcome)), scene.entry)
+    found = next((entry for entry in around if entry in faults), faults[0])
     state = replace(_revealing(scene, found), to_mismatch=True, token=None)
     return state.saying(f"fault {faults.index(found) + 1:,} of {len(faults):,}")
 
@@ -98,13 +99,13 @@ def folded(scene: Scene, is_open: bool | None = None) -> State:
     """Open, close or toggle a group. On a tensor, open goes to its values, close to its group."""
     if scene.row is None:
         return scene.state
-    item, _, was_open = scene.rows.rows[scene.row]
+    item, _, depth, was_open = scene.rows.rows[scene.row]
     if isinstance(item, Group) and is_open != was_open:
         folds = dict(scene.state.folds) | {item.key: not was_open}
         return replace(scene.state, group=item.key, folds=frozenset(folds.items()), following=False)
     if is_open is False:
         parents = scene.outline.parents[item if isinstance(item, TreeEntry) else item.entries[0]]
-        above = parents[: scene.rows.rows[scene.row].depth]
+        above = parents[:depth]
         return on_row(scene, scene.rows.numbers[above[-1].key]) if above else scene.state
     return down(scene, 1) if isinstance(item, Group) else replace(scene.state, focus=Pane.VALUES)
 

@@ -149,14 +149,15 @@ def _mismatch_strips(scene: Scene) -> list[strips.Strip]:
 
 
 def _sidebar(scene: Scene, subject: Subject, width: int, height: int) -> list[Spans]:
-    """As much as fits: where the mismatches lie, the same tensor in other layers, and figures."""
+    """As much as fits: where the mismatches lie, its error by step and layer, and figures."""
     if subject.judged is None or scene.mismatches is None:
         return []
     sections = {}
     if scene.mismatches.total and (along := _mismatch_strips(scene)):
         sections["where the mismatches lie"] = along
-    if layers := _layer_strip(scene):
-        sections["its error in each layer"] = [layers]
+    for unit in "step", "layer":
+        if across := _error_strip(scene, unit):
+            sections[f"its error in each {unit}"] = [across]
     figures = flowed(_figures(subject, subject.judged), width)
     count = sum(map(len, sections.values()))
     if 2 * count + len(sections) > height:
@@ -172,16 +173,18 @@ def _sidebar(scene: Scene, subject: Subject, width: int, height: int) -> list[Sp
     return [*lines, *figures][:height]
 
 
-def _layer_strip(scene: Scene) -> strips.Strip | None:
+def _error_strip(scene: Scene, unit: str) -> strips.Strip | None:
     assert scene.entry
-    alike = scene.outline.across_layers(scene.entry)
+    across = scene.outline.across_steps if unit == "step" else scene.outline.across_layers
+    alike = across(scene.entry)
     pairs = {e: judged for e in alike if (judged := judged_of(e, scene.snapshot.outcome))}
     if len(pairs) < 2 or scene.entry not in pairs:
         return None
-    layers, at = [entry.layer or 0 for entry in pairs], list(pairs).index(scene.entry)
+    numbers = [(entry.step if unit == "step" else entry.layer) or 0 for entry in pairs]
+    at = list(pairs).index(scene.entry)
     heights = np.array([captions.error_size(judged) for judged in pairs.values()])
     styles = [captions.verdict_mark(judged).style for judged in pairs.values()]
-    return strips.Strip("layer", heights, (layers[0], layers[-1]), at, layers[at], styles)
+    return strips.Strip(unit, heights, (numbers[0], numbers[-1]), at, numbers[at], styles)
 
 
 def _figures(subject: Subject, judged: Judged) -> list[Spans]:

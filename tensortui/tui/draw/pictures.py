@@ -120,10 +120,12 @@ def _overview(scene: Scene) -> list[Spans]:
             lambda _: token_map(rows, length, width),
             lambda found: token_map_lines(scene, cursor, found),
         )
+    by_step = scene.snapshot.trees.by_layers.is_loop
+    answer, unit = scene.snapshot.headline, "step " if by_step else "L"
     return _once_measured(
         scene,
         question,
-        lambda _: survey(outcome, overview_layers(scene), width, scene.snapshot.headline),
+        lambda _: survey(outcome, overview_layers(scene, by_step), width, answer, unit),
         lambda run: draw_overview(run, cursor, height),
     )
 
