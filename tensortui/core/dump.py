@@ -49,7 +49,7 @@ class Dump(Mapping[str, Tensor]):
     vocabulary: Callable[[], Mapping[int, str]] = field(default=dict, repr=False)
     aside: Mapping[str, Tensor] = field(default_factory=dict, repr=False)  # text beside dumps
     broke_off: str | None = field(default=None, repr=False)  # what shows that its run ended early
-    unclosed: bool = field(default=False, repr=False)  # its writer never reached tensortui_close
+    unclosed: bool = field(default=False, repr=False)  # its writer did not reach its end
     replay: Replay | None = field(default=None, repr=False)  # if it ran on its port's tensors
 
     def __getitem__(self, name: str) -> Tensor:

@@ -54,6 +54,7 @@ def _annotated(dump: Dump, file: File) -> Dump:
             replayed.append(entry)
         elif "saved" in entry:
             saved[entry["saved"]] = entry
+            dump = replace(dump, unclosed=False) if dump.unclosed else dump  # it was run again
         elif "closed" in entry:
             dump = replace(dump, unclosed=not entry["closed"])
         elif "note" in entry:

@@ -150,7 +150,7 @@ class Coverage:
         elif again := [name for name in trailing if (base_name(name), run[name].call) in earlier]:
             lack = f"it lacks {again[0]}, though an earlier step has that tensor"
         elif self.test.unclosed:
-            lack = f"it lacks {trailing[0]}, and its program did not reach tensortui_close"
+            lack = f"it lacks {trailing[0]}, and its program died or did not reach tensortui_close"
         elif due:
             lack = _LACKS.format(due[0])
         elif self._ends_within_a_layer():

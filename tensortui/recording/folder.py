@@ -90,6 +90,11 @@ class Folder:
         with suppress(WriteError):
             self.append({"problem": text})
 
+    def mark_closed(self, closed: bool) -> None:
+        """So that a program that dies is not taken for one that leaves out its last tensors."""
+        with suppress(WriteError):
+            self.append({"closed": closed})
+
     @contextmanager
     def recording(self) -> Iterator[None]:
         """What is left after an error or Ctrl+C must not pass for a whole run."""

@@ -56,7 +56,9 @@ def capture(
         capturing[path] = writer.folder
         cleanup.callback(capturing.pop, path)
         cleanup.callback(writer.write_notes)
+        writer.folder.mark_closed(False)
         yield
+        writer.folder.mark_closed(True)
         writer.warnings += _missed(modules, writer)
     if writer.failure:
         raise writer.failure

@@ -1,14 +1,18 @@
 """`save`: one array, from anywhere in the user's program."""
 
+import atexit
 import os
 import sys
 import threading
 from pathlib import Path
+from typing import Any
 
 from tensortui.core.arrays import as_array
+from tensortui.core.boxes import Shape
 from tensortui.core.dtypes import Array, dtype_name
 from tensortui.core.dump import ORDER_FILE
 from tensortui.core.errors import FormatError, UsageError
+from tensortui.core.views import squeezed
 from tensortui.recording.folder import Folder, file_name
 from tensortui.recording.torch_values import torch_values
 
@@ -21,7 +25,8 @@ def save(folder: str | os.PathLike[str], name: str, array: object) -> Path:
     """Write an array or a PyTorch tensor as `folder/name.npy`, and append it to the order.
 
     A name that this process has saved there before becomes `name__2`, `name__3`. The dumps
-    that an earlier process saved under this name are replaced. Returns the file's path.
+    that an earlier process saved under this name are replaced, and so are those of a notebook's
+    cell that is run again. Returns the file's path.
     """
     if not isinstance(name, str):
         raise UsageError("save takes a folder, a name and an array, in that order")
@@ -35,13 +40,38 @@ def save(folder: str | os.PathLike[str], name: str, array: object) -> Path:
     with _lock:
         if path in capturing:
             return capturing[path].write(name, values)
-        if path not in _saving or not (path / ORDER_FILE).exists():  # emptied since: start afresh
-            _saving[path] = _Saves(Folder(path, "save"))
-        return _saving[path].write(file_name(name), values)
+        name, saves = file_name(name), _saving.get(path)
+        if not saves or saves.removed or saves.starts_over(name, values.shape):
+            saves = _saving[path] = _Saves(Folder(path, "save"))
+        return saves.write(name, values)
+
+
+def _notebook() -> Any:
+    """IPython's shell, which also runs Jupyter's cells, or None."""
+    return getattr(sys.modules.get("IPython"), "get_ipython", lambda: None)()
+
+
+def _cell() -> int:
+    return getattr(_notebook(), "execution_count", 0)
+
+
+def _after_cell(result: Any) -> None:
+    for saves in _saving.values():
+        if saves.in_this_cell and not (result and result.success):
+            saves.mark_unfinished()
+        saves.in_this_cell = False
+
+
+@atexit.register
+def _after_program() -> None:
+    """Python keeps the exception that ended it. At a prompt, none does."""
+    if hasattr(sys, "last_value") and not hasattr(sys, "ps1"):
+        for saves in _saving.values():
+            saves.mark_unfinished()
 
 
 class _Saves:
-    """What this process has saved in one folder.
+    """What one run has saved in one folder.
 
     For each dump, the journal names its run and that run's first dump. Once a later run has
     replaced that first dump, a reader knows that the others are left over.
@@ -50,13 +80,33 @@ class _Saves:
     def __init__(self, folder: Folder) -> None:
         self._folder = folder
         self._run = folder.begin_saving()
-        self._names: set[str] = set()
+        self._names: dict[str, tuple[int, Shape]] = {}  # the cell and shape that each had first
         self._first: str | None = None
+        self._goes_on = 0  # the last cell that repeated a name, and did not start over
+        self.in_this_cell = False
+        if (shell := _notebook()) and _after_cell not in shell.events.callbacks["post_run_cell"]:
+            shell.events.register("post_run_cell", _after_cell)
+
+    @property
+    def removed(self) -> bool:
+        return not (self._folder.path / ORDER_FILE).exists()
+
+    def starts_over(self, name: str, shape: Shape) -> bool:
+        """A later cell repeats a name. With an axis less, it is a decode step after a prompt."""
+        if name not in self._names or self._goes_on == (cell := _cell()):
+            return False
+        self._goes_on, (first_cell, first_shape) = cell, self._names[name]
+        return cell != first_cell and len(squeezed(shape)) >= len(squeezed(first_shape))
+
+    def mark_unfinished(self) -> None:
+        if not self.removed:
+            self._folder.mark_closed(False)
 
     def write(self, name: str, values: Array) -> Path:
+        self.in_this_cell = True
         if name not in self._names:
             self._folder.remove_stale(name)
-            self._names.add(name)
+            self._names[name] = _cell(), values.shape
         path = self._folder.write(name, values)
         self._first = self._first or path.stem
         self._folder.append({"saved": path.stem, "run": self._run, "first": self._first})

@@ -87,7 +87,7 @@ def test_hooks_are_removed_after_an_error(tmp_path):
     with pytest.raises(ZeroDivisionError), tensortui.capture(model, tmp_path, inputs=True):
         raise ZeroDivisionError
     model(torch.ones(2))
-    assert not list(tmp_path.iterdir())
+    assert not list(tmp_path.glob("*.npy"))
     assert "first" in captured(tmp_path)
 
 
@@ -146,3 +146,10 @@ def test_calling_forward_warns_that_the_output_is_missing(tmp_path):
     model = torch.nn.Sequential(torch.nn.Linear(2, 2))
     with pytest.warns(match="own output is missing"), tensortui.capture(model, tmp_path):
         model.forward(torch.ones(2))
+
+
+def test_a_program_that_is_killed_within_the_block_leaves_its_run_unfinished(tmp_path):
+    with tensortui.capture(model := Model(), tmp_path):
+        model(torch.ones(2))
+        assert tensortui.load(tmp_path).unclosed
+    assert not tensortui.load(tmp_path).unclosed

@@ -64,7 +64,9 @@ def test_a_crash_before_the_head_is_no_port_without_a_head(build, tmp_path):
     run(ref, "5", "close")
     run(port, "4")
     [problem] = tensortui.compare(ref, port).problems
-    assert "it lacks logits, and its program did not reach tensortui_close" in problem.message
+    assert (
+        "it lacks logits, and its program died or did not reach tensortui_close" in problem.message
+    )
     for whole in ["4", "close"], ["5"]:
         run(port, *whole)
         assert tensortui.compare(ref, port).result == "match"

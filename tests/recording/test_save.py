@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import ml_dtypes
 import numpy as np
@@ -45,6 +46,61 @@ def test_what_a_rerun_did_not_reach_cannot_pass(tmp_path):
         assert "layer and 1 more are left from an earlier run" in problem.message
     save_in_another_process(port, "embed", "layer", "logits")
     assert tensortui.compare(ref, port).result == "match"
+
+
+def test_a_program_that_dies_before_its_head_did_not_leave_it_out(tmp_path):
+    def run(folder, tensors, ending=""):
+        saves = f"for n in range({tensors}): tensortui.save(sys.argv[1], 'abcdez'[n], [n, 0.5])"
+        code = f"import sys, tensortui\n{saves}\n{ending}"
+        subprocess.run([sys.executable, "-c", code, folder], capture_output=True, check=not ending)
+
+    run(ref := tmp_path / "ref", 6)
+    run(port := tmp_path / "port", 5, "1 / 0")
+    [problem] = tensortui.compare(ref, port).problems
+    assert "its program died" in problem.message
+    run(port, 5)
+    assert tensortui.compare(ref, port).result == "match"
+
+
+@pytest.fixture
+def run_cell(monkeypatch, tmp_path):
+    """Saves arrays as a cell of a notebook would, with what IPython's shell shows of that."""
+    after = []
+    events = SimpleNamespace(
+        callbacks={"post_run_cell": after}, register=lambda _, callback: after.append(callback)
+    )
+    shell = SimpleNamespace(execution_count=1, events=events)
+    monkeypatch.setitem(sys.modules, "IPython", SimpleNamespace(get_ipython=lambda: shell))
+
+    def run(*saves, success=True):
+        for name, array in saves:
+            tensortui.save(tmp_path, name, array)
+        shell.execution_count += 1
+        for callback in after:
+            callback(SimpleNamespace(success=success))
+        return opened(tmp_path)
+
+    return run
+
+
+def test_a_cell_that_is_run_again_replaces_its_dumps(run_cell):
+    run_cell(("x", [1, 1]), ("x", [2, 2]))
+    run_cell(("y", [3]))
+    assert_holds(run_cell(("y", [4])), {"x": [1, 1], "x__2": [2, 2], "y": [4]})
+    dump = run_cell(("x", [5, 5, 5]), ("x", [6, 6, 6]))
+    assert_holds(dump, {"y": [4], "x": [5, 5, 5], "x__2": [6, 6, 6]})
+
+
+def test_a_cell_may_decode_after_the_prompt_of_another(run_cell):
+    run_cell(("x", normal(4, 8)), ("logits", normal(9)))
+    dump = run_cell(("x", normal(1, 8)), ("logits", normal(9)))
+    assert list(dump) == ["x", "logits", "x__2", "logits__2"]
+
+
+def test_only_a_cell_that_saved_leaves_the_run_unfinished_by_failing(run_cell):
+    assert run_cell(("x", [1]), success=False).unclosed
+    assert not run_cell(("x", [1])).unclosed
+    assert not run_cell(success=False).unclosed
 
 
 def test_programs_may_share_a_folder(tmp_path):
