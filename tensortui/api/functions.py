@@ -1,11 +1,12 @@
 """`load`, `compare`, `replay` and `assert_close`."""
 
+import gc
 import os
 import pathlib
 import tempfile
 import warnings
-from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any, Unpack
 
 from tensortui.api.options import Options, Path, settings_from
@@ -31,7 +32,20 @@ def load(path: Path, *, order: Path | None = None, raw: str | None = None) -> Du
 
 def compare(ref: object, test: object, **options: Unpack[Options]) -> Report:
     """Compare two paths, arrays, PyTorch tensors or mappings of them."""
-    return make_report(_analysed(*open_sides(ref, test, settings_from(options))))
+    with _collector_paused():
+        return make_report(_analysed(*open_sides(ref, test, settings_from(options))))
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """What a comparison makes lives to its end, so collecting would only walk the caller's heap."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
 
 
 def _analysed(ref: Dump, test: Dump, settings: Settings) -> Analysis:
@@ -80,9 +94,10 @@ def assert_close(ref: object, test: object, **options: Unpack[Options]) -> None:
     was not checked.
     """
     __tracebackhide__ = True  # pytest points at the caller
-    opened = open_sides(ref, test, settings_from(options))
-    analysis = _analysed(*opened)
-    report = make_report(analysis)
+    with _collector_paused():
+        opened = open_sides(ref, test, settings_from(options))
+        analysis = _analysed(*opened)
+        report = make_report(analysis)
     if report.result != "match":
         from tensortui.api.reopening import how_to_open  # it would slow every start
         from tensortui.render.failure import mismatch_lines

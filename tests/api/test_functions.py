@@ -1,3 +1,5 @@
+import gc
+
 import numpy as np
 import pytest
 
@@ -59,3 +61,16 @@ def test_a_tuple_of_arrays_is_several_tensors_and_takes_an_order(tmp_path):
     (tmp_path / "order").write_text("logits\n")
     report = tensortui.compare(outputs(1), outputs(2), order=tmp_path / "order")
     assert report.first_divergence.ref == "logits"
+
+
+@pytest.mark.parametrize("on", [True, False])
+def test_the_garbage_collector_is_left_as_it_was_even_after_an_error(on, tmp_path):
+    (gc.enable if on else gc.disable)()
+    try:
+        tensortui.compare(normal(9), normal(9))
+        assert gc.isenabled() == on
+        with pytest.raises(tensortui.TensortuiError):
+            tensortui.compare(normal(9), normal(9), precision="f7")
+        assert gc.isenabled() == on
+    finally:
+        gc.enable()
