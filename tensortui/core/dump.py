@@ -50,6 +50,7 @@ class Dump(Mapping[str, Tensor]):
     aside: Mapping[str, Tensor] = field(default_factory=dict, repr=False)  # text beside dumps
     broke_off: str | None = field(default=None, repr=False)  # what shows that its run ended early
     unclosed: bool = field(default=False, repr=False)  # its writer did not reach its end
+    saved_again: tuple[str, ...] = field(default=(), repr=False)  # by a later cell of a notebook
     replay: Replay | None = field(default=None, repr=False)  # if it ran on its port's tensors
 
     def __getitem__(self, name: str) -> Tensor:

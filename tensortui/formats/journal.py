@@ -80,6 +80,7 @@ def _annotated(dump: Dump, file: File) -> Dump:
         notes=tuple(notes),
         problems=tuple(problems),
         broke_off=dump.broke_off or _left_over(dump, saved),
+        saved_again=tuple(name for name, entry in saved.items() if entry.get("again")),
     )
 
 

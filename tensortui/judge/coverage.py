@@ -72,6 +72,7 @@ class Coverage:
         ]
         problems += self.plan.problems
         problems += self._handed_on_unjudged()
+        problems += self._newer_unjudged()
         problems += filter(None, (judged.measured.problem for judged in pairs))
         problems += [  # noise explains a distance from the reference, but none between replicas
             Problem(judged.pair.test.name, judged.measured.replicas)
@@ -111,6 +112,16 @@ class Coverage:
             more = f" (and {len(lost) - 1:,} more)" if lost[1:] else ""
             message = "was replayed with {1} in place of {0}, but the two are not compared"
             yield Problem(self.ref.label, message.format(*lost[0]) + more)
+
+    def _newer_unjudged(self) -> Iterator[Problem]:
+        """If a notebook's cell was run again, the dumps that were compared are the stale ones."""
+        joined = self.plan.generation.left_out if self.plan.generation else ()
+        for side, dump in enumerate((self.ref, self.test)):
+            left = {**self.plan.leftovers[side].reasons, **(joined[side] if joined else {})}
+            if newer := [n for n in dump.saved_again if n in left and base_name(n) not in left]:
+                advice = "Remove the folder before you run a cell again"
+                message = f"a later cell saved {newer[0]}, which was not compared. {advice}"
+                yield Problem(dump.label, message)
 
     def _filtered_out(self, dump: Dump, problem: Problem) -> bool:
         """Whether the problem is with the file of a tensor that the user left out."""

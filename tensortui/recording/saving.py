@@ -8,11 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from tensortui.core.arrays import as_array
-from tensortui.core.boxes import Shape
 from tensortui.core.dtypes import Array, dtype_name
 from tensortui.core.dump import ORDER_FILE
 from tensortui.core.errors import FormatError, UsageError
-from tensortui.core.views import squeezed
 from tensortui.recording.folder import Folder, file_name
 from tensortui.recording.torch_values import torch_values
 
@@ -25,8 +23,7 @@ def save(folder: str | os.PathLike[str], name: str, array: object) -> Path:
     """Write an array or a PyTorch tensor as `folder/name.npy`, and append it to the order.
 
     A name that this process has saved there before becomes `name__2`, `name__3`. The dumps
-    that an earlier process saved under this name are replaced, and so are those of a notebook's
-    cell that is run again. Returns the file's path.
+    that an earlier process saved under this name are replaced. Returns the file's path.
     """
     if not isinstance(name, str):
         raise UsageError("save takes a folder, a name and an array, in that order")
@@ -40,10 +37,9 @@ def save(folder: str | os.PathLike[str], name: str, array: object) -> Path:
     with _lock:
         if path in capturing:
             return capturing[path].write(name, values)
-        name, saves = file_name(name), _saving.get(path)
-        if not saves or saves.removed or saves.starts_over(name, values.shape):
-            saves = _saving[path] = _Saves(Folder(path, "save"))
-        return saves.write(name, values)
+        if path not in _saving or _saving[path].removed:
+            _saving[path] = _Saves(Folder(path, "save"))
+        return _saving[path].write(file_name(name), values)
 
 
 def _notebook() -> Any:
@@ -71,7 +67,7 @@ def _after_program() -> None:
 
 
 class _Saves:
-    """What one run has saved in one folder.
+    """What this process has saved in one folder.
 
     For each dump, the journal names its run and that run's first dump. Once a later run has
     replaced that first dump, a reader knows that the others are left over.
@@ -80,9 +76,8 @@ class _Saves:
     def __init__(self, folder: Folder) -> None:
         self._folder = folder
         self._run = folder.begin_saving()
-        self._names: dict[str, tuple[int, Shape]] = {}  # the cell and shape that each had first
+        self._names: dict[str, int] = {}  # with the notebook's cell that saved each first
         self._first: str | None = None
-        self._goes_on = 0  # the last cell that repeated a name, and did not start over
         self.in_this_cell = False
         if (shell := _notebook()) and _after_cell not in shell.events.callbacks["post_run_cell"]:
             shell.events.register("post_run_cell", _after_cell)
@@ -90,13 +85,6 @@ class _Saves:
     @property
     def removed(self) -> bool:
         return not (self._folder.path / ORDER_FILE).exists()
-
-    def starts_over(self, name: str, shape: Shape) -> bool:
-        """A later cell repeats a name. With an axis less, it is a decode step after a prompt."""
-        if name not in self._names or self._goes_on == (cell := _cell()):
-            return False
-        self._goes_on, (first_cell, first_shape) = cell, self._names[name]
-        return cell != first_cell and len(squeezed(shape)) >= len(squeezed(first_shape))
 
     def mark_unfinished(self) -> None:
         if not self.removed:
@@ -106,8 +94,10 @@ class _Saves:
         self.in_this_cell = True
         if name not in self._names:
             self._folder.remove_stale(name)
-            self._names[name] = _cell(), values.shape
+            self._names[name] = _cell()
         path = self._folder.write(name, values)
         self._first = self._first or path.stem
-        self._folder.append({"saved": path.stem, "run": self._run, "first": self._first})
+        entry = {"saved": path.stem, "run": self._run, "first": self._first}
+        # A cell that is run again looks like a loop's next step, so nothing may be replaced.
+        self._folder.append(entry if self._names[name] == _cell() else {**entry, "again": True})
         return path

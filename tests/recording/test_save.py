@@ -83,18 +83,24 @@ def run_cell(monkeypatch, tmp_path):
     return run
 
 
-def test_a_cell_that_is_run_again_replaces_its_dumps(run_cell):
-    run_cell(("x", [1, 1]), ("x", [2, 2]))
-    run_cell(("y", [3]))
-    assert_holds(run_cell(("y", [4])), {"x": [1, 1], "x__2": [2, 2], "y": [4]})
-    dump = run_cell(("x", [5, 5, 5]), ("x", [6, 6, 6]))
-    assert_holds(dump, {"y": [4], "x": [5, 5, 5], "x__2": [6, 6, 6]})
+@pytest.mark.parametrize("shape", [(64,), (1, 7, 64)])
+def test_a_cell_that_is_run_again_loses_nothing_and_cannot_pass_as_stale(run_cell, tmp_path, shape):
+    ref = {"embed": normal(*shape), "layers.0": normal(*shape, seed=1)}
+    run_cell(*ref.items())
+    assert tensortui.compare(ref, tmp_path).result == "match"
+    dump = run_cell(("embed", ref["embed"]), ("layers.0", 2 * ref["layers.0"]))
+    assert list(dump) == ["embed", "layers.0", "embed__2", "layers.0__2"]
+    for sides in (ref, tmp_path), (tmp_path, ref):
+        report = tensortui.compare(*sides)
+        assert report.result == "error"
+        assert "a later cell saved embed__2" in report.problems[0].message
 
 
-def test_a_cell_may_decode_after_the_prompt_of_another(run_cell):
-    run_cell(("x", normal(4, 8)), ("logits", normal(9)))
-    dump = run_cell(("x", normal(1, 8)), ("logits", normal(9)))
-    assert list(dump) == ["x", "logits", "x__2", "logits__2"]
+def test_a_cell_may_decode_after_the_prompt_of_another(run_cell, tmp_path):
+    ref = {"embed": normal(5, 64), "layers.0": normal(5, 64, seed=1)}
+    run_cell(("unpaired", normal(3)), *((name, rows[:4]) for name, rows in ref.items()))
+    run_cell(("unpaired", normal(3)), *((name, rows[4:]) for name, rows in ref.items()))
+    assert tensortui.compare(ref, tmp_path).result == "match"
 
 
 def test_only_a_cell_that_saved_leaves_the_run_unfinished_by_failing(run_cell):
