@@ -91,6 +91,20 @@ class Case:
         sides = sampled(self.ref, box), sampled(self.test, box)
         return self._points(positions(box, self.shape), *sides)
 
+    def gaps_of(self, values: Floats) -> Floats:
+        """Of values in the sample's places. A NaN where the reference has none counts as 1."""
+        stray_nan = np.isnan(values) & ~np.isnan(self.sample.ref) & self.test.source.complete
+        return np.where(stray_nan, 1.0, self.sample.gaps(values, infinities=True))
+
+    def only_wrong(self, gaps: dict[str, Floats]) -> tuple[str, float, float] | None:
+        """The one piece that is beyond the noise, its error, and the largest of the others."""
+        if any(np.isnan(found).all() for found in gaps.values()):
+            return None  # nothing is known of some piece
+        errors = {name: rms(found) for name, found in gaps.items()}
+        wrong = max(errors, key=errors.__getitem__)
+        error, rest = errors.pop(wrong), max(errors.values())
+        return None if rest > self.noise or rest >= FALL * error else (wrong, error, rest)
+
     def at(self, flat: Array) -> Points:
         return self._points(flat, values_at(self.ref, flat), values_at(self.test, flat))
 

@@ -12,6 +12,7 @@ from tensortui.explain import (
     local,
     nonfinite,
     number_types,
+    parts,
     permutations,
     ranks,
     shifts,
@@ -76,7 +77,7 @@ def explain(judged: Judged, outcome: Outcome, progress: Progress = SILENT) -> li
         if cause := judged.entry.point and judged.entry.point.cause:
             causes = [found for found in causes if not found.vague][:1]
             causes.append(Finding(cause.kind, cause.message, cause.residual))
-        return [*ranks.wrong_rank(case), *causes, *context.heals(case)]
+        return [*ranks.wrong_rank(case), *parts.wrong_part(case), *causes, *context.heals(case)]
 
 
 def _causes(case: Case) -> list[Finding]:

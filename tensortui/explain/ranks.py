@@ -23,13 +23,16 @@ def wrong_rank(case: Case) -> list[Finding]:
     if source.join == SUM:
         return _wrong_term(case, source)
     if source.join == REPLICATED:
-        gaps = {rank: _gaps(case, _sample(case, share)) for rank, share in source.shares.items()}
+        gaps = {rank: case.gaps_of(_sample(case, share)) for rank, share in source.shares.items()}
         return _only_one(case, "replica", _REPLICA, gaps)
     numbers = {
         rank: from_array(rank, np.broadcast_to(number, share.shape))
         for number, (rank, share) in enumerate(source.shares.items())
     }
-    owners, joined = _sample(case, join_shares(numbers, source.join)), _gaps(case, case.sample.test)
+    owners, joined = (
+        _sample(case, join_shares(numbers, source.join)),
+        case.gaps_of(case.sample.test),
+    )
     gaps = {rank: joined[owners == number] for number, rank in enumerate(source.shares)}
     return _only_one(case, "share", _SHARE, gaps)
 
@@ -39,19 +42,10 @@ def _sample(case: Case, tensor: Tensor) -> Floats:
     return case.sample_of(align(case.judged.pair.ref, tensor, case.aligned.layout).test)
 
 
-def _gaps(case: Case, values: Floats) -> Floats:
-    stray_nan = np.isnan(values) & ~np.isnan(case.sample.ref) & case.test.source.complete
-    return np.where(stray_nan, 1.0, case.sample.gaps(values, infinities=True))
-
-
 def _only_one(case: Case, noun: str, hint: str, gaps: dict[str, Floats]) -> list[Finding]:
-    if any(np.isnan(found).all() for found in gaps.values()):
-        return []  # nothing is known of some rank
-    errors = {rank: rms(found) for rank, found in gaps.items()}
-    wrong = max(errors, key=errors.__getitem__)
-    error, rest = errors.pop(wrong), max(errors.values())
-    if rest > case.noise or rest >= FALL * error:
+    if (found := case.only_wrong(gaps)) is None:
         return []
+    wrong, error, rest = found
     others = f"the other ranks' are within {rest:.2g}" if rest else "the other ranks' are equal"
     message = f"only {wrong}'s {noun} is wrong, by {error:.2g}; {others}{case.basis}"
     return [Finding("rank", message, rest, hint)]

@@ -72,6 +72,8 @@ def drop_lookalikes(pool: Pool, mirrored: bool, progress: Progress) -> None:
         pair = errors.pairs[first]
         if (mirrored and (first or others)) or not errors.never_agree(first, others):
             continue
+        if pair.recipe and _is_blank(pair.test):
+            continue  # its siblings show what it is, and no bias or rotation gives that
         alone = not others and not _has_rival(pool, pair)
         # What feeds layers that agree is no output. If it is only somewhat alike, it is a term.
         least = _NEARLY_THE_SAME if errors.feeds_layers(first) else _SOMEWHAT_ALIKE
@@ -89,6 +91,11 @@ def drop_lookalikes(pool: Pool, mirrored: bool, progress: Progress) -> None:
         names = errors.pairs[at].names
         for side, ours, theirs in zip(pool.sides, names, names[::-1], strict=True):
             side.set_aside(ours, f"it does not agree with {theirs}, but what follows them does")
+
+
+def _is_blank(tensor: Tensor) -> bool:
+    values = sampled(tensor, sample_box(tensor.shape))
+    return tensor.source.complete and not values[~np.isnan(values)].any()
 
 
 def _fed_otherwise(pairs: list[Pair]) -> set[Pair]:

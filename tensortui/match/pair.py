@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from functools import cache, cached_property
 
-from tensortui.core.dtypes import is_integer
+from tensortui.core.dtypes import Array, is_integer
 from tensortui.core.dump import Dump, Problem
 from tensortui.core.slotted import replace, slotted
 from tensortui.core.tensor import Tensor
@@ -24,12 +24,19 @@ class Pair:
     # Makes the two from their dumps, if one is a slice, a join or a repeat of what was dumped.
     recipe: Callable[[Dump, Dump], tuple[Tensor, Tensor]] | None = None
     joined: tuple[str, ...] = ()  # the test tensors that were joined to the first
+    # For flat positions in the reference: the number of the joined tensor that holds each.
+    part_at: Callable[[Tensor, Array], Array] | None = None
     tokens: TokenAxis | None = None
     dumped: tuple[str, str] | None = None  # the names of the two, if one step of each was chosen
 
     @property
     def names(self) -> tuple[str, str]:
         return self.ref.name, self.test.name
+
+    @property
+    def namesake(self) -> Tensor:
+        """Where there is room for one name: the test's, unless that was cut or joined."""
+        return self.ref if self.recipe else self.test
 
     @property
     def members(self) -> tuple[tuple[str, ...], tuple[str, ...]]:

@@ -3,20 +3,25 @@
 from collections import Counter
 from collections.abc import Callable, Iterator
 from functools import cache, partial
-from itertools import accumulate, permutations
-from math import prod
+from itertools import accumulate, islice, pairwise, permutations, starmap
+from math import gcd, prod
 from typing import NamedTuple
 
+import numpy as np
+
 from tensortui.core.boxes import Shape
+from tensortui.core.dtypes import Array
 from tensortui.core.dump import Dump
 from tensortui.core.progress import Progress
 from tensortui.core.shards import join_of
+from tensortui.core.slotted import replace
 from tensortui.core.tensor import Tensor
 from tensortui.core.views import concatenate, repeat, reshape, select, squeezed
 from tensortui.match import rotary
 from tensortui.match.alignment import align, all_layouts
 from tensortui.match.likeness import ALIKE, could_be_spoiled, sampled_error
 from tensortui.match.pair import Pair, Pool
+from tensortui.match.samples import sample_box, sampled
 from tensortui.match.vote import vote
 from tensortui.run.nodes import Node, layer_offset
 
@@ -39,17 +44,47 @@ def _axes(tensor: Tensor) -> list[int]:
     return [at for at in reversed(range(tensor.ndim)) if tensor.shape[at] > 1] or [0]
 
 
+class _Cut(NamedTuple):
+    """Where a part lies. The fused axis has equal groups, such as heads, and each has all parts."""
+
+    back: int  # which axis: the channels, or one before them, such as the heads
+    groups: int
+    start: int  # within a group
+    stop: int
+
+    def in_groups(self, whole: Tensor) -> Tensor:
+        """The part, with an axis for the groups before the fused one."""
+        axis, shape = _axes(whole)[self.back], whole.shape
+        shape = (*shape[:axis], self.groups, shape[axis] // self.groups, *shape[axis + 1 :])
+        ranges = [range(extent) for extent in shape]
+        ranges[axis + 1] = range(self.start, self.stop)
+        return select(reshape(whole, shape), tuple(ranges))
+
+    def of(self, whole: Tensor) -> Tensor:
+        if self.groups == 1:
+            return columns(whole, self.start, self.stop, self.back)
+        shape = list(whole.shape)
+        shape[_axes(whole)[self.back]] = self.width
+        return reshape(self.in_groups(whole), tuple(shape))
+
+    @property
+    def width(self) -> int:
+        return self.groups * (self.stop - self.start)
+
+    @property
+    def words(self) -> str:
+        return f" in each of {self.groups:,} groups" * (self.groups > 1)
+
+
 class _Part(NamedTuple):
     kind: str
     layers: int  # its layer number minus the fused tensor's
-    start: int
-    stop: int
-    back: int  # which axis: the channels, or one before them, such as the heads
+    cut: _Cut
     layout: str
 
 
 def pair_fused(pool: Pool, progress: Progress) -> None:
-    """Two or three free tensors that lie side by side in one of the other run."""
+    """Two or three free tensors that lie side by side, or in turns, in one of the other run."""
     for at, side in enumerate(pool.sides):
         other = pool.sides[1 - at]
         ballots = [
@@ -61,8 +96,8 @@ def pair_fused(pool: Pool, progress: Progress) -> None:
             for whole in side.kinds[kind]:
                 nodes = [_like(other.kinds[part.kind], whole, part.layers) for part in parts]
                 found = [node for node in nodes if node and node.name in other.free]
-                across = _across(whole.tensor).get(parts[0].back, -1)
-                sizes = [across * (part.stop - part.start) for part in parts]
+                across = _across(whole.tensor).get(parts[0].cut.back, -1)
+                sizes = [across * part.cut.width for part in parts]
                 fits = [node.tensor.size for node in found] == sizes
                 if whole.name in side.free and fits and sum(sizes) == whole.tensor.size:
                     take = _take_slices if at else _take_joined
@@ -136,61 +171,82 @@ def _parts_along(whole: Node, back: int, near: list[Node]) -> tuple[_Part, ...] 
     """One of the parts may be wrong: the others, and its size, then show where it belongs."""
     rows = _across(whole.tensor)[back]
 
-    def piece(node: Node, stop: int) -> Tensor:
-        return columns(whole.tensor, stop - node.tensor.size // rows, stop, back)
-
     @cache
-    def error(node: Node, stop: int) -> float:
-        return min(1.0, sampled_error(piece(node, stop), node.tensor))
+    def error(node: Node, cut: _Cut) -> float:
+        return min(1.0, sampled_error(cut.of(whole.tensor), node.tensor))
 
-    def placed(nodes: tuple[Node, ...]) -> list[tuple[Node, int]]:
-        return list(zip(nodes, accumulate(n.tensor.size // rows for n in nodes), strict=True))
+    def placings(nodes: tuple[Node, ...]) -> Iterator[list[tuple[Node, _Cut]]]:
+        widths = [node.tensor.size // rows for node in nodes]
+        for groups in [1] if back else _group_counts(gcd(*widths)):
+            bounds = pairwise(accumulate((width // groups for width in widths), initial=0))
+            yield [(node, _Cut(back, groups, *at)) for node, at in zip(nodes, bounds, strict=True)]
 
-    def part(node: Node, stop: int) -> _Part:
-        aligned = align(piece(node, stop), node.tensor)
+    def part(node: Node, cut: _Cut) -> _Part:
+        aligned = align(cut.of(whole.tensor), node.tensor)
         layout = (rotary.detected(aligned) or aligned).layout
-        layers = layer_offset(whole, node) or 0
-        return _Part(node.kind, layers, stop - node.tensor.size // rows, stop, back, layout)
+        return _Part(node.kind, layer_offset(whole, node) or 0, cut, layout)
 
-    tilings = map(placed, _tilings(whole.tensor, back, near))
-    best = min(tilings, key=lambda t: sum(error(*each) for each in t) / len(t), default=[])
-    right = sum(error(*each) <= ALIKE for each in best)
-    # Along an outer axis, one right part proves nothing: it may be a batch's first sequence.
-    if right < max(len(best) - 1, 2 if back else 1):
-        return None
-    return tuple(part(*each) for each in best)
+    def is_enough(placed: list[tuple[Node, _Cut]]) -> bool:
+        # Along an outer axis, one right part proves nothing: it may be a batch's first sequence.
+        spare = len(placed) - max(len(placed) - 1, 2 if back else 1)
+        wrong = (each for each in placed if error(*each) > ALIKE)
+        return not any(islice(wrong, spare, None))  # which stops reading at one too many
+
+    def misfit(placed: list[tuple[Node, _Cut]]) -> tuple[float, float, float]:
+        """NaNs add no error, so a wrong cut could hide those of one part among the others."""
+        errors = np.array(list(starmap(error, placed)))
+        pieces = (cut.of(whole.tensor) for _, cut in placed)
+        with_nan = sum(np.isnan(sampled(p, sample_box(p.shape))).any() for p in pieces)
+        return (errors > ALIKE).mean(), with_nan / len(placed), errors.mean()
+
+    found = (placed for nodes in _tilings(whole.tensor, back, near) for placed in placings(nodes))
+    best = min(filter(is_enough, found), key=misfit, default=[])
+    return tuple(starmap(part, best)) or None
+
+
+def _group_counts(width: int) -> list[int]:
+    """Parts of this width lie whole, or take turns by heads or by single columns."""
+    heads = range(_SMALLEST_HEAD, _HEAD_SIZES[-1] + 1, _SMALLEST_HEAD)
+    return sorted({1, *(width // head for head in (1, *heads) if not width % head)})
 
 
 def _take_slices(pool: Pool, whole: str, parts: dict[str, _Part]) -> None:
-    for name, part in parts.items():
-        recipe = partial(_sliced, name, whole, part)
-        why = f"its values are {'slices' if part.back else 'columns'} {part.start}:{part.stop}"
-        why += f" of {whole}"
+    for name, (_, _, cut, _) in parts.items():
+        recipe = partial(_sliced, name, whole, cut)
+        why = f"its values are {'slices' if cut.back else 'columns'} {cut.start}:{cut.stop}"
+        why += f"{cut.words} of {whole}"
         pool.add(Pair(*recipe(pool.ref.dump, pool.test.dump), "content", why, recipe=recipe))
 
 
-def _sliced(name: str, whole: str, part: _Part, ref: Dump, test: Dump) -> tuple[Tensor, Tensor]:
-    return ref[name], columns(test[whole], part.start, part.stop, part.back)
+def _sliced(name: str, whole: str, cut: _Cut, ref: Dump, test: Dump) -> tuple[Tensor, Tensor]:
+    return ref[name], cut.of(test[whole])
 
 
 def _take_joined(pool: Pool, whole: str, parts: dict[str, _Part]) -> None:
-    recipe = partial(_joined, whole, parts)
-    why = f"its values are those of {', '.join(parts)}, side by side"
-    ref, test = recipe(pool.ref.dump, pool.test.dump)
-    pool.add(Pair(ref, test, "content", why, recipe=recipe, joined=tuple(parts)[1:]))
+    recipe, cuts = partial(_joined, whole, parts), [part.cut for part in parts.values()]
+    why = f"its values are those of {', '.join(parts)}, side by side{cuts[0].words}"
+    pair = Pair(*recipe(pool.ref.dump, pool.test.dump), "content", why, recipe=recipe)
+    pool.add(replace(pair, joined=tuple(parts)[1:], part_at=partial(_part_at, cuts)))
 
 
 def _joined(whole: str, parts: dict[str, _Part], ref: Dump, test: Dump) -> tuple[Tensor, Tensor]:
-    def laid_over(piece: Tensor, tensor: Tensor, layout: str) -> Tensor:
-        aligned = all_layouts(piece, tensor).get(layout) or align(piece, tensor)
-        return reshape(aligned.test, piece.shape)
+    fused = ref[whole]
 
-    pieces = [
-        laid_over(columns(ref[whole], at.start, at.stop, at.back), test[name], at.layout)
-        for name, at in parts.items()
-    ]
-    [axis] = {_axes(ref[whole])[part.back] for part in parts.values()}
-    return ref[whole], concatenate(pieces, axis)
+    def laid_over(tensor: Tensor, part: _Part) -> Tensor:
+        piece = part.cut.of(fused)
+        aligned = all_layouts(piece, tensor).get(part.layout) or align(piece, tensor)
+        grouped = part.cut.in_groups(fused) if part.cut.groups > 1 else piece
+        return reshape(aligned.test, grouped.shape)
+
+    pieces = [laid_over(test[name], part) for name, part in parts.items()]
+    [axis] = {_axes(fused)[part.cut.back] + (part.cut.groups > 1) for part in parts.values()}
+    return fused, reshape(concatenate(pieces, axis), fused.shape)
+
+
+def _part_at(cuts: list[_Cut], whole: Tensor, flat: Array) -> Array:
+    inner = prod(whole.shape[_axes(whole)[cuts[0].back] + 1 :])
+    stops = [cut.stop for cut in cuts]
+    return np.asarray(np.searchsorted(stops, flat // inner % stops[-1], side="right"))
 
 
 class _Repeat(NamedTuple):

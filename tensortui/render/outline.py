@@ -160,7 +160,7 @@ def paired_items(plan: Plan, side_names: dict[str, str]) -> list[Item]:
         if (step := steps.get(pair.ref.name)) is not None:
             node = node._replace(tensor=replace(node.tensor, step=step), call=0)
         sides = {"ref": pair.ref, "test": pair.test}
-        return TreeEntry(("ref", pair.ref.name), file_name(pair.test), sides, pair, node=node)
+        return TreeEntry(("ref", pair.ref.name), file_name(pair.namesake), sides, pair, node=node)
 
     items = grouped(list(map(entry, plan.pairs)))
     for side, run, lone in ("ref", ref, plan.only_ref), ("test", test, plan.only_test):
@@ -254,5 +254,5 @@ def _by_layer(entries: list[TreeEntry]) -> list[Item]:
 def _within(entry: TreeEntry, layer: int) -> str:
     """`mlp.up.npy` of `model.layers.3.mlp.up.npy`: its group says the rest."""
     rest = f".{entry.label}".partition(f".{layer}.")[2]
-    *_, tensor = entry.sides.values()
-    return rest if f".{layer}." in f".{tensor.name}" and rest else entry.label
+    in_name = any(f".{layer}." in f".{tensor.name}" for tensor in entry.sides.values())
+    return rest if in_name and rest else entry.label

@@ -67,7 +67,8 @@ def answer(outcome: Outcome) -> str:
         first = outcome.first
         paired = first and first.pair.names == outcome.first_divergence
         place = tokens.where(first, outcome) if first and paired else ""
-        return f"first divergence: {place}{pair_name(*outcome.first_divergence)}"
+        parts = "".join(f" + {name}" for name in first.pair.joined) if first and paired else ""
+        return f"first divergence: {place}{pair_name(*outcome.first_divergence)}{parts}"
     unpaired = len(outcome.plan.only_ref) + len(outcome.plan.only_test)
     rest = f"; {unpaired:,} unpaired" if unpaired else ""
     unknown = sum(

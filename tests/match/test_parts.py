@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import tensortui
+from tensortui.cli.main import main
 from tensortui.core.errors import UsageError
 from tests.helpers import normal
 from tests.toy_model import as_port, in_pairs, run_model
@@ -65,6 +66,72 @@ def test_parts_may_be_fused_along_another_axis(fuse):
         for report in tensortui.compare(apart, whole), tensortui.compare(whole, apart):
             assert (report.result, report.only_ref, report.only_test) == (result, [], [])
         parts[1] = parts[1] * 1.1
+
+
+def in_turns(widths, groups, wrong=lambda values: values):
+    """Parts, and one tensor that has some of each in every group. `wrong` spoils the second."""
+    apart, whole = {}, {}
+    for n in range(3):
+        parts = [normal(7, groups * width, seed=10 * n + at) for at, width in enumerate(widths)]
+        apart[f"in-{n}"] = whole[f"layers.{n}.x"] = normal(7, 40, seed=10 * n + 5)
+        apart |= {f"{name}-{n}": part for name, part in zip("qkv", parts, strict=False)}
+        parts[1] = wrong(parts[1]) if n == 1 else parts[1]
+        whole[f"layers.{n}.fused"] = np.dstack([p.reshape(7, groups, -1) for p in parts]).reshape(
+            7, -1
+        )
+        apart[f"out-{n}"] = whole[f"layers.{n}.y"] = normal(7, 50, seed=10 * n + 6)
+    return apart, whole
+
+
+# Head by head; several heads of Q for each of K and V; gate and up column by column.
+TURNS = pytest.mark.parametrize(
+    ("widths", "groups"), [([32] * 3, 5), ([96, 32, 32], 2), ([1, 1], 90)]
+)
+
+
+@TURNS
+def test_parts_may_take_turns(widths, groups):
+    apart, whole = in_turns(widths, groups)
+    for report in tensortui.compare(apart, whole), tensortui.compare(whole, apart):
+        assert (report.result, report.only_ref, report.only_test) == ("match", [], [])
+        assert {pair.verdict for pair in report.pairs} == {"equal"}
+
+
+@TURNS
+@pytest.mark.parametrize("factor", [1.2, 0, np.nan])
+def test_a_wrong_part_is_named_among_those_that_take_turns(widths, groups, factor):
+    apart, whole = in_turns(widths, groups, lambda values: values * factor)
+    assert tensortui.compare(apart, whole).first_divergence.ref == "k-1"
+    report = tensortui.compare(in_turns(widths, groups)[1], apart | {"k-1": apart["k-1"] * factor})
+    assert "layers.1.fused ↔ q-1 + k-1" in str(report)
+    assert "region: only the part k-1 is wrong" in str(report)
+
+
+@pytest.mark.parametrize("factor", [0, np.nan])
+def test_a_blank_part_is_a_fault_even_if_all_after_it_agree(factor):
+    apart, whole = in_turns([32] * 3, 4)
+    for n in range(3):
+        whole[f"layers.{n}.fused"].reshape(7, 4, 3, 32)[:, :, 1] *= factor
+    assert tensortui.compare(apart, whole).first_divergence.ref[0] == "k"
+
+
+def test_a_part_of_nans_does_not_spread_to_the_others():
+    apart, whole = in_turns([32] * 3, 4, lambda values: values * np.nan)
+    apart, whole = ({n: x for n, x in run.items() if "1" in n} for run in (apart, whole))
+    report = tensortui.compare(apart, whole)
+    assert [pair.ref for pair in report.pairs if pair.verdict == "differs"] == ["k-1"]
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_saved_config_gives_the_same_parts(tmp_path, order):
+    paths, config = [str(tmp_path / side) for side in "ab"], str(tmp_path / "c.toml")
+    for path, run in zip(paths, in_turns([32] * 3, 4, np.negative)[::order], strict=True):
+        for name, values in run.items():
+            tensortui.save(path, name, values)
+    assert main(["compare", *paths, "--save-config", config]) == 1
+    guessed, saved = (tensortui.compare(*paths, config=c).pairs for c in (None, config))
+    assert [(p.ref, p.test, p.error) for p in saved] == [(p.ref, p.test, p.error) for p in guessed]
+    assert saved[0].paired_by == "rule"
 
 
 def repeated(values, flat):

@@ -36,11 +36,13 @@ class MapRow(NamedTuple):
 def map_rows(layers: dict[Judged, int | None], height: int) -> list[MapRow]:
     """A row for each pair if they fit, else for each layer, else for several layers."""
     if len(layers) <= height:
-        return [MapRow(judged.pair.test.name, [judged]) for judged in layers]
+        return [MapRow(judged.pair.namesake.name, [judged]) for judged in layers]
     rows: list[MapRow] = []
     for layer, run in groupby(layers, layers.__getitem__):
         pairs = list(run)
-        rows.append(MapRow(pairs[-1].pair.test.name if layer is None else f"layer {layer}", pairs))
+        rows.append(
+            MapRow(pairs[-1].pair.namesake.name if layer is None else f"layer {layer}", pairs)
+        )
     step = -(-len(rows) // max(1, height))
     return [
         MapRow(rows[at].label, [judged for row in rows[at : at + step] for judged in row.pairs])

@@ -96,9 +96,11 @@ def _headline(snapshot: Snapshot, width: int) -> tuple[str, str]:
     first = outcome.first_divergence
     if first and width_of(styled(text)) > width:
         lead = "first divergence: " if width > 40 else "first: "
-        if width > 60 and outcome.first and outcome.first.pair.names == first:
-            lead += where(outcome.first, outcome)
-        text = lead + shortened(first.test or first.ref or "", width - len(lead))
+        name = first.test or first.ref or ""
+        if outcome.first and outcome.first.pair.names == first:
+            lead += where(outcome.first, outcome) * (width > 60)
+            name = outcome.first.pair.namesake.name
+        text = lead + shortened(name, width - len(lead))
     return f"{_RESULT_MARKS[outcome.result]} {text}", RESULT_STYLES[outcome.result]
 
 
