@@ -34,6 +34,10 @@ def name_matches(name: str, glob: str) -> bool:
     return glob in (name, name.strip()) or fnmatchcase(name, glob.replace("{n}", "[0-9]*"))
 
 
+def _any_matches(names: tuple[str, ...], globs: tuple[str, ...]) -> bool:
+    return any(name_matches(name, glob) for glob in globs for name in names)
+
+
 @dataclass(frozen=True)
 class Settings:
     precision: str = "auto"
@@ -91,12 +95,9 @@ class Settings:
         return Tolerance(self.rtol or 0.0, self.atol or 0.0)
 
     def leaves_unpaired(self, *names: str) -> bool:
-        return any(name_matches(name, glob) for glob in self.unpaired for name in names)
+        return _any_matches(names, self.unpaired)
 
-    def excludes(self, *names: str) -> bool:
-        return any(name_matches(name, glob) for glob in self.exclude for name in names)
-
-    def includes(self, *names: str) -> bool:
-        return not self.include or any(
-            name_matches(name, glob) for glob in self.include for name in names
-        )
+    def chooses(self, *names: str) -> bool:
+        """Whether `include` and `exclude` leave in a tensor or a pair that has these names."""
+        included = not self.include or _any_matches(names, self.include)
+        return included and not _any_matches(names, self.exclude)

@@ -27,7 +27,7 @@ def lost_files(
     if len(absent) == len(listed):  # a log, or a list of other names; a note says so
         return ()
     unread = tuple(os.path.relpath(problem.path, dump.label) for problem in listing.problems)
-    wanted = (n for n in dict.fromkeys(absent) if settings.includes(n) and not settings.excludes(n))
+    wanted = filter(settings.chooses, dict.fromkeys(absent))
     lost = [name for name in wanted if not f"{name}.".startswith(unread)]
     if not lost:
         return ()

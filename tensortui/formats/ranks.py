@@ -125,7 +125,7 @@ class _Ranks:
 
     def _unjoinable(self, shares: Shares, why: str) -> Tensor:
         first = next(iter(shares.values()))
-        if not self.settings.excludes(first.name) and self.settings.includes(first.name):
+        if self.settings.chooses(first.name):
             self.faults[why].append(first.name)
         return unjoinable(first, first.shape, self.label, why)
 

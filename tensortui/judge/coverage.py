@@ -105,8 +105,7 @@ class Coverage:
             (name, point.handed)
             for name, point in handed
             if point.handed and (name, point.handed) not in partners and name in self.ref
-            if self.settings.includes(name, point.handed)
-            and not self.settings.excludes(name, point.handed)
+            if self.settings.chooses(name, point.handed)
         ]
         if lost:
             more = f" (and {len(lost) - 1:,} more)" if lost[1:] else ""
@@ -129,7 +128,7 @@ class Coverage:
         name, _, extension = below.rpartition(".")
         if extension not in ("bin", "npy") or name in self._paired_names:
             return False
-        return self.settings.excludes(name) or not self.settings.includes(name)
+        return not self.settings.chooses(name)
 
     @cached_property
     def _paired_names(self) -> set[str]:

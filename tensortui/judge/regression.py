@@ -110,6 +110,6 @@ def lost_pairs(baseline: Baseline, plan: Plan, settings: Settings) -> list[str]:
     lost = (
         trusted.ref
         for trusted in Counterparts(baseline, plan.pairs).lost()
-        if settings.includes(*trusted[:2]) and not settings.excludes(*trusted[:2])
+        if settings.chooses(*trusted[:2])
     )
     return [name for name in dict.fromkeys(lost) if name not in forked]

@@ -87,7 +87,7 @@ def make_plan(ref: Dump, test: Dump, settings: Settings, progress: Progress = SI
     run = pool.sides[test_leads].run
     pairs = sorted(pool.pairs, key=lambda pair: run[pair.names[test_leads]].place)
     if settings.include or settings.exclude or settings.layouts:
-        pairs = [_with_layout(pair, settings) for pair in pairs if is_chosen(settings, *pair.names)]
+        pairs = [_with_layout(pair, settings) for pair in pairs if settings.chooses(*pair.names)]
     return Plan(
         pairs,
         _leftovers(pool, settings, progress),
@@ -165,7 +165,7 @@ def _leftovers(pool: Pool, settings: Settings, progress: Progress) -> tuple[Left
             node.name: side.reasons.get(node.name) or _reason(side, node, start, sizes)
             for node in (side.run.nodes if side.free or side.reasons else ())
             if node.name in side.free or node.name in side.reasons
-            if is_chosen(settings, node.name)
+            if settings.chooses(node.name)
         }
         outputs = [n.name for n in outputs_of(side) if n.name in reasons] if reasons else []
         free = [node.name for node in side.candidates() if node.name in reasons] if reasons else []
@@ -202,10 +202,6 @@ def _first_nan(pool: Pool, left: Leftovers, end: int, progress: Progress) -> str
         except ReadError as error:
             pool.problems.append(Problem(error.path, error.cause))
     return None
-
-
-def is_chosen(settings: Settings, *names: str) -> bool:
-    return settings.includes(*names) and not settings.excludes(*names)
 
 
 def _set_aside(pool: Pool, globs: tuple[str, ...], reason: str) -> None:

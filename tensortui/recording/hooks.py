@@ -86,11 +86,7 @@ def chosen_modules(model: Any, filters: Settings) -> dict[str, Any]:
             f"capture needs a torch.nn.Module, not {type(model).__name__}; save writes any array"
         )
     modules = dict(getattr(model, "_orig_mod", model).named_modules())  # within torch.compile
-    chosen = {
-        name: module
-        for name, module in modules.items()
-        if filters.includes(name or "output") and not filters.excludes(name or "output")
-    }
+    chosen = {name: module for name, module in modules.items() if filters.chooses(name or "output")}
     if not chosen:
         hint = suggestion(filters.include[0], modules) if filters.include else ""
         raise UsageError(f"include and exclude leave none of the model's modules{hint}")

@@ -14,7 +14,7 @@ from tensortui.core.progress import Progress
 from tensortui.core.settings import Settings
 from tensortui.core.text import counted
 from tensortui.match.outputs import holds_nan
-from tensortui.match.plan import Leftovers, Plan, is_chosen
+from tensortui.match.plan import Leftovers, Plan
 from tensortui.match.steps.one_pass import logits_pair
 from tensortui.run.generation import Generation
 from tensortui.run.logits import named_logits
@@ -82,7 +82,7 @@ def _leftovers(plan: Plan, side: int, settings: Settings) -> Leftovers:
     reasons = {
         name: left.reasons.get(name, "it has no row in common with its counterpart")
         for name in run.dump
-        if name in left.reasons or (name not in paired and is_chosen(settings, name))
+        if name in left.reasons or (name not in paired and settings.chooses(name))
     }
     logits = [name for name in reasons if name not in left.reasons and named_logits(name)]
     return replace(left, reasons=reasons, outputs=[*left.outputs, *logits])
@@ -102,12 +102,12 @@ def _left_out(
         tensor.name: "it is part of a warm-up"
         for step in timeline.warm_up
         for tensor in step.tensors
-        if is_chosen(settings, base_name(tensor.name))
+        if settings.chooses(base_name(tensor.name))
     }
     empty = (tensor.name for step in timeline.steps for tensor in step.tensors if not tensor.size)
-    found |= {name: "it is empty" for name in empty if is_chosen(settings, base_name(name))}
+    found |= {name: "it is empty" for name in empty if settings.chooses(base_name(name))}
     for name, pieces in timeline.irregular.items():
-        loose = (piece.tensor.name for piece in pieces if is_chosen(settings, name))
+        loose = (piece.tensor.name for piece in pieces if settings.chooses(name))
         found |= {own: "its shape does not follow the tokens" for own in loose if own not in series}
     tokens = {name: pair.tokens for pair in plan.pairs for name in pair.members[side]}
     for name, one in series.items():
@@ -115,7 +115,7 @@ def _left_out(
             rows = tokens[name]
             compared = set(one.holders[rows.positions].tolist()) if rows else {len(one.pieces) - 1}
         elif name in leftovers.reasons or (
-            name not in plan.runs[side].dump and is_chosen(settings, name)
+            name not in plan.runs[side].dump and settings.chooses(name)
         ):
             compared = set()
         else:
@@ -166,7 +166,7 @@ def _problems(generation: Generation, timelines: Timelines, settings: Settings) 
         regular = like and like.holds is not Holds.NO_TOKENS and len(like.positions) == ref.length
         # In one pass, attention weights pass for rows of the sequence's length.
         regular = like and regular and ref.length not in like.row
-        if (regular or named_logits(name)) and is_chosen(settings, name):
+        if (regular or named_logits(name)) and settings.chooses(name):
             yield f"{name} was not compared: its shape does not follow the tokens of each step"
 
 
@@ -206,7 +206,7 @@ def _notes(
         loose = [
             name
             for name, pieces in side.irregular.items()
-            if is_chosen(settings, name) and any(p.tensor.name not in own for p in pieces)
+            if settings.chooses(name) and any(p.tensor.name not in own for p in pieces)
         ]
         if loose:
             names = loose[0] + (f" and {len(loose) - 1:,} more" if loose[1:] else "")

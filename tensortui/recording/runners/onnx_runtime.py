@@ -132,10 +132,7 @@ class OnnxModel:
         made = {name: node for name, node in made.items() if name not in self.repeats}
         filters = request.filters_for([*made, *map(file_name, made)])
         wanted = {
-            name: node
-            for name, node in made.items()
-            if filters.includes(name, file_name(name))
-            and not filters.excludes(name, file_name(name))
+            name: node for name, node in made.items() if filters.chooses(name, file_name(name))
         }
         if not wanted:
             raise UsageError(f"--include and --exclude leave none of the nodes of {self.label}")

@@ -42,7 +42,7 @@ class Request:
 
     def filters_for(self, names: Iterable[str]) -> Settings:
         """In a check, globs that name nothing on this side are meant for the other."""
-        if self.sides and not any(map(self.filters.includes, names)):
+        if self.sides and not any(map(Settings(include=self.filters.include).chooses, names)):
             return Settings(exclude=self.filters.exclude)
         return self.filters
 
