@@ -85,7 +85,9 @@ class NumberFormat:
         if self.whole and value.is_integer():
             return f"{value:.0f}"
         # A small value would pass for zero, so it takes an exponent as a large one does.
-        if self.notation is Notation.FIXED and not 0 < abs(value) < 10.0**-self.digits:
+        # So does one of which a row of zeros would leave fewer than three digits.
+        smallest = max(10.0**-self.digits, min(1e-4, 10.0 ** (2 - self.digits)))
+        if self.notation is Notation.FIXED and not 0 < abs(value) < smallest:
             for digits in range(self.digits, 0, -1):
                 if len(text := f"{value:.{digits}f}") <= self.width:
                     return text

@@ -85,11 +85,14 @@ class Scene:
         return self.snapshot.names | ({"test": "baseline"} if swapped else {})
 
     def stored(self, side: str) -> Tensor:
-        """The tensor behind a pane, before any alignment."""
+        """The tensor behind a pane, before it was cut, repeated or aligned."""
         assert self.entry and self.subject
         if side == "test" and self.subject.as_baseline and self.subject.baseline:
             return self.subject.baseline.pair.test
-        return self.entry.sides[side]
+        tensor, pair = self.entry.sides[side], self.entry.pair
+        if pair and pair.recipe and not pair.joined:
+            return self.snapshot.dumps[side].get(tensor.name, tensor)
+        return tensor
 
     @cached_property
     def layout(self) -> ScreenLayout:

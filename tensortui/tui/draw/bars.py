@@ -198,6 +198,8 @@ def _hints(scene: Scene, start: Spans, width: int) -> Spans:
     always = [_hint("?", "help"), _hint(":", "commands"), _hint("q", "quit")]
     if picture := scene.state.picture:
         hints, always = dict(_PICTURE_HINTS[picture]), [_hint("q", "back"), *always[:2]]
+    if scene.has_one_tensor:
+        hints = {key: action for key, action in hints.items() if key not in ("] [", "J K")}
     if picture is Picture.OVERVIEW and scene.generation and scene.generation.timelines:
         hints = {"Tab": "by token or plot", "arrows": "move", "Enter": "go there", "/": "filter"}
     right = fitting(always, width - width_of(start) - 2)

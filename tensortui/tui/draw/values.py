@@ -80,7 +80,9 @@ def _pane(scene: Scene, subject: Subject, side: str, width: int) -> Framed:
     label = scene.names[side] if scene.comparing else "Values"
     chosen = side == subject.side
     style = TAB if chosen and scene.state.focus is Pane.VALUES else f"{STRONG} {ACCENT * chosen}"
-    name = shortened(file_name(stored), width - len(label) - 3)
+    pair = scene.entry.pair if scene.entry and side == "test" else None
+    name = " + ".join(pair.members[1]) if pair and pair.joined else file_name(stored)
+    name = shortened(name, width - len(label) - 3)
     pane = Framed([], [*styled(f" {label} ", style), Span(" " * (style == TAB) + f"{name} ")])
     if subject.described_only:
         return replace(pane, lines=description(scene, side, width))
@@ -156,6 +158,9 @@ def _layout_parts(scene: Scene, subject: Subject, side: str, width: int) -> list
     )
     if series and (count := len(series[side == "test"].pieces)) > 1:
         aligned = joined([styled(f"{count:,} steps joined", ACCENT), aligned])
+    if more := scene.entry.sides[side].size - scene.stored(side).size:
+        how = "shown repeated" if more > 0 else "a part is shown"
+        aligned = aligned if subject.as_baseline else joined([styled(how, ACCENT), aligned])
     header = captions.memref_header(tensor)
     if (
         scene.layout.sides == 1
