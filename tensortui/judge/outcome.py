@@ -80,6 +80,11 @@ class Outcome:
         return shared_faults(self.origins, self.plan.runs[0]) if self.ref.replay else []
 
     @cached_property
+    def one_per_fault(self) -> list[Judged]:
+        """The origin at which each fault first shows."""
+        return [group[0] for group in self.faults] or list(self.recurring)
+
+    @cached_property
     def first(self) -> Judged | None:
         """The first fault that lasts, once every pair before it has been measured."""
         if not self.origins:

@@ -1,4 +1,5 @@
 import copy
+from collections import OrderedDict
 
 import pytest
 
@@ -12,9 +13,11 @@ async def test_a_replay_says_so_and_names_the_wrong_weight(tmp_path):
     from safetensors.torch import save_file
 
     torch.manual_seed(0)
-    net = torch.nn.Sequential(*(torch.nn.Linear(32, 32, bias=False) for _ in range(3)))
+    layers = torch.nn.Sequential(*(torch.nn.Linear(32, 32, bias=False) for _ in range(4)))
+    net = torch.nn.Sequential(OrderedDict(layers=layers))
     port, x, weights = copy.deepcopy(net), torch.randn(16, 32), tmp_path / "port.safetensors"
-    port[1].weight.data *= 1.5
+    for layer in port.layers[1:3]:  # one fault, as the report counts
+        layer.weight.data *= 1.5
     save_file(port.state_dict(), weights)
     with tensortui.capture(port, tmp_path / "port"):
         port(x)

@@ -9,6 +9,7 @@ import numpy as np
 from tensortui.core.arrays import from_array
 from tensortui.core.dump import Dump
 from tensortui.core.names import Namer
+from tensortui.core.replay import Replay
 from tests.helpers import normal
 from tests.tui.driving import exploring, in_loop
 
@@ -72,6 +73,22 @@ async def test_the_top_tokens_of_both_sides():
         await user.press("L", "down")
         assert re.search(rf'✗ +6 " w2" +" w{best}" +" w42"', user.text())
         assert re.search(r'" w42" +\d\.\d% .* 100\.0%◀', user.text())
+
+
+@in_loop
+async def test_a_replay_lists_the_choices_of_the_whole_models():
+    ref, test = sides()
+    ref = replace(ref, replay=Replay((), {}, ((6, 7, 42, 0.5, 0.1, 0),)))
+    async with exploring(ref, test) as user:
+        await user.press("L")
+        assert re.search(r'✗ +6 " w2" +" w7" +" w42"', user.text()) and "%" not in user.text()
+
+
+@in_loop
+async def test_a_row_of_several_layers_names_its_first_and_last():
+    async with exploring(*sides(), size=(80, 7)) as user:
+        await user.press("o")
+        assert "layer 0 to 1" in user.text() and "layer 2 to logits" in user.text()
 
 
 @in_loop

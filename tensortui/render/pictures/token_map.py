@@ -44,10 +44,14 @@ def map_rows(layers: dict[Judged, int | None], height: int) -> list[MapRow]:
             MapRow(pairs[-1].pair.namesake.name if layer is None else f"layer {layer}", pairs)
         )
     step = -(-len(rows) // max(1, height))
-    return [
-        MapRow(rows[at].label, [judged for row in rows[at : at + step] for judged in row.pairs])
-        for at in range(0, len(rows), step)
-    ]
+    return [_merged(rows[at : at + step]) for at in range(0, len(rows), step)]
+
+
+def _merged(rows: list[MapRow]) -> MapRow:
+    first, last = rows[0].label, rows[-1].label
+    last = last.removeprefix("layer ") if first.startswith("layer ") else last
+    label = f"{first} to {last}" if rows[1:] else first
+    return MapRow(label, [judged for row in rows for judged in row.pairs])
 
 
 def severities(judged: Judged, length: int) -> Array:

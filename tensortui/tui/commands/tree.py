@@ -61,7 +61,7 @@ def next_fault(scene: Scene, step: int) -> State:
     if scene.state.by_files:
         scene = replace(scene, state=by_files(scene))
     entries, outcome = scene.outline.entries, scene.snapshot.outcome
-    origins = outcome.recurring if outcome else {}
+    origins = set(outcome.one_per_fault if outcome else ())
     faults = [e for e in entries if judged_of(e, outcome) in origins or lone_fault(e, outcome)]
     if not (faults and scene.entry):
         return scene.state.saying("no fault is known")

@@ -107,7 +107,7 @@ def _headline(snapshot: Snapshot, width: int) -> tuple[str, str]:
 @lru_cache(maxsize=1)
 def _facts(outcome: Outcome) -> list[Spans]:
     """Cached, since counting walks every pair."""
-    faults, settings = len(outcome.recurring) + len(outcome.missing), outcome.settings
+    faults, settings = len(outcome.one_per_fault) + len(outcome.missing), outcome.settings
     agreeing = sum(judged.agrees for judged in outcome.judged)
     agree = f"{agreeing:,} agree{'s' * (agreeing == 1)}"
     after = outcome.differing - len(outcome.recurring)
@@ -173,7 +173,7 @@ def _hints(scene: Scene, start: Spans, width: int) -> Spans:
     hints = {
         "Esc": scene.tree_filter and "clear",
         "n": scene.mismatches and scene.mismatches.total and "next",
-        ". ,": outcome and len(outcome.recurring) + len(outcome.missing) > 1 and "fault",
+        ". ,": outcome and len(outcome.one_per_fault) + len(outcome.missing) > 1 and "fault",
         "p": scene.snapshot.assumed_from and "precision",
         ") (": "token" if subject and subject.tokens else entry in scene.outline.looped and "step",
         "] [": not scene.has_one_tensor and "tensor",

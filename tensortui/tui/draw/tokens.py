@@ -1,8 +1,7 @@
 """The pictures of a generation."""
 
+from bisect import bisect_left
 from functools import partial
-
-import numpy as np
 
 from tensortui.core.progress import Progress
 from tensortui.explain.analysis import Analysis
@@ -31,6 +30,7 @@ from tensortui.tui.scene import Scene
 
 _CANDIDATES = 10  # of each side
 _GAP = 3
+_ONLY_CHOICES = "A replay keeps only the choices. --no-replay gives the likeliest tokens."
 
 
 def token_map_lines(scene: Scene, cursor: Judged | None, found: TokenMap) -> list[Spans]:
@@ -51,7 +51,8 @@ def token_map_lines(scene: Scene, cursor: Judged | None, found: TokenMap) -> lis
 def top_token_lines(scene: Scene, outcome: Outcome, logits: Logits) -> list[Spans]:
     def read(_: Progress) -> tuple[list[Choice], list[str]]:
         token_text(0, outcome)  # the vocabulary is read here, and not while drawing
-        return logits.choices, list(summary_lines(Analysis(outcome)))
+        analysis = Analysis(outcome)
+        return analysis.choices, list(summary_lines(analysis))
 
     result = scene.jobs.ask("picture", logits, read)
     width, height = scene.layout.picture
@@ -61,7 +62,7 @@ def top_token_lines(scene: Scene, outcome: Outcome, logits: Logits) -> list[Span
     choices, sentences = result.value
     head = [line for text in sentences for line in wrapped(styled(text, STRONG), width)]
     head = [*at_most(head, height // 4), []]
-    at = clamped(int(np.searchsorted(logits.positions, scene.token or 0)), len(choices))
+    at = clamped(bisect_left(choices, scene.token or 0, key=lambda c: c.position), len(choices))
     choice, names = choices[at], list(scene.snapshot.names.values())
     spell, left = partial(token_text, outcome=outcome), min(width * 11 // 20, 72)
     ids = scene.generation.ids if scene.generation else None
@@ -69,8 +70,11 @@ def top_token_lines(scene: Scene, outcome: Outcome, logits: Logits) -> list[Span
     def fed(position: int) -> str:
         return spell(int(ids[position])) if ids is not None and position < len(ids) else ""
 
-    question = logits, choice.position
-    top = scene.jobs.ask("top tokens", question, lambda _: logits.top(choice, _CANDIDATES))
-    right = candidate_lines(top.value or [], choice, spell, names, width - left - _GAP)
+    if outcome.ref.replay:  # its logits were made from the port's tensors
+        right = wrapped(styled(_ONLY_CHOICES, QUIET), width - left - _GAP)
+    else:
+        question = logits, choice.position
+        top = scene.jobs.ask("top tokens", question, lambda _: logits.top(choice, _CANDIDATES))
+        right = candidate_lines(top.value or [], choice, spell, names, width - left - _GAP)
     table = choice_lines(choices, at, fed, spell, names, (left, height - len(head)))
     return [*head, *side_by_side([table, right], [left + _GAP, width - left - _GAP])][:height]
