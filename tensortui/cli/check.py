@@ -12,7 +12,6 @@ from tensortui.cli import compare
 from tensortui.cli.inputs import opened
 from tensortui.cli.record import backends_of, request_of
 from tensortui.cli.terminal import complain, print_lines
-from tensortui.core.settings import Settings
 from tensortui.core.text import visible
 from tensortui.recording.folder import Folder
 from tensortui.recording.runners.ggml import GgmlCommand
@@ -21,6 +20,7 @@ from tensortui.recording.runners.request import Runner
 DECODE_STEPS = 2  # decoding has its own kernels, and step 2 reads what step 1 cached
 _LABELS = {"ref": "the reference", "test": "the port"}
 _STDERR = 2
+_NOT_REPLAYED = "not replayed, so small bugs may pass: the baseline is no report of a replay"
 
 
 def run(args: Namespace) -> int:
@@ -35,16 +35,13 @@ def run(args: Namespace) -> int:
     request = request_of(args, [ref, test], steps)
     settings = with_files_read(request.filters)  # a mistyped path must not cost a run
     asked = not (args.no_replay or settings.kernel)
-    obstacle = _obstacle_to_replay(settings) if asked else None
-    replays = asked and not obstacle
+    replays = asked and (not settings.trusted or settings.trusted.replayed)
     with ExitStack() as cleanup:
         scratch = tempfile.TemporaryDirectory
         folder = Path(args.keep or cleanup.enter_context(scratch(prefix="tensortui-")))
         disagreement = record_both(ref, test, folder, request, complain, replays)
-        if obstacle and kind_of(args.ref) != "gguf":
-            Folder(folder / "ref", "capture").note(
-                f"not replayed, so small bugs may pass: {obstacle}"
-            )
+        if asked and not replays and kind_of(args.ref) != "gguf":
+            Folder(folder / "ref", "capture").note(_NOT_REPLAYED)
         if disagreement and not (args.json or args.markdown):  # these hold it as a problem
             print_lines([(visible(disagreement), "bold yellow")])
         complain("comparing")
@@ -52,10 +49,3 @@ def run(args: Namespace) -> int:
         labelled = (relabelled(opened(str(p), settings), _LABELS[p.name]) for p in paths)
         ref_side, test_side = paths if args.keep else labelled
         return compare.report(args, ref_side, test_side, settings)
-
-
-def _obstacle_to_replay(settings: Settings) -> str | None:
-    if settings.trusted:
-        return None if settings.trusted.replayed else "the baseline is no report of a replay"
-    # With few layers to go by, a tensor may get the wrong partner, which spoils all that it feeds.
-    return "--include leaves out what its operations would be handed" if settings.include else None

@@ -168,6 +168,10 @@ def earlier_tokens(trial: Trial) -> Breach | None:
     ):
         return None
     error, position = tokens.errors[found.row], tokens.positions[found.row]
+    own, series = trial.reach.own, trial.entry.pair.tokens and trial.entry.pair.tokens.series
+    later_step = series and position >= series[1].pieces[0].positions.stop
+    if own and later_step and tokens.errors[found.row :].max() <= own.level / 2:
+        return None  # its kernels may round their inputs to 8 bits, where the prompt's did not
     reason = (
         f"the error is {error:.2g} at token {position}, and {found.usual:.2g} at most before it"
     )

@@ -13,6 +13,8 @@ RELATED = 1.0  # the distance at a correlation of a half
 ALIKE = 0.3
 _SAME = 0.005  # the sorted values of two unrelated samples are further apart
 _SIGMAS = 4  # of a correlation by chance
+_WIDEST = 1 << 16  # of the rows that models normalise
+_BY_EPSILON = 0.05  # how far a norm's epsilon may keep a row's mean square from 1
 
 
 def sampled_error(ref: Tensor, test: Tensor) -> float:
@@ -45,6 +47,15 @@ def could_be_spoiled(ref: Tensor, test: Tensor, or_blank: bool = True, least: fl
             or np.mean(np.abs(b - a) < _SAME * np.abs(a)) > 0.5
             or np.linalg.norm(np.sort(b) - np.sort(a)) < _SAME * np.linalg.norm(a - a.mean())
         )
+
+
+def is_normalised(tensor: Tensor) -> bool:
+    """Whether its last row has a mean square of 1, as within a norm, before the weights."""
+    if not (tensor.size and tensor.ndim and FEWEST <= tensor.shape[-1] <= _WIDEST):
+        return False
+    last_row = (*(range(n - 1, n) for n in tensor.shape[:-1]), range(tensor.shape[-1]))
+    with np.errstate(all="ignore"):
+        return bool(abs(np.square(sampled(tensor, last_row)).mean() - 1) < _BY_EPSILON)
 
 
 def correlation(ref: Tensor, test: Tensor) -> float:

@@ -124,10 +124,28 @@ def test_a_filter_applies_to_the_side_that_it_names(cli, llama):
     assert "fusing" not in done.out
 
 
-def test_one_layer_of_a_correct_port_passes_without_a_replay(cli, llama):
-    layer = "--include", "model.layers.1.*", "--include", "*-1"
-    done = cli("check", llama, write_gguf(llama, "a.gguf", quantised=True), *layer)
-    assert (done.status, "not replayed" in done.out) == (0, True)
+@pytest.mark.parametrize(
+    "filters",
+    [
+        "--include model.layers.1.* --include *-1",
+        "--include *-2",
+        "--include l_out-* --include *.layers.?",
+        "--include *norm*",
+        "--exclude l_out-*",
+        "--exclude ffn_inp-*",
+    ],
+)
+def test_a_correct_port_passes_a_filtered_replay(cli, llama, filters):
+    gguf = write_gguf(llama, "a.gguf", quantised=True)
+    done = cli("check", llama, gguf, *filters.split())
+    assert (done.status, "with the port's own weights" in done.out) == (0, True), done.out
+
+
+def test_a_bug_is_named_in_the_one_layer_that_is_recorded(cli, llama):
+    gguf = write_gguf(llama, "bug.gguf", doubled="blk.1.attn_v.weight", quantised=True)
+    done = cli("check", llama, gguf, "--include", "model.layers.1.*", "--include", "*-1")
+    assert "1 fault:" in done.out
+    assert "blk.1.attn_v.weight is 2 × the reference's" in done.out
 
 
 def test_a_baseline_that_turns_the_replay_off_says_so(cli, llama):

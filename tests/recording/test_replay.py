@@ -266,6 +266,23 @@ def test_a_partial_dump_is_judged_in_stretches(model):
     assert origins(replayed(model, port, "_end", precision="q8")) == ["layers.1"]
 
 
+@pytest.mark.parametrize(("error", "result"), [(0.02, "match"), (0.5, "diverged")])
+def test_a_stretch_allows_decode_steps_a_coarser_kernel(model, tmp_path, error, result):
+    def two_steps(net):
+        net(IDS[:, -1:], None, None, net(IDS[:, :-1]).past_key_values)
+
+    def decoding(module, args, out):
+        return out + error * out.std() * torch.randn_like(out) * (out.shape[1] == 1)
+
+    torch.manual_seed(0)
+    port = copy.deepcopy(model)
+    port.model.layers[1].register_forward_hook(decoding)
+    with tensortui.capture(port, tmp_path, include="model.layers.?"):
+        two_steps(port)
+    options = {"precision": "q8", "include": "model.layers.?"}
+    assert tensortui.replay(model, tmp_path, lambda: two_steps(model), **options).result == result
+
+
 def test_a_name_that_means_another_tensor_is_not_handed_on():
     torch.manual_seed(0)
     layers = torch.nn.Linear(32, 32), torch.nn.Tanh(), torch.nn.Linear(32, 48)

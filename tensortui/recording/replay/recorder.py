@@ -82,6 +82,8 @@ class Recorder(hooks.Writer):
                 cleanup.callback(base.register_forward_pre_hook(module, enter).remove)
                 handle = base.register_forward_hook(module, leave, prepend=True, with_kwargs=True)
                 cleanup.callback(handle.remove)
+                if name not in modules:
+                    cleanup.callback(base.register_forward_hook(module, self._leave_out).remove)
             with self.trace:
                 run()
         self.write_notes()
@@ -110,8 +112,16 @@ class Recorder(hooks.Writer):
     def write_inputs(self, name: str, module: Any, args: Any, kwargs: Any) -> None:
         """Only the first: the others are masks, positions and caches."""
         first = tensors_in([*args[:1], *kwargs.values()])[:1]
-        if name and first and first[0].is_floating_point():
+        if name and first and first[0].is_floating_point() and not self.trace.of(first[0]).left_out:
             self._write(f"{name}.input", first[0])
+
+    def _leave_out(self, module: Any, args: Any, output: Any) -> None:
+        """Nor is it written as the next module's input: the port will lack it too.
+
+        It would be paired with a lookalike, such as the next residual sum, and handed that.
+        """
+        for tensor in tensors_in([output]):
+            self.trace.histories[tensor] = self.trace.of(tensor)._replace(left_out=True)
 
     def write_output(self, name: str, module: Any, args: Any, output: Any) -> None:
         self._bias = module._parameters.get("bias") if isinstance(output, torch.Tensor) else None

@@ -43,6 +43,7 @@ class History(NamedTuple):
     passed: tuple[str, ...] = ()
     fresh: bool = False  # this run made its memory, so that it may be overwritten
     dumped: str | None = None  # the name under which these very values were written
+    left_out: bool = False  # a module returned them that is not to be written
     rows: float = math.inf  # if the port had only so many
     behind: frozenset[int] = frozenset()  # the operations that made the other rows
     evidence: Evidence | None = None
