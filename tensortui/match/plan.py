@@ -167,7 +167,9 @@ def _leftovers(pool: Pool, settings: Settings, progress: Progress) -> tuple[Left
             if node.name in side.free or node.name in side.reasons
             if settings.chooses(node.name)
         }
-        outputs = [n.name for n in outputs_of(side) if n.name in reasons] if reasons else []
+        paired_aliases = side.copies.keys() - side.free.keys() - side.reasons.keys()
+        unchecked = reasons.keys() - map(side.copies.get, paired_aliases)
+        outputs = [n.name for n in outputs_of(side) if n.name in unchecked] if reasons else []
         free = [node.name for node in side.candidates() if node.name in reasons] if reasons else []
         trailing = [name for name in free if side.run[name].place >= start]
         found.append(Leftovers(reasons, outputs, free, trailing))

@@ -108,6 +108,7 @@ def test_static_codes_are_recorded_as_the_values_that_they_stand_for(cli, form):
         return cli("check", ref, "q.onnx", "--input", "x=x.npy").status
 
     assert status(x) == 0  # though the quantiser has dropped the ReLU
+    assert "not checked" not in cli("check", ref, "q.onnx", "--input", "x=x.npy").out
     assert cli("check", "q.onnx", "q.onnx", "--input", "x=x.npy").status == 0
     assert status(x / 3) == 1
 
