@@ -343,6 +343,24 @@ def test_a_wrong_weight_is_told_from_a_wrong_computation(model, tmp_path):
     assert "its inputs and weights agree" in kernel
 
 
+def test_what_the_weights_cost_is_measured_over_all_steps(tmp_path):
+    from safetensors.torch import save_file
+
+    torch.manual_seed(0)
+    net, x = torch.nn.Sequential(torch.nn.Linear(64, 64, bias=False)), torch.randn(32, 64)
+    net[0].weight.data[:, 0], x[0, 1:] = 0, 0  # so that the first step shows no rounding
+    port = copy.deepcopy(net).bfloat16().float()
+    save_file(port.state_dict(), weights := tmp_path / "port.safetensors")
+    with tensortui.capture(port, tmp_path / "port"):
+        port(x[:1]), port(x[1:])
+    options = {"weights": weights, "folder": tmp_path / "ref"}
+    tensortui.replay(net, tmp_path / "port", lambda: (net(x[:1]), net(x[1:])), **options)
+    [operation] = tensortui.load(tmp_path / "ref").replay.operations
+    assert operation.weight_error == pytest.approx(
+        (port(x) - net(x)).norm().item() / net(x).norm().item(), rel=0.25
+    )
+
+
 def test_the_model_and_its_input_are_left_as_they_were(tmp_path):
     from safetensors.torch import save_file
 

@@ -83,6 +83,7 @@ def of_projection(inputs: Any, weight: Any, original: Any, result: Any) -> dict[
         "by_inputs": tuple(_relative(top.square() @ w2 / 12, y) for top in of_x),
         "by_weights": tuple(_relative(x2 @ top.square().mean(0) / 12, y) for top in of_w),
         "weight_error": _relative(changed.square().mean(1), y),
+        "rows": result.numel() // result.shape[-1],
     }
 
 
@@ -91,6 +92,7 @@ def of_embedding(weight: Any, result: Any, original_result: Any) -> dict[str, An
     return {
         "by_weights": tuple(_relative(top.square().mean(1) / 12, y) for top in _largest(y, weight)),
         "weight_error": apart(original_result, result),
+        "rows": result.numel() // result.shape[-1],
     }
 
 

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from typing import Any, NamedTuple
@@ -59,6 +59,7 @@ class Trace(TorchFunctionMode):  # type: ignore[misc]
         self.histories = WeakIdKeyDictionary()
         self._numbers: dict[tuple[Does, str, str], int] = {}
         self._by_module: defaultdict[str, list[int]] = defaultdict(list)
+        self._rows: Counter[int] = Counter()  # that each operation's `weight_error` covers so far
         self._estimates = estimates
         self._paused = False
         for name, tensor in (*model.named_parameters(), *model.named_buffers()):
@@ -208,9 +209,10 @@ class Trace(TorchFunctionMode):  # type: ignore[misc]
         estimate: Callable[..., dict[str, Any]] | None = None,
         *arguments: Any,
     ) -> History:
-        """Adds an operation. All steps share one entry, which keeps the noisiest step's figures."""
+        """Adds an operation. All steps share one entry, which keeps the noisiest step's limits."""
         weight = None if tensor is None else self.of(tensor).weight
         fields = (estimate and self._try(estimate, tensor, *arguments)) or {}
+        rows = fields.pop("rows", 0)
         new = Operation(does, self.modules[-1], weight_type=weight and weight.stored_as, **fields)
         key = does, new.module, weight.name if weight and does is Does.PROJECTION else ""
         number = self._numbers.setdefault(key, len(self.operations))
@@ -218,11 +220,14 @@ class Trace(TorchFunctionMode):  # type: ignore[misc]
             self.operations.append(new)
             self._by_module[new.module].append(number)
         old = self.operations[number]
+        self._rows[number] += rows
+        share = rows / max(1, self._rows[number])
         self.operations[number] = old._replace(
             growth=max(old.growth, new.growth),
             by_inputs=tuple(map(max, old.by_inputs, new.by_inputs)),
             by_weights=tuple(map(max, old.by_weights, new.by_weights)),
             weight_type=new.weight_type or old.weight_type,
+            weight_error=math.sqrt((1 - share) * old.weight_error**2 + share * new.weight_error**2),
         )
         return history._replace(operations=history.operations | {number})
 
