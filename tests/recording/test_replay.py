@@ -453,7 +453,7 @@ def test_one_wrong_expert_is_named_under_four_bits(cli, ggml_prefix, tmp_path):
     done = cli(*words, "--json")
     experts = [pair for pair in done.report["pairs"] if pair["ref"].endswith(".experts")]
     assert (done.status, len(experts)) == (0, LAYERS)
-    assert max(pair["expected"] for pair in experts) < 0.15
+    assert max(pair["expected"] for pair in experts) < 0.08
     write_gguf(ref, "port.gguf", doubled="blk.1.ffn_up_exps.weight", quantised=True)
     done = cli(*words)
     assert "1 fault:" in done.out, done.out

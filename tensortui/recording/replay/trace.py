@@ -103,8 +103,10 @@ class Trace(TorchFunctionMode):  # type: ignore[misc]
         self, name: str, args: Any, kwargs: Any, operands: list[Any], results: list[Any]
     ) -> None:
         known = [self.of(each) for each in operands]
+        # An index, such as that of a chosen expert, passes no rounding on.
+        rounded = (self.of(each) for each in operands if each.dtype != torch.int64)
         merged = History(
-            frozenset().union(*(each.operations for each in known)),
+            frozenset().union(*(each.operations for each in rounded)),
             _first_and_last(tuple(dict.fromkeys(n for each in known for n in each.passed))),
             fresh=True,
             rows=min((each.rows for each in known), default=math.inf),

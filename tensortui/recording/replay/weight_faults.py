@@ -64,7 +64,7 @@ def _fault(own: Any, values: Any, stored: Tensor) -> str | None:
     error, left = math.sqrt(gaps), math.sqrt(max(0.0, gaps - along * along * power))
     # Rounding shrinks a weight by about the square of its error, and a few values by chance.
     scaled = abs(along) > 3 * left * left + 5 * left / math.sqrt(own.numel()) + min(most, BF16_UNIT)
-    if scaled and left <= most * abs(1 + along):
+    if scaled and left <= max(most, F16_UNIT) * abs(1 + along):
         return f"is {1 + along:.3g} × the reference's"
     if levels and (gaps > _OF_MATRIX**2 * rounded or worse_blocks * _BLOCK > own.numel() / 2):
         return f"is off by {error:.2g}, and rounding it to {stored.dtype} costs {rounded**0.5:.2g}"
