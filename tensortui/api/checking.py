@@ -15,6 +15,10 @@ from tensortui.recording.runners.llama_cpp import GgufModel
 from tensortui.recording.runners.request import Recorded, Request, Runner, prompt_of, require_room
 from tensortui.recording.runners.tokenizers import disagreement, disagreement_of_ids, prompt_among
 
+_CODES_UNSEEN = (
+    "not replayed, so small bugs may pass: --include hides how the other nodes round their results"
+)
+
 
 def record_both(
     ref: Runner,
@@ -46,15 +50,18 @@ def record_both(
     elif port.unfused:
         check_fused(test, folder / "test", request, port)
 
+    quantised_graph = port.precision in ("q8", "q4") and _is_graph(ref) and _is_graph(test)
     if hub_model and replays:
         say(f"replaying {ref.label} on the port's tensors")
         ref = _Replayed(hub_model, folder / "test", test.files)
-    elif replays and port.precision in ("q8", "q4") and _is_graph(ref) and _is_graph(test):
+    elif replays and quantised_graph and not request.filters.include:
         from tensortui.api.onnx_replaying import ReplayedGraph  # it imports ONNX Runtime
 
         say(f"replaying {ref.label} on the port's tensors")
         ref = ReplayedGraph(cast(Any, ref), folder / "test")
     else:
+        if replays and quantised_graph:
+            journal.note(_CODES_UNSEEN)
         say(f"running {ref.label}")
     reference = record(ref, folder / "ref", _following(port, request), precision)
 

@@ -65,7 +65,7 @@ def replay(
 ) -> Report:
     """Judge each operation of a port on its own, by running a PyTorch model on the port's tensors.
 
-    `run` calls the model on the port's input, and is called two or three times. `folder` keeps
+    `run` calls the model on the port's input, and is called two to four times. `folder` keeps
     the replayed reference, and `weights` names the port's weight file.
     """
     if not (hasattr(model, "named_modules") and callable(run)):

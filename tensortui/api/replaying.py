@@ -44,7 +44,7 @@ def record_replay(
     modules: Settings,
     cache: bool = False,
 ) -> None:
-    """Calls `run` two or three times. `modules` says which of them are dumped into the folder."""
+    """Calls `run` two to four times. `modules` says which of them are dumped into the folder."""
     hooks.chosen_modules(model, modules)
     settings = replace(settings, baseline=None, trusted=None)  # only the final verdict uses them
     if os.path.exists(test.label) and folder.exists() and folder.samefile(test.label):
@@ -85,12 +85,17 @@ def record_replay(
         return (plan := paired(rules)), handovers(plan)
 
     so_far: Replay | None = None
-    calls = one_pass(None).calls
+    recorder = one_pass(None)
     plan = paired({})
     logits = plan.generation and plan.generation.logits
     choices = logits.choices if logits else []
     tie = plan.generation and plan.generation.near_tie
-    probed = list(likes(calls, joined_names(plan), *plan.runs))
+    if stored and 2 * len(plan.pairs) < len(recorder.trace.operations):
+        # In a sparse dump few neighbours vouch for a pair, and the noise of quantised weights
+        # is larger than what tells one residual sum from the next. So it is paired without that.
+        one_pass(handing({}, plan))
+        plan = paired({})
+    probed = list(likes(recorder.calls, joined_names(plan), *plan.runs))
     plan, found = corrected(plan, {})
 
     # A wrong pair would spoil all that follows it, so this pass is handed only the sure ones.

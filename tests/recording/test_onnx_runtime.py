@@ -109,6 +109,7 @@ def test_static_codes_are_recorded_as_the_values_that_they_stand_for(cli, form):
 
     assert status(x) == 0  # though the quantiser has dropped the ReLU
     assert "not checked" not in cli("check", ref, "q.onnx", "--input", "x=x.npy").out
+    assert "not replayed" in cli("check", ref, "q.onnx", "--input", "x=x.npy", "--include", "y").out
     assert cli("check", "q.onnx", "q.onnx", "--input", "x=x.npy").status == 0
     assert status(x / 3) == 1
 

@@ -283,6 +283,20 @@ def test_a_stretch_allows_decode_steps_a_coarser_kernel(model, tmp_path, error, 
     assert tensortui.replay(model, tmp_path, lambda: two_steps(model), **options).result == result
 
 
+def test_a_sparse_dump_is_paired_without_the_noise_of_its_weights(cli, ggml_prefix, tmp_path):
+    from safetensors.torch import load_file, save_file
+
+    ref = save_llama(tmp_path / "mixtral", experts=4)  # its GGUF has four bits
+    weights = load_file(ref / "model.safetensors")
+    for name in (name for name in weights if name.endswith("w2.weight")):
+        weights[name] *= 0.02  # so that a layer's two residual sums are nearly the same
+    save_file(weights, ref / "model.safetensors")
+    gguf = write_gguf(ref, "port.gguf", quantised=True)
+    done = cli("check", ref, gguf, "--llama-cpp", ggml_prefix, "--include", "l_out-*", "--json")
+    paired = {pair["ref"].split("__")[0] for pair in done.report["pairs"]}
+    assert (done.status, paired) == (0, {f"model.layers.{n}" for n in range(LAYERS)})
+
+
 def test_a_name_that_means_another_tensor_is_not_handed_on():
     torch.manual_seed(0)
     layers = torch.nn.Linear(32, 32), torch.nn.Tanh(), torch.nn.Linear(32, 48)
