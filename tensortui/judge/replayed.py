@@ -19,6 +19,7 @@ _SUM_F32 = 1e-5  # a norm or a sum in f32, with an approximate square root
 _ROUNDINGS = 2  # units of a narrow type, for a norm, a sum or an activation
 _ATTENTION = 2  # the same for each unit of an attention core's growth
 _SEVERAL = 2  # one operation may enlarge the error of the one before
+STRETCH_MARGIN = _MARGIN * _SEVERAL
 _FEWEST_LIKES = 3
 _FITS = 1.5  # the median error over its prediction, if the port scales its integers that way
 _SCALINGS = range(3)  # by blocks, by rows, by the tensor

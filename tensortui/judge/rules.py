@@ -7,6 +7,7 @@ from tensortui.core.precision import F32
 from tensortui.core.replay import Does
 from tensortui.core.slotted import slotted
 from tensortui.judge.expected import GROWTH, Expected
+from tensortui.judge.replayed import STRETCH_MARGIN
 from tensortui.judge.upstream import Reach, severity
 from tensortui.measure.metrics import UNRELATED, Metrics
 from tensortui.measure.table import NEW, Entry
@@ -18,7 +19,6 @@ _PEAK = 8  # times a replay's tight level: only some tokens may have run a coars
 _MANY = 256  # values, among which rounding errors cancel
 _INPUT_STEP = 2.0**-7  # one large input, rounded to 8 bits, scales a whole row by up to this
 _SCALED_HEAD, _SCALED_BY_NOISE, _SCALED_BY_WEIGHTS = 0.6, 0.3, 0.1  # of the expected error
-_OF_STRETCH = 0.25  # of its limit, which has a wide margin: what its rounding really costs
 _DILUTION = 20  # a residual sum shrinks a fault's error by up to this
 
 
@@ -169,10 +169,13 @@ def earlier_tokens(trial: Trial) -> Breach | None:
     ):
         return None
     error, position = tokens.errors[found.row], tokens.positions[found.row]
-    # Rounding inputs to 8 bits costs some tokens far more, and a port may do it only to decode.
-    own, since = trial.reach.own, tokens.errors[found.row :]
-    if own and own.stretch and (since**2).mean() <= (_OF_STRETCH * own.level) ** 2:
-        return None
+    if (own := trial.reach.own) and own.stretch:
+        # Rounding inputs to 8 bits costs some tokens more, and a port may do it only to decode.
+        series = trial.entry.pair.tokens and trial.entry.pair.tokens.series
+        later_step = series and position >= series[1].pieces[0].positions.stop
+        level = own.level if later_step else own.level / STRETCH_MARGIN
+        if (tokens.errors[found.row :] ** 2).mean() <= level**2:
+            return None
     reason = (
         f"the error is {error:.2g} at token {position}, and {found.usual:.2g} at most before it"
     )
