@@ -49,8 +49,12 @@ def could_be_spoiled(ref: Tensor, test: Tensor, or_blank: bool = True, least: fl
         )
 
 
-def is_normalised(tensor: Tensor) -> bool:
-    """Whether its last row has a mean square of 1, as within a norm, before the weights."""
+def is_half_a_norm(ref: Tensor, test: Tensor) -> bool:
+    """Whether only the test has a mean square of 1, as a norm's result has before its weights."""
+    return _is_normalised(test) and not _is_normalised(ref)
+
+
+def _is_normalised(tensor: Tensor) -> bool:
     if not (tensor.size and tensor.ndim and FEWEST <= tensor.shape[-1] <= _WIDEST):
         return False
     last_row = (*(range(n - 1, n) for n in tensor.shape[:-1]), range(tensor.shape[-1]))

@@ -16,7 +16,7 @@ from tensortui.core.progress import Progress
 from tensortui.core.tensor import Tensor
 from tensortui.core.views import reshape, squeezed
 from tensortui.match.by_content import Match
-from tensortui.match.likeness import ALIKE, could_be_spoiled, is_normalised
+from tensortui.match.likeness import ALIKE, could_be_spoiled, is_half_a_norm
 from tensortui.match.pair import Pair, Pool, Side
 from tensortui.match.samples import sample_box, sampled
 from tensortui.run.nodes import Node
@@ -77,7 +77,7 @@ def drop_lookalikes(pool: Pool, mirrored: bool, progress: Progress) -> None:
         alone = not others and not _has_rival(pool, pair)
         # What feeds layers that agree is no output. If it is only somewhat alike, it is a term.
         least = _NEARLY_THE_SAME if errors.feeds_layers(first) else _SOMEWHAT_ALIKE
-        within_a_norm = alone and is_normalised(pair.test) != is_normalised(pair.ref)
+        within_a_norm = alone and pool.ref.dump.replay and is_half_a_norm(pair.ref, pair.test)
         if alone and not within_a_norm and could_be_spoiled(pair.ref, pair.test, least=least):
             continue  # no other layer shows a convention, and nothing else could be meant
         errors.dropped.update([first, *others])

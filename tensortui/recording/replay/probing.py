@@ -16,7 +16,7 @@ import torch
 from tensortui.core.tensor import Tensor
 from tensortui.core.views import reshape
 from tensortui.match.handover import Like, has_all_values
-from tensortui.match.likeness import is_normalised
+from tensortui.match.likeness import is_half_a_norm
 from tensortui.recording.replay.trace import UNFORESEEN
 from tensortui.run.nodes import Node, Run
 
@@ -56,7 +56,7 @@ def likes(
             with suppress(*UNFORESEEN):
                 if all(rows) and (ends_found := _ends(module, *rows)):
                     # If the port dumped no input of a norm, the norm's first half fits best.
-                    if is_normalised(source.tensor) or not is_normalised(ends_found[0].tensor):
+                    if not is_half_a_norm(source.tensor, ends_found[0].tensor):
                         yield Like(source, ends_found[0], _OF_INPUT)
                     yield Like(result, ends_found[1], 1)
 
