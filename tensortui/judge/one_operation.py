@@ -21,6 +21,7 @@ _ELEMENT = 4  # times the expected error: beyond the tail of such noise
 _ROUNDED_ONCE = 0.999  # a sharp attention rounds twice, and yet copies most values
 _CUT_OFF = 0.99  # a rounded constant leaves some values on the other side, or two steps off
 _ABOUT = 0.07  # how far from one half the share of values that truncation moves may be
+_ALIKE = 4  # the largest of many long sums of positive terms, over the least
 _INNER = 0.2  # of the expected error: the most that a kernel errs before its one rounding
 
 
@@ -115,6 +116,25 @@ def truncation(trial: Trial) -> Breach | None:
     return Breach(f"it is truncated to {ulps.of.name}, and not rounded", ulps.of.unit / 2)
 
 
+def narrow_inputs(trial: Trial) -> Breach | None:
+    """In a long sum of positive terms, the rounding of the inputs averages out below the limit.
+
+    It still shows: a row or a column of the result shares the rounding of one input's values,
+    while each sum is rounded in its own way.
+    """
+    ulps, error = trial.entry.ulps, trial.metrics.error
+    if ulps is None or ulps.of.unit != F32_UNIT or not ulps.crosswise:
+        return None
+    totals = trial.metrics.totals
+    if error <= _FAST_MATH * F32_UNIT or totals.ref_max >= _ALIKE * totals.ref_min:
+        return None
+    reason = (
+        f"the error is only {error:.2g}, but rows and columns share it, as if the inputs of a"
+        " product were rounded; if that is meant, give their --precision"
+    )
+    return Breach(reason, error / _ELEMENT)
+
+
 def pattern(trial: Trial) -> Breach | None:
     """The expected error allows for noise only, so a smaller error with a pattern is a fault."""
     found, unit = trial.entry.look and trial.entry.look.pattern, trial.expected.precision.unit
@@ -131,4 +151,12 @@ def pattern(trial: Trial) -> Breach | None:
     return Breach(f"the error is only {error:.2g}, but it has a pattern: {found.words}", error / 4)
 
 
-KERNEL_RULES: tuple[Rule, ...] = (rounding, element, small_values, truncation, pattern, detail)
+KERNEL_RULES: tuple[Rule, ...] = (
+    rounding,
+    element,
+    small_values,
+    truncation,
+    pattern,
+    narrow_inputs,
+    detail,
+)

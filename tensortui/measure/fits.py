@@ -35,7 +35,7 @@ def slope(values: Floats, along: Floats | float, weight: Floats, over: Axes) -> 
     return np.asarray(products / np.maximum(squares, 1e-300))
 
 
-def roughness(ref: Floats, test: Floats) -> float:
+def roughness(ref: Floats, test: Floats, channels: int) -> float:
     """How much the error changes from one reference value to the next larger one.
 
     About 1 for noise and for rounding, and near 0 if the test is a curved function of the
@@ -50,6 +50,7 @@ def roughness(ref: Floats, test: Floats) -> float:
     order = np.flatnonzero(usable)[np.argsort(ref[usable])]
     order = order[:: 1 + len(order) // _MOST_NEIGHBOURS]
     apart = (np.diff(ref.flat[order]) != 0) & (np.diff(test.flat[order]) != 0)
+    apart &= np.diff(order % channels) != 0  # rows that are alike err alike in each channel
 
     def steps(values: Floats) -> float:
         sizes = np.abs(values[1:]) + np.abs(values[:-1])

@@ -8,6 +8,7 @@ import numpy as np
 from tensortui.core.boxes import Index, point
 from tensortui.core.progress import SILENT, Progress
 from tensortui.match.layouts import Aligned
+from tensortui.match.samples import FEWEST, sampled
 from tensortui.measure.metrics import VALUES_PER_PARAMETER, Metrics
 from tensortui.measure.search import Search
 from tensortui.measure.threshold import Threshold
@@ -16,12 +17,14 @@ from tensortui.measure.threshold import Threshold
 _ELEMENT, _LINE = 100, 15
 _UNRELATED_LINE = 0.3  # zeros in place of normal values give 0.4
 _STEP = 0.15  # more than a value that rounds to the next step of a coarse grid
+ABOVE_NOISE = 8  # what rounds to 0 is under twice the RMS of its rounding
 _SHORTEST_LINE, _LONGEST_LINE = 8, 256
 
 
 class Outlier(NamedTuple):
     level: float  # it is a mismatch at any level below this
     reason: str
+    unwritten: bool = False  # zeros, in place of values far above the noise
 
 
 def outlier(aligned: Aligned, metrics: Metrics, progress: Progress) -> Outlier | None:
@@ -31,6 +34,11 @@ def outlier(aligned: Aligned, metrics: Metrics, progress: Progress) -> Outlier |
         _ELEMENT * metrics.error, _STEP
     ):
         return None
+    signed, peak_at = metrics.totals.ref_min < 0, metrics.max_abs_index  # noise can silence a ReLU
+    stands_out = metrics.peak > max(ABOVE_NOISE * metrics.error, _UNRELATED_LINE)
+    if signed and stands_out and peak_at and in_zeros(aligned, peak_at):
+        reason = f"a run of elements is 0 at {list(aligned.ref_index(peak_at))}; the rest is close"
+        return Outlier(metrics.peak / (1 + metrics.peak), reason, unwritten=True)
     # In a small tensor, one wrong element is most of the error.
     others = math.sqrt(max(0.0, metrics.error**2 - metrics.peak**2 / metrics.finite))
     element = min(_ELEMENT * metrics.error, max(_ELEMENT * others, _STEP))
@@ -53,6 +61,16 @@ def outlier(aligned: Aligned, metrics: Metrics, progress: Progress) -> Outlier |
                 reason = f"the line through {index} along axis {axis} is wrong; the rest is close"
                 return Outlier(typical, reason)
     return None
+
+
+def in_zeros(aligned: Aligned, at: Index) -> bool:
+    """Whether the element lies in a run of zeros along its row, which the reference lacks."""
+    near = range(aligned.ref.shape[-1])[
+        max(0, at[-1] + 1 - _SHORTEST_LINE) : at[-1] + _SHORTEST_LINE
+    ]
+    ref, test = (sampled(side, (*point(at[:-1]), near)) for side in (aligned.ref, aligned.test))
+    lost = ((test == 0) & (ref != 0)).tobytes()
+    return b"\1" * min(_SHORTEST_LINE, max(FEWEST, len(near))) in lost
 
 
 def _search(aligned: Aligned, metrics: Metrics, level: float) -> Search:

@@ -7,11 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tensortui.core.boxes import Index, point
 from tensortui.core.dtypes import Floats
 from tensortui.core.precision import BF16_UNIT, F16_UNIT, F32, F32_UNIT
 from tensortui.match.layouts import Aligned
-from tensortui.match.samples import FEWEST, sampled
 from tensortui.measure.fits import (
     FEWEST_ROWS,
     PER_CHANNEL,
@@ -22,7 +20,7 @@ from tensortui.measure.fits import (
     sampled_rows,
 )
 from tensortui.measure.metrics import VALUES_PER_PARAMETER, Metrics
-from tensortui.measure.outliers import worst_element
+from tensortui.measure.outliers import ABOVE_NOISE, in_zeros, worst_element
 
 # The share of the error that a fit may leave. Correct runs leave 0.6 or more after a gain per row,
 # and 0.3 or more after the other fits.
@@ -34,7 +32,6 @@ _SMALLEST_BIAS = 0.25  # of the values: what it is added to may cancel a bias, s
 _EQUAL_ROWS = 0.1  # the share of the values that differs from row to row
 _ONE_SIGN = 4  # so many gains of one sign are no rounding
 _STRAY = 32  # units of a type: noise in it has no element that errs by so many
-_ABOVE_NOISE = 8  # what rounds to 0 is under twice the RMS of its rounding
 _EXACT_SHARE = 0.7
 _DISTINCT = 0.5  # with fewer, the values lie on a grid, and noise moves only a few to the next step
 _RMS_OF_ROUNDING = 0.6  # over the most that it changes a value
@@ -69,14 +66,7 @@ def close_look(aligned: Aligned, metrics: Metrics) -> CloseLook:
     stray, at = worst_element(aligned, metrics, level) if exact else (0.0, ())
     if stray <= level:
         return CloseLook(pattern, grid, 0.0, False, median)
-    return CloseLook(pattern, grid, stray, _in_zeros(aligned, at), median)
-
-
-def _in_zeros(aligned: Aligned, at: Index) -> bool:
-    start = at[-1] - at[-1] % VALUES_PER_PARAMETER
-    box = (*point(at[:-1]), range(aligned.ref.shape[-1])[start : start + VALUES_PER_PARAMETER])
-    ref, test = (sampled(side, box) for side in (aligned.ref, aligned.test))
-    return bool(ref.size >= FEWEST and ref.all() and not test.any())
+    return CloseLook(pattern, grid, stray, in_zeros(aligned, at), median)
 
 
 def _patterns(aligned: Aligned, metrics: Metrics, ref: Floats, test: Floats) -> Iterator[Pattern]:
@@ -108,7 +98,7 @@ def _patterns(aligned: Aligned, metrics: Metrics, ref: Floats, test: Floats) -> 
         yield from (Pattern(words, size, True) for words in _across_rows(fits))
     if fits.after_shift() < _CLOSE_FIT:
         yield Pattern("each value has moved toward its neighbour", size)
-    if roughness(ref, test) < _CLOSE_FIT:
+    if roughness(ref, test, min(width, ref.shape[1]) if width > 1 else ref.shape[1]) < _CLOSE_FIT:
         yield Pattern("it is a function of the reference", size)
 
 
@@ -118,7 +108,7 @@ def _unwritten_channel(fits: Fits, test: Floats) -> bool:
     if len(test) < FEWEST_ROWS or zero.all() or fits.ref.min() >= 0:
         return False
     squares = (fits.weight * fits.error**2).mean(0)
-    return bool((squares[zero] > _ABOVE_NOISE**2 * squares[~zero].mean()).any())
+    return bool((squares[zero] > ABOVE_NOISE**2 * squares[~zero].mean()).any())
 
 
 def _row_gain(fits: Fits) -> Pattern:

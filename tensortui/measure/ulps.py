@@ -19,6 +19,7 @@ _BINS = 64  # up to half an ULP, and then one for each power of two
 _HALF = 1022  # the exponent bits of 0.5 in f64
 _FEWEST = 64  # fewer values may all be exact by chance
 _FEWEST_ROWS, _ROWS, _WIDEST = 8, 32, 1 << 15  # that are read to learn the size of each column
+_SHARED, _CHANCE = 0.15, 3  # of the error's variance; times the share that noise would have
 _SLACK = 1.01  # the reference has its own small error, and may lie on the other side of a tie
 
 
@@ -35,6 +36,7 @@ class Ulps(NamedTuple):
     unexplained: Worst
     rounded_once: float  # of the values above their row's scale, the share within half an ULP
     cut_off: float  # of the inexact ones among them, the share nearer to 0 by an ULP at most
+    crosswise: bool  # much of the error is one offset per row, and much is one per column
 
     def bound(self, share: float) -> float:
         """The power of two within which this share of the elements lies."""
@@ -83,7 +85,7 @@ def measure_ulps(aligned: Aligned, metrics: Metrics, of: FloatType, progress: Pr
         inexact += int(np.count_nonzero(is_inexact))
         cut_off += int(np.count_nonzero(is_inexact & (larger == size) & (bins <= 1)))
     shares = large_and_exact / max(large, _FEWEST), cut_off / max(inexact, _FEWEST)
-    return Ulps(of, tuple(counts.tolist()), largest, unexplained, *shares)
+    return Ulps(of, tuple(counts.tolist()), largest, unexplained, *shares, _crosswise(aligned))
 
 
 def _column_gains(aligned: Aligned, metrics: Metrics) -> Floats | None:
@@ -96,6 +98,22 @@ def _column_gains(aligned: Aligned, metrics: Metrics) -> Floats | None:
         sizes = np.abs(sampled(aligned.ref, box)) / metrics.row_scale[metrics.rows.of_elements(box)]
     sizes = np.nan_to_num(sizes, posinf=0).reshape(-1, shape[-1])
     return np.asarray(np.maximum(1.0, np.median(sizes, axis=0)))
+
+
+def _crosswise(aligned: Aligned) -> bool:
+    shape = aligned.ref.shape
+    if len(shape) < 2 or min(shape[-2:]) < _FEWEST_ROWS:
+        return False
+    box = (*(range(1) for _ in shape[:-2]), *sample_box(shape[-2:], _FEWEST**2, _FEWEST))
+    ref, test = (
+        sampled(side, box).reshape(-1, len(box[-1])) for side in (aligned.ref, aligned.test)
+    )
+    with np.errstate(all="ignore"):
+        error = test / ref - 1
+        shares = [error.mean(axis).var() / error.var() for axis in (0, 1)]
+    return all(
+        share > max(_SHARED, _CHANCE / n) for share, n in zip(shares, error.shape, strict=True)
+    )
 
 
 def _compared(ref: Block, test: Block, fill: float | None) -> tuple[Floats, Floats, Floats, int]:

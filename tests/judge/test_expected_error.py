@@ -367,3 +367,26 @@ def test_judging_reads_nothing(monkeypatch):
     monkeypatch.delattr(LocalFile, "read_runs")
     again = judge([judged.entry for judged in outcome.judged], outcome.settings)
     assert [judged.rule for judged in again] == [judged.rule for judged in outcome.judged]
+
+
+def test_an_unwritten_tail_is_no_noise_however_noisy_the_inputs():
+    ref = {"x": X, "logits": normal(8, 20000, seed=1)}
+    test = {name: noisy(values, 0.035) for name, values in ref.items()}
+    assert last(ref, test, precision="q8").verdict == "close"
+    test["logits"][:, -17:] = 0
+    assert "a run of elements is 0" in last(ref, test, precision="q8").reason
+
+
+def test_values_may_round_to_zero_beside_a_huge_one():
+    ref = normal(4, 1 << 16)
+    ref[1, 64] = 500
+    blocks = ref.reshape(-1, 32)
+    step = np.abs(blocks).max(1, keepdims=True) / 127
+    test = ((blocks / step).round() * step).reshape(ref.shape)
+    assert "run of elements" not in (last(ref, test, precision="q8").reason or "")
+
+
+def test_rows_that_are_alike_do_not_make_noise_a_function_of_the_reference():
+    ref = 10 * normal(32) + 0.01 * normal(24, 32, seed=1)
+    test = ref + 0.1 * normal(32, seed=2) + 0.001 * normal(24, 32, seed=3)
+    assert last(ref, test, precision="bf16").verdict == "close"

@@ -292,3 +292,14 @@ def test_a_pass_warns_of_an_output_that_it_did_not_check():
     body = {name: normal(16, 64, seed=seed) for seed, name in enumerate("abcde")}
     with pytest.warns(UserWarning, match="output not checked: logits"):
         tensortui.assert_close(body | {"logits": normal(16, 10)}, body)
+
+
+def test_rounded_inputs_show_in_a_long_sum_of_positive_terms():
+    rng = np.random.default_rng(0)
+    a, b = rng.random((32, 1024), np.float32), rng.random((1024, 48), np.float32)
+    ref, narrow = a.astype(float) @ b, rounded(a, np.float16) @ rounded(b, np.float16)
+    assert judged(ref, narrow).rule == "narrow-inputs"
+    assert judged(ref, narrow, precision="tf32").verdict == "close"
+    as_large = noisy(ref, judged(ref, narrow).error).astype(np.float32)
+    one_by_one = (a[:, :, None] * b).cumsum(1)[:, -1]
+    assert judged(ref, as_large).verdict == judged(ref, one_by_one).verdict == "close"
