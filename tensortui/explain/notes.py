@@ -45,7 +45,7 @@ def notes(
                 noisy = judged.rule == "rounding" and not _has_pattern(case)
                 guesses = narrower_type(case) if noisy else []
             elif not guesses and first and not judged.entry.trusted:
-                guesses = _lower_precision(case)
+                guesses = _many_operations(case) or _lower_precision(case)
     if first and (padded := padding(judged, outcome)):
         return padded
     return blame + guesses + doubts
@@ -67,6 +67,23 @@ def _unrelated(case: Case) -> list[str]:
         return []
     causes = "a transposed or wrong weight, another input, or two tensors that are no counterparts"
     return [f"the values are unrelated (cosine {cosine:.2g}): {causes}"]
+
+
+def _many_operations(case: Case) -> list[str]:
+    """The floor is that of one operation. Noise and small bugs both take a whole model past it."""
+    judged, outcome, entry = case.judged, case.outcome, case.judged.entry
+    if outcome.settings.precision == "auto" or entry.point or judged.pair.of_weights:
+        return []
+    if not judged.expected or judged.error > GROWTH * judged.expected or _has_pattern(case):
+        return []
+    if entry.earlier and entry.earlier[-1:] == entry.inputs[-1:]:
+        stretch, within = "this is a whole layer", "the tensors within it"
+    elif judged in outcome.judged[-1:] and not outcome.judged[2:]:  # perhaps after its input
+        stretch, within = "this is a whole model's result", "each layer's output too"
+    else:
+        return []
+    doubt = f"no known pattern; if {stretch}, its noise may add up to this"
+    return [f"{doubt}. To tell, dump {within}, or give a good run as --baseline"]
 
 
 def _lower_precision(case: Case) -> list[str]:

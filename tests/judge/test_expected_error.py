@@ -370,7 +370,7 @@ def test_judging_reads_nothing(monkeypatch):
 
 
 def test_an_unwritten_tail_is_no_noise_however_noisy_the_inputs():
-    ref = {"x": X, "logits": normal(8, 20000, seed=1)}
+    ref = {"x": X, "logits": normal(8, 20000, seed=7)}
     test = {name: noisy(values, 0.035) for name, values in ref.items()}
     assert last(ref, test, precision="q8").verdict == "close"
     test["logits"][:, -17:] = 0
@@ -390,3 +390,17 @@ def test_rows_that_are_alike_do_not_make_noise_a_function_of_the_reference():
     ref = 10 * normal(32) + 0.01 * normal(24, 32, seed=1)
     test = ref + 0.1 * normal(32, seed=2) + 0.001 * normal(24, 32, seed=3)
     assert last(ref, test, precision="bf16").verdict == "close"
+
+
+@pytest.mark.parametrize(
+    ("errors", "advice"),
+    [
+        ({"logits": 0.06}, "dump each layer's output too"),
+        ({"hidden_states.0": 0.005, "hidden_states.1": 0.06}, "dump the tensors within it"),
+    ],
+)
+def test_noise_of_many_operations_cannot_be_told_from_a_small_bug(errors, advice):
+    report = chain(errors, precision="q8")
+    assert report.result == "diverged" and advice in str(report)
+    assert "--precision q4" not in str(report)
+    assert advice not in str(chain(errors | {max(errors): 0.3}, precision="q8"))
