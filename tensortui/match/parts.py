@@ -289,7 +289,7 @@ def pair_repeated(pool: Pool, progress: Progress) -> None:
 
 
 def _has_divisor(large: Tensor, near: list[Node]) -> bool:
-    return any(not large.size % node.tensor.size for node in near)
+    return any(node.tensor.size and not large.size % node.tensor.size for node in near)
 
 
 def _repeat_of(ref: Tensor, test: Tensor) -> _Repeat | None:

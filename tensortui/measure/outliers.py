@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tensortui.core.boxes import Index, point
+from tensortui.core.dtypes import Floats
 from tensortui.core.progress import SILENT, Progress
 from tensortui.match.layouts import Aligned
 from tensortui.match.samples import FEWEST, sampled
@@ -42,16 +43,17 @@ def outlier(aligned: Aligned, metrics: Metrics, progress: Progress) -> Outlier |
     # In a small tensor, one wrong element is most of the error.
     others = math.sqrt(max(0.0, metrics.error**2 - metrics.peak**2 / metrics.finite))
     element = min(_ELEMENT * metrics.error, max(_ELEMENT * others, _STEP))
+    if peak_at and metrics.peak > _ELEMENT * others and (own := _lost(aligned, metrics, peak_at)):
+        return _element(aligned, own, peak_at)
     level = max(min(element, line), 1e-12)  # print rounding can leave no error
     if metrics.peak <= level or metrics.finite < VALUES_PER_PARAMETER:
         return None
     worst, at = worst_element(aligned, metrics, level, progress)
     if worst <= level:
         return None
-    index = list(aligned.ref_index(at))
     if worst > element:
-        reason = f"element {index} is off by over {_ELEMENT} times the error of the others"
-        return Outlier(worst, reason)
+        return _element(aligned, worst, at)
+    index = list(aligned.ref_index(at))
     search = _search(aligned, metrics, level)
     for axis, extent in enumerate(aligned.ref.shape):
         if extent >= _SHORTEST_LINE:
@@ -63,14 +65,38 @@ def outlier(aligned: Aligned, metrics: Metrics, progress: Progress) -> Outlier |
     return None
 
 
+def _lost(aligned: Aligned, metrics: Metrics, at: Index) -> float:
+    """How far an element is off, if it is unrelated and its neighbours are not. Otherwise 0.
+
+    Beside its own size, a value that shrinks is off by less than 1, which may be under 100 times
+    the error. Noise does that to a huge value too, but then to all of its row.
+    """
+    ref, test = _around(aligned, at, _LONGEST_LINE)
+    gaps = np.nan_to_num(np.abs(test - ref), posinf=0)
+    worst = int(gaps.argmax())
+    if len(gaps) < _ELEMENT or gaps[worst] <= _ELEMENT * np.delete(gaps, worst).mean():
+        return 0.0
+    own = _search(aligned, metrics, 1.0).excess(point(at)).item()
+    return float(own) if own > _UNRELATED_LINE else 0.0
+
+
+def _around(aligned: Aligned, at: Index, reach: int) -> tuple[Floats, Floats]:
+    """Both sides of an element's row, from less than `reach` before it to as far behind."""
+    near = range(aligned.ref.shape[-1])[max(0, at[-1] + 1 - reach) : at[-1] + reach]
+    box = (*point(at[:-1]), near)
+    return sampled(aligned.ref, box).ravel(), sampled(aligned.test, box).ravel()
+
+
+def _element(aligned: Aligned, level: float, at: Index) -> Outlier:
+    reason = f"is off by over {_ELEMENT} times the error of the others"
+    return Outlier(level, f"element {list(aligned.ref_index(at))} {reason}")
+
+
 def in_zeros(aligned: Aligned, at: Index) -> bool:
     """Whether the element lies in a run of zeros along its row, which the reference lacks."""
-    near = range(aligned.ref.shape[-1])[
-        max(0, at[-1] + 1 - _SHORTEST_LINE) : at[-1] + _SHORTEST_LINE
-    ]
-    ref, test = (sampled(side, (*point(at[:-1]), near)) for side in (aligned.ref, aligned.test))
+    ref, test = _around(aligned, at, _SHORTEST_LINE)
     lost = ((test == 0) & (ref != 0)).tobytes()
-    return b"\1" * min(_SHORTEST_LINE, max(FEWEST, len(near))) in lost
+    return b"\1" * min(_SHORTEST_LINE, max(FEWEST, len(ref))) in lost
 
 
 def _search(aligned: Aligned, metrics: Metrics, level: float) -> Search:

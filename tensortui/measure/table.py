@@ -143,7 +143,12 @@ def _find_tie(entry: Entry, table: list[Entry], indices: bool) -> None:
     result = entry.measured.aligned
     for at in reversed(entry.inputs):
         scores = table[at].measured.aligned
-        if table[at].error and may_decide(scores, result, indices):
+        # Experts give back the width that their router took, unlike a head on a hidden state.
+        taken = [
+            other.measured.aligned.ref.shape[-1:] for other in table[max(0, at - SIBLINGS) : at]
+        ]
+        routes = indices or not taken or result.ref.shape[-1:] in taken
+        if routes and table[at].error and may_decide(scores, result, indices):
             entry.tie = entry.measured.tie(scores)
         if entry.tie:
             tokens = scores.ref.size // scores.ref.shape[-1]

@@ -243,3 +243,9 @@ def test_every_unpaired_tensor_has_a_reason():
         },
         "test": {"token": "it comes after the last pair"},
     }
+
+
+def test_an_empty_output_under_another_name_does_not_count_as_checked():
+    ref = {f"layer.{n}": normal(8, 64, seed=n) for n in range(3)} | {"logits": normal(8, 300)}
+    test = {f"blk{n}": ref[f"layer.{n}"] for n in range(3)} | {"out": ref["logits"][:0]}
+    assert "logits" in analysed(ref, replace(as_dump(test), order=BY_NAME)).outcome.unchecked

@@ -404,3 +404,23 @@ def test_noise_of_many_operations_cannot_be_told_from_a_small_bug(errors, advice
     assert report.result == "diverged" and advice in str(report)
     assert "--precision q4" not in str(report)
     assert advice not in str(chain(errors | {max(errors): 0.3}, precision="q8"))
+
+
+def test_a_lost_value_shows_unless_noise_has_moved_all_of_its_row():
+    ref = normal(512, 512)
+    ref[5, 9] = 8
+    test = noisy(ref, 0.015)
+    test[5, 9] = 0
+    assert "element [5, 9]" in last(ref, test, precision="q8").reason
+    test[5] += 0.2 * normal(512, seed=5)
+    assert last(ref, test, precision="q8").verdict == "close"
+
+
+def test_a_hidden_state_is_no_router_whose_near_tie_excuses_a_row_of_logits():
+    hidden = normal(16, 64, seed=3)
+    hidden[5, :2] = 9, 9 - 1e-3
+    ref = {"embed": normal(16, 64), "hidden": hidden, "logits": normal(16, 1000, seed=4)}
+    test = {name: noisy(values, 1e-3) for name, values in ref.items()}
+    test["hidden"][5, :2] = 9 - 1e-3, 9
+    test["logits"][5] *= -1
+    assert last(ref, test, precision="f16").verdict == "differs"
