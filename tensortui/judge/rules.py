@@ -102,8 +102,8 @@ def local(trial: Trial) -> Breach | None:
     source = trial.reach.source
     if source and not trial.reach.fault and source.totals.ref_max == trial.metrics.totals.ref_max:
         by_noise = max(by_noise, source.max_abs or 0.0)  # a ReLU or a maximum hands values on
-    if outlier and outlier.unwritten:  # no noise gives zeros, but rounding beside a huge value does
-        by_noise = max(expected.least, _INPUT_STEP) * trial.metrics.totals.magnitude
+    if outlier and outlier.unwritten:  # rounding gives zeros too, beside a huge value
+        by_noise = max(by_noise, max(expected.least, _INPUT_STEP) * trial.metrics.totals.magnitude)
     if outlier and outlier.level > expected.error and trial.metrics.totals.peak > by_noise:
         return Breach(outlier.reason, expected.error)
     if look and look.unwritten:
