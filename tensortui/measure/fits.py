@@ -91,7 +91,7 @@ class Fits:
     """
 
     def __init__(self, ref: Floats, test: Floats) -> None:
-        usable = np.isfinite(ref) & np.isfinite(test)
+        usable = np.isfinite(test - ref)  # the difference of two huge values can overflow too
         step = np.abs(ref).max(1, keepdims=True, where=usable, initial=0) / _STEPS
         usable &= (test != 0) | (ref == 0) | (np.abs(ref) > step)  # underflow is no gain of 0
         self.ref, self.error = np.where(usable, ref, 0.0), np.where(usable, test - ref, 0.0)

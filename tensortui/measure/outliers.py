@@ -41,7 +41,8 @@ def outlier(aligned: Aligned, metrics: Metrics, progress: Progress) -> Outlier |
         reason = f"a run of elements is 0 at {list(aligned.ref_index(peak_at))}; the rest is close"
         return Outlier(metrics.peak / (1 + metrics.peak), reason, unwritten=True)
     # In a small tensor, one wrong element is most of the error.
-    others = math.sqrt(max(0.0, metrics.error**2 - metrics.peak**2 / metrics.finite))
+    alone = metrics.peak / math.sqrt(metrics.finite)  # not squared, since garbage would overflow
+    others = math.sqrt(max(0.0, (metrics.error - alone) * (metrics.error + alone)))
     element = min(_ELEMENT * metrics.error, max(_ELEMENT * others, _STEP))
     if peak_at and metrics.peak > _ELEMENT * others and (own := _lost(aligned, metrics, peak_at)):
         return _element(aligned, own, peak_at)
@@ -72,10 +73,11 @@ def _lost(aligned: Aligned, metrics: Metrics, at: Index) -> float:
     the error. Noise does that to a huge value too, but then to all of its row.
     """
     ref, test = _around(aligned, at, _LONGEST_LINE)
-    gaps = np.nan_to_num(np.abs(test - ref), posinf=0)
-    worst = int(gaps.argmax())
-    if len(gaps) < _ELEMENT or gaps[worst] <= _ELEMENT * np.delete(gaps, worst).mean():
-        return 0.0
+    with np.errstate(all="ignore"):  # masks are infinite, and huge values overflow
+        gaps = np.nan_to_num(np.abs(test - ref), posinf=0)
+        worst = int(gaps.argmax())
+        if len(gaps) < _ELEMENT or gaps[worst] <= _ELEMENT * np.delete(gaps, worst).mean():
+            return 0.0
     own = _search(aligned, metrics, 1.0).excess(point(at)).item()
     return float(own) if own > _UNRELATED_LINE else 0.0
 

@@ -100,7 +100,8 @@ class Threshold:
     def suspect_rows(self) -> Mask:
         """The rows that may hold a mismatch; the others need not be read again."""
         metrics = self.metrics
-        suspect = metrics.row_peak > self._least_allowed(metrics.row_scale)
+        with np.errstate(over="ignore"):
+            suspect = metrics.row_peak > self._least_allowed(metrics.row_scale)
         if metrics.row_nonfinite is not None and metrics.nonfinite_mismatches(self.equal_nan):
             suspect |= metrics.row_nonfinite
         return suspect
