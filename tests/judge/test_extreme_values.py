@@ -42,7 +42,7 @@ def test_a_wrong_gain_fails_where_the_differences_overflow(others, gain):
 @pytest.mark.parametrize("dtype", [np.float64, np.float32])
 def test_a_mask_that_hides_one_element_too_many_fails(dtype):
     ref = 3 * np.random.default_rng(0).standard_normal((16, 128)).astype(dtype)
-    ref[0, :2] = np.finfo(dtype).min
-    test = ref.copy()
+    ref[[0, 7], 0], ref[3, 3] = np.finfo(dtype).min, np.inf
+    test = ref * dtype(1 - 1e-7)
     test[7, 7] = np.finfo(dtype).min
     assert tensortui.compare({"x": ref}, {"x": test}, precision="f32").result == "diverged"
