@@ -58,6 +58,7 @@ def _may_be_dwarfed(metrics: Metrics) -> bool:
     lopsided = -totals.ref_min > 2 * _PEAK * totals.ref_max
     lopsided |= totals.ref_max > _HUGE * -totals.ref_min
     peak = totals.magnitude
+    # A Python float overflows to infinity without the warning that NumPy gives.
     peaked = peak > _PEAK * metrics.scale and peak > _PEAK * float(metrics.row_scale.max())
     return one_sign or lopsided or peaked
 
